@@ -1,0 +1,1 @@
+"""Reading data, in NumPy. The only part of mcm that opens users' files."""

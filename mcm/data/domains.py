@@ -1,0 +1,103 @@
+"""The types that every source of data is read into."""
+
+import dataclasses
+import hashlib
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from mcm.errors import InputError
+
+MIN_ITEMS = 40
+MAX_VALIDATION_ITEMS = 2000
+MAX_PAIRS = 1000
+
+
+class Items(Protocol):
+    """Items indexed by an array of row numbers: an array, or a file that acts like one."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
+
+
+class Format(Protocol):
+    """How one side's items become network inputs and back.
+
+    A format is a dataclass of JSON values, because exported mappings store it.
+    """
+
+    kind: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one encoded item."""
+
+    def encode(self, items: np.ndarray) -> np.ndarray:
+        """Checks a batch as users or a `Domain` hold it, and converts it for the networks."""
+
+    def decode(self, outputs: Any) -> Any:
+        """Converts networks' outputs to the user's units. Works on JAX arrays too."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    """One collection. `digest` changes whenever its items or their split do."""
+
+    train: Items
+    validation: np.ndarray
+    format: Format
+    digest: str
+
+    def sample(self, count: int) -> np.ndarray:
+        """Returns up to `count` encoded training items, always the same ones."""
+        count = min(count, len(self.train))
+        rows = np.random.default_rng(0).choice(len(self.train), count, replace=False)
+        return self.format.encode(self.train[rows])
+
+    def held_out(self) -> np.ndarray:
+        """Returns the encoded validation items."""
+        return self.format.encode(self.validation)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Two unpaired collections. `notes` tell the user how they were read and split."""
+
+    name: str
+    a: Domain
+    b: Domain
+    notes: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return self.a.format.kind
+
+
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    """Items of A with their true matches in B. Apart from `Task`, so training cannot see them."""
+
+    inputs: np.ndarray
+    targets: np.ndarray
+
+
+def array_digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def split_rows(count: int, *, source: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns training and validation row numbers. The split does not depend on a run's seed."""
+    if count < MIN_ITEMS:
+        raise InputError(
+            f"{source} has {count} items, too few to train on and hold some out. "
+            f"Give at least {MIN_ITEMS}; a few hundred or more work far better."
+        )
+    rows = np.random.default_rng(0).permutation(count)
+    held_out = min(count // 5, MAX_VALIDATION_ITEMS)
+    return rows[held_out:], rows[:held_out]

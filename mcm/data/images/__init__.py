@@ -1,0 +1,1 @@
+"""Image files, and the layouts that collections of them come in."""

@@ -1,0 +1,1 @@
+"""Tables of vectors: delimited text and NumPy files."""

@@ -1,0 +1,17 @@
+"""Errors that the command line reports in a line or two, with no traceback."""
+
+
+class McmError(Exception):
+    """Something the user can put right. The message names the cause and the fix."""
+
+
+class InputError(McmError, ValueError):
+    """A file, an array or a setting cannot be used."""
+
+
+class DivergedError(McmError):
+    """A loss stopped being finite."""
+
+
+class NoDepthPassedError(McmError):
+    """No depth matched B well enough. The report of the attempt has been written."""
