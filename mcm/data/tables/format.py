@@ -1,0 +1,93 @@
+"""How the rows of a table become network inputs and back."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mcm.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class TableFormat:
+    """Centres the columns and divides them all by one factor, which keeps a rotation a rotation.
+
+    Attributes:
+        columns: The columns' names, or nothing if the source had none.
+        mean: Each column's mean over the training rows.
+        scale: The factor that gives the training rows a mean variance of 1 per column.
+        column_scales: A further factor for each column, only if they were standardised.
+        id_column: The name of the training file's id column, if it had one.
+        npz_key: The array that was chosen from a .npz file, if one was.
+    """
+
+    kind: ClassVar[str] = "vectors"
+
+    columns: tuple[str, ...]
+    mean: tuple[float, ...]
+    scale: float
+    column_scales: tuple[float, ...] = ()
+    id_column: str = ""
+    npz_key: str = ""
+
+    def __post_init__(self) -> None:
+        # JSON returns lists, which neither hash nor equal the tuples that were stored.
+        for name in ("columns", "mean", "column_scales"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.mean),)
+
+    def encode(self, items: np.ndarray) -> np.ndarray:
+        rows = as_rows(items, source="The input")
+        if rows.shape[1:] != self.shape:
+            raise InputError(
+                f"The input has {rows.shape[1]} columns, but the mapping takes {len(self.mean)}. "
+                "Give the columns that it was trained on, in the same order."
+            )
+        check_finite(rows, source="The input")
+        # In float64, because float32 would lose small differences on top of a large mean.
+        with np.errstate(over="ignore"):
+            encoded = ((rows - np.array(self.mean)) / self._factors()).astype(np.float32)
+        if not np.isfinite(encoded).all():
+            raise InputError("The input is far outside the training data's range. Check its units.")
+        return encoded
+
+    def decode(self, outputs: Any) -> Any:
+        return outputs * self._factors() + np.array(self.mean)
+
+    def _factors(self) -> np.ndarray:
+        return self.scale * np.array(self.column_scales or (1.0,))
+
+
+def as_rows(items: Any, *, source: str) -> np.ndarray:
+    """Returns `items` as an N x D array of real numbers, without a copy where it is one."""
+    if np.ma.is_masked(items):
+        raise InputError(f"{source} has masked values. Fill them in or remove their rows.")
+    try:
+        rows = np.asarray(items)
+        if rows.dtype.kind == "O":
+            rows = rows.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{source} is not a table of numbers ({error}). Give rows of equal length, no text."
+        ) from None
+    if not np.can_cast(rows.dtype, np.float64, "same_kind"):
+        raise InputError(f"{source} holds {rows.dtype} values. Give a plain array of real numbers.")
+    if rows.ndim != 2 or rows.shape[1] == 0:
+        raise InputError(
+            f"{source} has shape {rows.shape}, but a table is rows x columns. "
+            "Reshape it: one row is (1, D) and one column is (N, 1)."
+        )
+    return rows
+
+
+def check_finite(rows: np.ndarray, *, source: str, rows_before: int = 0) -> None:
+    finite = np.isfinite(rows)
+    if not finite.all():
+        row, column = np.unravel_index(finite.argmin(), rows.shape)
+        raise InputError(
+            f"{source}, row {rows_before + row + 1}, column {column + 1} (counting from 1) is "
+            f"{rows[row, column]}. Fill in the value or remove the row."
+        )

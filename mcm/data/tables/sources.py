@@ -1,0 +1,153 @@
+"""Reads two tables into a task, and true pairs apart from it."""
+
+import array
+import collections
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+from mcm.data.domains import MAX_PAIRS, Domain, Pairs, Task, array_digest, split_rows
+from mcm.data.tables.format import TableFormat
+from mcm.data.tables.options import TableOptions
+from mcm.data.tables.reading import TABLE_SUFFIXES, Source, open_table
+from mcm.data.tables.table import Table, listing, rows_per_chunk
+from mcm.errors import InputError
+
+__all__ = ["TABLE_SUFFIXES", "TableOptions", "load_sides"]
+
+MAX_CELLS = 1_000_000_000
+
+
+def load_sides(
+    a: Source, b: Source, *, options: TableOptions, pairs_a: Source = "", pairs_b: Source = ""
+) -> tuple[Task, Pairs | None]:
+    """Each source is a path or a 2-D array. Domains and pairs are in the user's units."""
+    if _is_given(pairs_a) != _is_given(pairs_b):
+        raise InputError("True pairs need both sides. Give data.pairs_a and data.pairs_b.")
+    # Both are opened before either is read, so that a mistake in B does not wait for a long A.
+    table_a = open_table(a, options=options, array_name="Array A")
+    table_b = open_table(b, options=options, array_name="Array B")
+    domain_a, format_a = _load_domain(table_a, options)
+    domain_b, format_b = _load_domain(table_b, options)
+    notes = (_describe("A", table_a, domain_a), _describe("B", table_b, domain_b))
+    task = Task(_task_name(a, b), domain_a, domain_b, notes)
+    if not _is_given(pairs_a):
+        return task, None
+    return task, _match_pairs(
+        open_table(pairs_a, options=options, expected=format_a, array_name="Array pairs_a"),
+        open_table(pairs_b, options=options, expected=format_b, array_name="Array pairs_b"),
+    )
+
+
+def _is_given(source: Source) -> bool:
+    return not isinstance(source, str) or source != ""
+
+
+def _task_name(a: Source, b: Source) -> str:
+    stems = [Path(side).stem if isinstance(side, str | os.PathLike) else "" for side in (a, b)]
+    if not any(stems):
+        return "arrays"
+    return "-".join(re.sub(r"[^\w-]+", "_", stem)[:24].strip("_-") or "table" for stem in stems)
+
+
+def _describe(side: str, table: Table, domain: Domain) -> str:
+    split = f"{len(domain.train):,} training and {len(domain.validation):,} held-out rows"
+    details = "; ".join((f"{split} of {table.width:,} columns", *table.notes))
+    return f"{side} ({Path(table.source).name}): {details}."
+
+
+def _read(table: Table, *, keep_ids: bool = False) -> tuple[np.ndarray, list[str]]:
+    cells = array.array("d")  # Grows in place, where joining chunks would need twice the memory.
+    ids: list[str] = []
+    for chunk in table.chunks:
+        if len(cells) + chunk.values.size > MAX_CELLS:
+            raise InputError(
+                f"{table.source} has over {MAX_CELLS:,} values, the limit for training. "
+                "Train on a random sample of its rows; mcm.apply maps any number."
+            )
+        try:
+            cells.frombytes(chunk.values.tobytes())
+        except MemoryError:
+            raise InputError(
+                f"{table.source} does not fit in memory. Train on a random sample of its rows."
+            ) from None
+        if keep_ids:
+            ids += chunk.ids
+    return np.frombuffer(cells).reshape(-1, table.width), ids
+
+
+def _load_domain(table: Table, options: TableOptions) -> tuple[Domain, TableFormat]:
+    values, _ = _read(table)
+    train_rows, validation_rows = split_rows(len(values), source=table.source)
+    order = np.concatenate([train_rows, validation_rows])
+    step = max(1, table.width // 16)
+    for start in range(0, table.width, step):  # A few columns at a time spares a second copy.
+        values[:, start : start + step] = values[order, start : start + step]
+    train, validation = values[: len(train_rows)], values[len(train_rows) :]
+    table_format = _fit_format(train, table, options)
+    digest = array_digest(
+        train, validation, np.array([table_format.scale, *table_format.column_scales])
+    )
+    return Domain(train, validation, table_format, digest), table_format
+
+
+def _fit_format(train: np.ndarray, table: Table, options: TableOptions) -> TableFormat:
+    varies = train.max(axis=0) > train.min(axis=0)
+    if not varies.any():
+        raise InputError(
+            f"{table.source} is constant: all its training rows are equal. Give rows that differ."
+        )
+    step = rows_per_chunk(table.width)
+    with np.errstate(all="ignore"):
+        mean = np.where(varies, train.mean(axis=0), train[0])
+        variance = np.zeros(table.width)
+        for start in range(0, len(train), step):
+            variance += np.square(train[start : start + step] - mean).sum(axis=0) / len(train)
+        column_scales = np.sqrt(np.where(varies & options.standardize, variance, 1.0))
+        scale = float(np.sqrt(np.mean(variance / column_scales**2)))
+    if not 0 < scale < np.inf:
+        raise InputError(
+            f"{table.source} has values too large or too small to square. Change their units."
+        )
+    return TableFormat(
+        columns=table.columns,
+        mean=tuple(mean.tolist()),
+        scale=scale,
+        column_scales=tuple(column_scales.tolist()) if options.standardize else (),
+        id_column=table.id_name or "",
+        npz_key=options.npz_key,
+    )
+
+
+def _match_pairs(table_a: Table, table_b: Table) -> Pairs:
+    inputs, ids_a = _read(table_a, keep_ids=True)
+    targets, ids_b = _read(table_b, keep_ids=True)
+    both = f"{table_a.source} and {table_b.source}"
+    if ids_a and ids_b:
+        rows_a, rows_b = _rows_by_id(ids_a, table_a), _rows_by_id(ids_b, table_b)
+        shared = [name for name in rows_a if name in rows_b]
+        if not shared:
+            raise InputError(
+                f"{both} share no id ({ids_a[0]!r}, {ids_b[0]!r}, ...). Give each pair one id, "
+                "or remove the ids to pair the rows in order."
+            )
+        inputs = inputs[[rows_a[name] for name in shared]]
+        targets = targets[[rows_b[name] for name in shared]]
+    if len(inputs) != len(targets) or len(inputs) == 0:
+        raise InputError(
+            f"{both} have {len(inputs)} and {len(targets)} rows, which do not pair up. "
+            "Give one row in each for every pair, or an id column in both."
+        )
+    # Spread out, because the first rows of a sorted file are not typical of it.
+    kept = np.linspace(0, len(inputs) - 1, min(len(inputs), MAX_PAIRS)).round().astype(int)
+    return Pairs(inputs[kept], targets[kept])
+
+
+def _rows_by_id(ids: list[str], table: Table) -> dict[str, int]:
+    if repeated := [name for name, count in collections.Counter(ids).items() if count > 1]:
+        raise InputError(
+            f"{table.source} repeats the id {listing(repeated)}. Give each pair its own id."
+        )
+    return {name: row for row, name in enumerate(ids)}
