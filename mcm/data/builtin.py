@@ -1,0 +1,71 @@
+"""The tasks that ship with mcm: Fashion-MNIST shoes and bags, and edge drawings of them."""
+
+import functools
+import lzma
+from pathlib import Path
+
+import numpy as np
+
+from mcm.data.domains import Domain, Pairs, Task, array_digest
+from mcm.data.images.format import ImageFormat
+
+FOLDER = Path(__file__).parent / "fashion_mnist"
+
+# How many items each part takes from a collection's file, in order. No item is in two parts.
+PARTS = {
+    "shoes": {"a": 7000, "b": 7000, "a_held_out": 2000, "b_held_out": 2000, "test": 1000},
+    "bags": {"a": 2250, "b": 2250, "a_held_out": 750, "b_held_out": 750, "test": 1000},
+}
+
+# The collection and rendering of A, then of B.
+TASKS = {
+    "edges2shoes": (("shoes", "edges"), ("shoes", "photos")),
+    "shoes2edges": (("shoes", "photos"), ("shoes", "edges")),
+    "edges2bags": (("bags", "edges"), ("bags", "photos")),
+    "bags2edges": (("bags", "photos"), ("bags", "edges")),
+    "bags2shoes": (("bags", "photos"), ("shoes", "photos")),
+}
+
+_NOTES = (
+    "Images: Fashion-MNIST, copyright 2017 Zalando SE, MIT licence.",
+    "A and B come from disjoint items; validation and test items are separate again.",
+)
+
+
+def load(name: str) -> tuple[Task, Pairs | None]:
+    """Returns a built-in task, and its test pairs if both sides show the same collection."""
+    source, target = TASKS[name]
+    task = Task(name, _domain(*source, side="a"), _domain(*target, side="b"), _NOTES)
+    if source[0] != target[0]:
+        return task, None
+    return task, Pairs(_render(*source, part="test"), _render(*target, part="test"))
+
+
+def draw_edges(photos: np.ndarray) -> np.ndarray:
+    """Draws the Sobel gradient magnitude of N x H x W x C uint8 images, dark on white."""
+    padded = np.pad(photos.astype(np.float32), ((0, 0), (1, 1), (1, 1), (0, 0)))
+    along_y = padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
+    along_x = padded[:, :, :-2] + 2 * padded[:, :, 1:-1] + padded[:, :, 2:]
+    dx, dy = along_y[:, :, 2:] - along_y[:, :, :-2], along_x[:, 2:] - along_x[:, :-2]
+    magnitude = np.sqrt(dx * dx + dy * dy) / 4  # a step from black to white gives 255
+    return (255 - np.minimum(magnitude, 255).round()).astype(np.uint8)
+
+
+def _domain(collection: str, rendering: str, *, side: str) -> Domain:
+    train = _render(collection, rendering, part=side)
+    validation = _render(collection, rendering, part=f"{side}_held_out")
+    image_format = ImageFormat(size=32, channels=1)
+    return Domain(train, validation, image_format, array_digest(train, validation))
+
+
+def _render(collection: str, rendering: str, *, part: str) -> np.ndarray:
+    photos = np.pad(_parts(collection)[part], ((0, 0), (2, 2), (2, 2), (0, 0)))
+    return draw_edges(photos) if rendering == "edges" else photos
+
+
+@functools.cache
+def _parts(collection: str) -> dict[str, np.ndarray]:
+    content = lzma.decompress((FOLDER / f"{collection}.xz").read_bytes())
+    images = np.frombuffer(content, np.uint8).reshape(-1, 28, 28, 1)
+    sizes = PARTS[collection]
+    return dict(zip(sizes, np.split(images, np.cumsum(list(sizes.values()))[:-1]), strict=True))
