@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from mcm.errors import InputError
 
@@ -47,6 +47,7 @@ def decode(file: Path | bytes, *, min_side: int = 0) -> Image.Image:
                 raise Image.DecompressionBombError
             if min_side:
                 image.draft(None, (min_side, min_side))
+            _scale_transparent_grey(image)
             large = image.width * image.height > _LARGE_PIXELS
             with _LARGE_IMAGE_TURN if large else contextlib.nullcontext():
                 image.load()
@@ -111,6 +112,14 @@ def _array_to_8_bits(pixels: np.ndarray) -> np.ndarray:
 def _rescale(pixels: np.ndarray, white: int) -> np.ndarray:
     scaled = np.multiply(pixels, 255 / white, dtype=np.float32)
     return np.rint(scaled, out=scaled).astype(np.uint8)
+
+
+def _scale_transparent_grey(image: ImageFile.ImageFile) -> None:
+    """Pillow stretches 2- and 4-bit PNG greys to 8 bits, but not the one marked transparent."""
+    if image.format == "PNG" and image.mode == "L" and "transparency" in image.info:
+        white = {"L;2": 3, "L;4": 15}.get(str(image.tile[0].args), 255)
+        if image.info["transparency"] <= white:
+            image.info["transparency"] *= 255 // white
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

@@ -15,14 +15,18 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".npy", ".npz")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-def list_images(folder: Path) -> list[str]:
+def find_images(folder: Path) -> list[str]:
     """Returns sorted relative paths, as strings because `Path`s take several times the memory."""
+    return sorted(name for name in _walk(folder) if name.lower().endswith(_SUFFIXES))
+
+
+def list_images(folder: Path) -> list[str]:
+    """Like `find_images`, but says what is wrong if there are none."""
     if not folder.exists():
         raise InputError(f"{folder} does not exist. Check the path.")
     if not folder.is_dir():
         raise InputError(f"{folder} is a file. Give the folder that holds the images.")
-    names = sorted(name for name in _walk(folder) if name.lower().endswith(_SUFFIXES))
-    if names:
+    if names := find_images(folder):
         return names
     if tables := [name for name in _walk(folder) if name.lower().endswith(_TABLE_SUFFIXES)]:
         raise InputError(
