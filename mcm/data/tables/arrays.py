@@ -46,6 +46,7 @@ def open_array(
         chunks=chunks(),
         columns=tuple(columns[at] for at in places) if columns else (),
         id_name=None if ids is None else "id",
+        headings=tuple(columns) or ("",) * rows.shape[1],
         notes=(f"{left_out} more columns left out",) if left_out else (),
     )
 
@@ -57,10 +58,9 @@ def open_numpy(path: Path, *, options: TableOptions, expected: TableFormat | Non
         array = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(array, np.lib.npyio.NpzFile):
             with array as archive:
-                key = options.npz_key or (expected.npz_key if expected else "")
-                array = _choose_array(archive, key, path)
-                columns = _labels(archive, "columns", array.shape[1:])
-                ids = _labels(archive, "ids", array.shape[:1])
+                array = _choose_array(archive, options.npz_key, path)
+                columns = _labels(archive, "columns", array.shape[1:], path)
+                ids = _labels(archive, "ids", array.shape[:1], path)
     except InputError:
         raise
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
@@ -97,13 +97,15 @@ def _holds_table(archive: np.lib.npyio.NpzFile, name: str) -> bool:
     return array.ndim == 2 and array.dtype.kind in "biuf"
 
 
-def _labels(archive: np.lib.npyio.NpzFile, name: str, shape: tuple[int, ...]) -> list[str] | None:
+def _labels(
+    archive: np.lib.npyio.NpzFile, name: str, shape: tuple[int, ...], path: Path
+) -> list[str] | None:
     if name not in archive.files:
         return None
     labels = archive[name]
     if labels.shape != shape:
         raise InputError(
-            f"{archive.zip.filename}: {name!r} has shape {labels.shape}, but the table needs "
+            f"{path}: {name!r} has shape {labels.shape}, but the table needs "
             f"{shape}. Correct it or leave it out."
         )
     return labels.astype(str).tolist()

@@ -18,7 +18,7 @@ class TableFormat:
         scale: The factor that gives the training rows a mean variance of 1 per column.
         column_scales: A further factor for each column, only if they were standardised.
         id_column: The name of the training file's id column, if it had one.
-        npz_key: The array that was chosen from a .npz file, if one was.
+        decimal, ignore_columns, npz_key: The `TableOptions` that the training file was read with.
     """
 
     kind: ClassVar[str] = "vectors"
@@ -28,6 +28,8 @@ class TableFormat:
     scale: float
     column_scales: tuple[float, ...] = ()
     id_column: str = ""
+    decimal: str = "auto"
+    ignore_columns: str = ""
     npz_key: str = ""
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """Opens a table from a path or an array."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from mcm.data.tables.arrays import open_array, open_numpy
 from mcm.data.tables.format import TableFormat
 from mcm.data.tables.options import TableOptions
 from mcm.data.tables.table import MAX_COLUMNS, Table
+from mcm.data.tables.text import open_text
 from mcm.errors import InputError
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -25,6 +27,13 @@ def open_table(
     array_name: str = "The array",
 ) -> Table:
     """With `expected`, the table comes with the training table's columns, in their order."""
+    if expected:
+        options = dataclasses.replace(
+            options,
+            decimal=expected.decimal if options.decimal == "auto" else options.decimal,
+            ignore_columns=options.ignore_columns or expected.ignore_columns,
+            npz_key=options.npz_key or expected.npz_key,
+        )
     if isinstance(source, str | os.PathLike):
         table = _open_file(Path(source).expanduser(), options, expected)
     else:
@@ -52,6 +61,7 @@ def _open_file(path: Path, options: TableOptions, expected: TableFormat | None) 
             raise InputError(
                 f"{path} is not a table file. Save it as one of: {', '.join(TABLE_SUFFIXES)}."
             )
-        return open_numpy(path, options=options, expected=expected)
+        opener = open_text if path.suffix.lower() in TEXT_SUFFIXES else open_numpy
+        return opener(path, options=options, expected=expected)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None

@@ -29,6 +29,7 @@ def load_sides(
     # Both are opened before either is read, so that a mistake in B does not wait for a long A.
     table_a = open_table(a, options=options, array_name="Array A")
     table_b = open_table(b, options=options, array_name="Array B")
+    _check_named_columns(options, table_a, table_b)
     domain_a, format_a = _load_domain(table_a, options)
     domain_b, format_b = _load_domain(table_b, options)
     notes = (_describe("A", table_a, domain_a), _describe("B", table_b, domain_b))
@@ -43,6 +44,18 @@ def load_sides(
 
 def _is_given(source: Source) -> bool:
     return not isinstance(source, str) or source != ""
+
+
+def _check_named_columns(options: TableOptions, *tables: Table) -> None:
+    names = dict.fromkeys(name for table in tables for name in table.headings if name)
+    known = {*names, *(str(at + 1) for table in tables for at in range(len(table.headings)))}
+    id_column = [] if options.id_column in ("auto", "none", "") else [options.id_column]
+    for key, wanted in (("id_column", id_column), ("ignore_columns", options.ignored)):
+        if unknown := [name for name in wanted if name not in known]:
+            raise InputError(
+                f"data.{key} names {listing(unknown)}, which neither table has. Give a column's "
+                f"number from 1{f', or its name: {listing(list(names))}' if names else ''}."
+            )
 
 
 def _task_name(a: Source, b: Source) -> str:
@@ -117,6 +130,8 @@ def _fit_format(train: np.ndarray, table: Table, options: TableOptions) -> Table
         scale=scale,
         column_scales=tuple(column_scales.tolist()) if options.standardize else (),
         id_column=table.id_name or "",
+        decimal=options.decimal,
+        ignore_columns=options.ignore_columns,
         npz_key=options.npz_key,
     )
 

@@ -22,13 +22,17 @@ class Chunk(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """`chunks` can be read once. `id_name` is None without ids, and empty for unnamed ones."""
+    """`chunks` can be read once. `id_name` is None without ids, and empty for unnamed ones.
+
+    `width` and `columns` cover the values; `headings` has an entry for every column of the file.
+    """
 
     source: str
     width: int
     chunks: Iterator[Chunk]
     columns: tuple[str, ...] = ()
     id_name: str | None = None
+    headings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+
+from mcm.data.domains import MAX_PAIRS, split_rows
+from mcm.data.tables import sources
+from mcm.data.tables.sources import TableOptions, load_sides
+from mcm.data.tables.table import MAX_COLUMNS
+from mcm.errors import InputError
+
+A = np.random.default_rng(0).normal(size=(100, 2)) * [1, 30] + 5
+B = np.random.default_rng(1).normal(size=(60, 3))
+
+
+def load(a=A, b=B, pairs_a="", pairs_b="", **options):
+    return load_sides(a, b, options=TableOptions(**options), pairs_a=pairs_a, pairs_b=pairs_b)
+
+
+@pytest.fixture
+def named_a(save):
+    rows = "".join(f"s{at},{x},{y}\n" for at, (x, y) in enumerate(A))
+    return save("sample,x,y\n" + rows, "Lab 1.CSV")
+
+
+def test_splits_tables_of_unequal_size_and_leaves_them_unchanged():
+    given = A.copy()
+    task, pairs = load(given)
+    train, validation = split_rows(len(A), source="A")
+    assert (task.name, task.kind, task.b.format.shape, pairs) == ("arrays", "vectors", (3,), None)
+    np.testing.assert_array_equal(task.a.train, A[train])
+    np.testing.assert_array_equal(task.a.validation, A[validation])
+    np.testing.assert_array_equal(given, A)
+
+
+def test_one_factor_scales_the_whole_table():
+    variances = load()[0].a.sample(100).var(axis=0)
+    assert variances.mean() == pytest.approx(1, rel=1e-5)
+    assert variances[1] > 100 * variances[0]
+
+
+def test_standardize_scales_each_column_and_spares_constant_ones():
+    task, _ = load(np.c_[A, np.full(100, 0.1)], standardize=True)
+    np.testing.assert_allclose(task.a.sample(100).var(axis=0), [1.5, 1.5, 0], rtol=1e-5)
+
+
+def test_held_out_rows_change_the_digest_but_not_the_statistics():
+    changed = A.copy()
+    changed[split_rows(len(A), source="A")[1]] += 100
+    before, after = load()[0].a, load(changed)[0].a
+    assert before.format == after.format
+    assert before.digest != after.digest
+
+
+def test_every_kind_of_file_gives_the_same_domain(named_a, tmp_path):
+    np.save(tmp_path / "a.npy", np.asfortranarray(A))
+    np.savez(tmp_path / "a.npz", x=A, labels=np.arange(100))
+    paths = (named_a, tmp_path / "a.npy", str(tmp_path / "a.npz"))
+    assert {load(path)[0].a.digest for path in paths} == {load()[0].a.digest}
+
+
+def test_name_and_notes_say_what_was_read(named_a):
+    task, _ = load(named_a, named_a)
+    assert task.name == "Lab_1-Lab_1"
+    assert "ids in column 1 ('sample')" in task.notes[0]
+
+
+def test_npz_with_several_tables_needs_a_key(tmp_path):
+    np.savez(tmp_path / "a.npz", x=B, y=A)
+    with pytest.raises(InputError, match=r"--config\.data\.npz_key"):
+        load(tmp_path / "a.npz")
+    assert load(tmp_path / "a.npz", npz_key="y")[0].a.digest == load()[0].a.digest
+
+
+def test_pairs_match_by_id_and_name_and_leave_the_task_alone(named_a, save):
+    pairs_a = save("y,id,x\n2,p,1\n4,q,3\n6,alone,5\n", "pairs_a.csv")
+    pairs_b = save("q,4,5,6\np,7,8,9\n", "pairs_b.csv")
+    task, pairs = load(named_a, B, pairs_a, pairs_b)
+    assert pairs.inputs.tolist() == [[1, 2], [3, 4]]
+    assert pairs.targets.tolist() == [[7, 8, 9], [4, 5, 6]]
+    plain, _ = load(named_a)
+    assert (task.notes, task.a.digest, task.b.digest) == (
+        plain.notes,
+        plain.a.digest,
+        plain.b.digest,
+    )
+
+
+def test_pairs_without_ids_match_by_row_up_to_the_limit():
+    rows = np.arange(2.0 * MAX_PAIRS)[:, None]
+    _, pairs = load(pairs_a=rows * [1, 1], pairs_b=rows * [1, 1, 1])
+    assert len(np.unique(pairs.inputs[:, 0])) == MAX_PAIRS
+    np.testing.assert_array_equal(pairs.inputs[:, 0], pairs.targets[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"a": A[:10]}, "Array A has 10 items"),
+        ({"b": np.full((50, 2), 0.1)}, "Array B is constant"),
+        ({"a": A * 1e200}, "too large"),
+        ({"a": np.r_[A, [[0, np.inf]]]}, "row 101, column 2"),
+        ({"a": np.zeros((1, MAX_COLUMNS + 1))}, "over the limit"),
+        ({"a": "absent.csv"}, "does not exist"),
+        ({"a": __file__}, "not a table file"),
+        ({"pairs_a": A}, "both sides"),
+        ({"pairs_a": A, "pairs_b": B}, "100 and 60 rows"),
+        ({"pairs_a": B, "pairs_b": B}, "training table had 2"),
+        ({"id_column": "smaple"}, "neither table has"),
+        ({"header": "true"}, "auto, yes, no"),
+    ],
+)
+def test_refuses(arguments, message):
+    with pytest.raises(InputError, match=message):
+        load(**arguments)
+
+
+def test_refuses_too_many_values(monkeypatch):
+    monkeypatch.setattr(sources, "MAX_CELLS", 199)
+    with pytest.raises(InputError, match="over 199 values"):
+        load()
+
+
+def test_refuses_pickled_and_damaged_files(tmp_path, save):
+    np.save(tmp_path / "objects.npy", A.astype(object))
+    np.save(tmp_path / "whole.npy", A)
+    cut = save((tmp_path / "whole.npy").read_bytes()[:-8], "cut.npy")
+    for path in (tmp_path / "objects.npy", cut, save("", "empty.npy"), save("PK\3\4", "cut.npz")):
+        with pytest.raises(InputError, match=r"damaged.*pickled"):
+            load(path)
