@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from mcm.data.images.format import ImageFormat
+from mcm.data.images.mapping_files import map_files
+from mcm.errors import InputError
+
+FORMAT = ImageFormat(16, 1)
+
+
+def invert(input, output, **options):
+    def function(batch):
+        assert len(batch) <= 64
+        return 1 - FORMAT.encode(batch)
+
+    return map_files(function, source=FORMAT, input=input, output=output, **options)
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder).as_posix(): int(np.asarray(Image.open(path)).flat[0])
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+def test_every_input_gets_its_own_output(tmp_path, folder):
+    assert invert(folder("in", 70, "é x/v1.{}.bmp", grey=True), tmp_path / "out") == 70
+    assert contents(tmp_path / "out") == {f"é x/v1.{n}.png": 255 - n for n in range(70)}
+
+
+def test_shared_stems_do_not_collide(tmp_path, save):
+    for value, name in enumerate(["a.bmp", "a.png", "a.bmp.tif", "b.tif"]):
+        save(tmp_path / "in" / name, value)
+    invert(tmp_path / "in", tmp_path / "out")
+    expected = {"a.bmp_.png": 255, "a.png.png": 254, "a.bmp.png": 253, "b.png": 252}
+    assert contents(tmp_path / "out") == expected
+
+
+def test_one_image_goes_to_a_file_or_a_folder(tmp_path, save):
+    image = save(tmp_path / "a.bmp", 5)
+    assert invert(image, tmp_path / "out/b.JPG") == invert(image, tmp_path / "out") == 1
+    assert contents(tmp_path / "out") == {"b.JPG": 250, "a.png": 250}
+
+
+def test_existing_outputs_need_overwrite(tmp_path, save):
+    save(tmp_path / "in/a.png", 5)
+    save(tmp_path / "out/a.png", 9)
+    with pytest.raises(InputError, match="--overwrite"):
+        invert(tmp_path / "in", tmp_path / "out")
+    invert(tmp_path / "in", tmp_path / "out", overwrite=True)
+    assert contents(tmp_path / "out") == {"a.png": 250}
+
+
+@pytest.mark.parametrize(
+    ("input", "output"),
+    [
+        ("in", "in"),
+        ("in", "in/out"),
+        ("in", "alias"),
+        ("in", "links"),
+        ("links", "in"),
+        ("in", "."),
+        ("in", "in/a.png"),
+        ("in/a.png", "in"),
+        ("in/a.png", "alias/a.png"),
+    ],
+)
+def test_inputs_are_never_overwritten(tmp_path, save, input, output):
+    save(tmp_path / "in/a.png", 5)
+    save(tmp_path / "in/in/a.png", 6)
+    (tmp_path / "alias").symlink_to(tmp_path / "in")
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/a.png").symlink_to(tmp_path / "in/a.png")
+    with pytest.raises(InputError, match="--output"):
+        invert(tmp_path / input, tmp_path / output, overwrite=True)
+    assert contents(tmp_path / "in") == {"a.png": 5, "in/a.png": 6}
+
+
+def test_bad_files_stop_it_before_any_write_unless_skipped(tmp_path, folder, caplog):
+    input = folder("in", 70)
+    (input / "z.jpg").write_text("no image")
+    with pytest.raises(InputError, match=r"(?s)z\.jpg.*--skip_bad_files"):
+        invert(input, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    assert invert(input, tmp_path / "out", skip_bad_files=True) == 70
+    assert "Skipped 1 unreadable image" in caplog.text
