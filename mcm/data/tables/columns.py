@@ -13,7 +13,9 @@ from mcm.data.tables.table import listing, match_columns
 from mcm.errors import InputError
 
 # A number with a unit, a currency or brackets. A column of these is data in need of cleaning.
-_DECORATED = re.compile(r"[^\w#]{0,3}\d+[.,]\d+[^\d]{0,8}|[^\w#]{1,3}[\d.,]+\)?|[\d.,]+ ?%")
+_DECORATED = re.compile(
+    r"\D{0,4}\d+[.,]\d+(\D{0,8}|[dD][-+]\d+)|[^\w#]{1,3}[\d.,]+\)?|-?\d+( ?%| \D{1,5})"
+)
 _MIN_COUNTER_ROWS = 12  # Fewer integers are too often in order by chance.
 
 
@@ -52,10 +54,8 @@ def choose_columns(
     if id_place is not None and options.id_column not in names and _has_fractions(filled[id_place]):
         id_place = None  # The number is meant for the other table.
     if id_place is None and options.id_column != "none":
-        if expected and expected.id_column and expected.id_column in names:
-            id_place = names.index(expected.id_column)
-        else:
-            id_place = _guess_id(spare, names, filled)
+        as_trained = _find(expected.id_column, header) if expected else None
+        id_place = as_trained if as_trained in spare else _guess_id(spare, names, filled)
         if id_place is None and spare and spare[0] == free[0] and _is_counter(filled[spare[0]]):
             if matched or (expected and (len(free) - 1,) == expected.shape):
                 id_place = spare[0]

@@ -17,7 +17,7 @@ class TableFormat:
         mean: Each column's mean over the training rows.
         scale: The factor that gives the training rows a mean variance of 1 per column.
         column_scales: A further factor for each column, only if they were standardised.
-        id_column: The name of the training file's id column, if it had one.
+        id_column: The training file's id column, as `TableOptions` would name it, if it had one.
         decimal, ignore_columns, npz_key: The `TableOptions` that the training file was read with.
     """
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcm.data.tables.arrays import open_array, open_numpy
 from mcm.data.tables.format import TableFormat
-from mcm.data.tables.options import TableOptions
+from mcm.data.tables.options import TableOptions, UnsettledError, flag
 from mcm.data.tables.table import MAX_COLUMNS, Table
 from mcm.data.tables.text import open_text
 from mcm.errors import InputError
@@ -39,9 +39,10 @@ def open_table(
     else:
         table = open_array(source, source=array_name, options=options, expected=expected)
     if expected and (table.width,) != expected.shape:
-        raise InputError(
+        raise UnsettledError(
             f"{table.source} has {table.width} columns of numbers, but the training table had "
-            f"{expected.shape[0]}. Give the same columns, in the same order."
+            f"{expected.shape[0]}. Give the same columns in the same order, and name any others "
+            f"with {flag('id_column', 'NUMBER')} or {flag('ignore_columns', 'NUMBERS')}."
         )
     if table.width == 0:
         raise InputError(f"{table.source} has no columns but ids and ignored ones. Keep some.")

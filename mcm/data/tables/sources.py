@@ -129,7 +129,7 @@ def _fit_format(train: np.ndarray, table: Table, options: TableOptions) -> Table
         mean=tuple(mean.tolist()),
         scale=scale,
         column_scales=tuple(column_scales.tolist()) if options.standardize else (),
-        id_column=table.id_name or "",
+        id_column="" if table.id_name is None else table.id_name or options.id_column,
         decimal=options.decimal,
         ignore_columns=options.ignore_columns,
         npz_key=options.npz_key,

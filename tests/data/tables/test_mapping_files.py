@@ -35,6 +35,7 @@ def apply(input, output, function=subtract, source=SOURCE, target=TARGET, **argu
         ("5,1\n", SOURCE, "difference\n4.0\n"),
         ("id,x,y\n", SOURCE, "id,difference\n"),
         ("t,x,y\n7,5,1\n", dataclasses.replace(SOURCE, id_column="t"), "t,difference\n7,4.0\n"),
+        ("7,5,1\n", dataclasses.replace(UNNAMED, id_column="1"), "id,difference\n7,4.0\n"),
         ("9,5,1\n", dataclasses.replace(UNNAMED, ignore_columns="1"), "difference\n4.0\n"),
         ("5,1\n", dataclasses.replace(UNNAMED, ignore_columns="1"), "difference\n4.0\n"),
         ("x;y\n1.500;1\n", dataclasses.replace(SOURCE, decimal="point"), "difference\n0.5\n"),

@@ -101,6 +101,8 @@ def test_thousands_separators(save, read):
         (text("t,x,y,z", COUNT), "id_column", "none", [0, *VALUES[0]]),
         (text("kind,x,y,z", ["cat", "dog"] * 10), "ignore_columns", "kind", VALUES[0]),
         (text("mass,x,y,z", [f"{n}.5 kg" for n in COUNT]), "ignore_columns", "mass", VALUES[0]),
+        (text("mass,x,y,z", [f"{n} kg" for n in COUNT]), "ignore_columns", "mass", VALUES[0]),
+        (text("cost,x,y,z", [f"EUR {n}.50" for n in COUNT]), "ignore_columns", "cost", VALUES[0]),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(
