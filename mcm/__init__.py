@@ -1,1 +1,28 @@
-"""Minimal complexity mappings."""
+"""Minimal complexity mappings between unpaired collections. docs/python.md describes the API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mcm.errors import DivergedError, InputError, McmError, NoDepthPassedError
+
+if TYPE_CHECKING:
+    from mcm.api import Mapping, export_file, fit, load, run
+
+__all__ = [
+    "DivergedError",
+    "InputError",
+    "Mapping",
+    "McmError",
+    "NoDepthPassedError",
+    "export_file",
+    "fit",
+    "load",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # JAX and its libraries take seconds to import, which --help and the data readers can skip.
+    if name in __all__:
+        return getattr(importlib.import_module("mcm.api"), name)
+    raise AttributeError(f"module 'mcm' has no attribute {name!r}")

@@ -5,6 +5,7 @@ import lzma
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from mcm.data.domains import Domain, Pairs, Task, array_digest
 from mcm.data.images.format import ImageFormat
@@ -32,13 +33,17 @@ _NOTES = (
 )
 
 
-def load(name: str) -> tuple[Task, Pairs | None]:
-    """Returns a built-in task, and its test pairs if both sides show the same collection."""
+def load(name: str, *, size: int = 0, channels: int = 0) -> tuple[Task, Pairs | None]:
+    """Returns a task, and its test pairs if both sides show the same collection.
+
+    The images are grey and 32 pixels wide unless `channels` or `size` say otherwise.
+    """
     source, target = TASKS[name]
-    task = Task(name, _domain(*source, side="a"), _domain(*target, side="b"), _NOTES)
+    form = ImageFormat(size=size or 32, channels=channels or 1)
+    task = Task(name, _domain(*source, form, side="a"), _domain(*target, form, side="b"), _NOTES)
     if source[0] != target[0]:
         return task, None
-    return task, Pairs(_render(*source, part="test"), _render(*target, part="test"))
+    return task, Pairs(_render(*source, form, part="test"), _render(*target, form, part="test"))
 
 
 def draw_edges(photos: np.ndarray) -> np.ndarray:
@@ -51,16 +56,19 @@ def draw_edges(photos: np.ndarray) -> np.ndarray:
     return (255 - np.minimum(magnitude, 255).round()).astype(np.uint8)
 
 
-def _domain(collection: str, rendering: str, *, side: str) -> Domain:
-    train = _render(collection, rendering, part=side)
-    validation = _render(collection, rendering, part=f"{side}_held_out")
-    image_format = ImageFormat(size=32, channels=1)
-    return Domain(train, validation, image_format, array_digest(train, validation))
+def _domain(collection: str, rendering: str, form: ImageFormat, *, side: str) -> Domain:
+    train = _render(collection, rendering, form, part=side)
+    validation = _render(collection, rendering, form, part=f"{side}_held_out")
+    return Domain(train, validation, form, array_digest(train, validation))
 
 
-def _render(collection: str, rendering: str, *, part: str) -> np.ndarray:
-    photos = np.pad(_parts(collection)[part], ((0, 0), (2, 2), (2, 2), (0, 0)))
-    return draw_edges(photos) if rendering == "edges" else photos
+def _render(collection: str, rendering: str, form: ImageFormat, *, part: str) -> np.ndarray:
+    images = np.pad(_parts(collection)[part], ((0, 0), (2, 2), (2, 2), (0, 0)))
+    if rendering == "edges":
+        images = draw_edges(images)
+    if images.shape[1:] == form.shape:
+        return images
+    return np.stack([form.prepare(Image.fromarray(image[..., 0])) for image in images])
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from mcm.errors import InputError
 MIN_ITEMS = 40
 MAX_VALIDATION_ITEMS = 2000
 MAX_PAIRS = 1000
+_MAX_SAMPLE_VALUES = 2**25  # keeps evaluation's memory bounded however large an item is
 
 
 class Items(Protocol):
@@ -52,13 +54,17 @@ class Domain:
 
     def sample(self, count: int) -> np.ndarray:
         """Returns up to `count` encoded training items, always the same ones."""
-        count = min(count, len(self.train))
+        count = min(count, len(self.train), self._sample_limit)
         rows = np.random.default_rng(0).choice(len(self.train), count, replace=False)
         return self.format.encode(self.train[rows])
 
     def held_out(self) -> np.ndarray:
         """Returns the encoded validation items."""
-        return self.format.encode(self.validation)
+        return self.format.encode(self.validation[: self._sample_limit])
+
+    @property
+    def _sample_limit(self) -> int:
+        return _MAX_SAMPLE_VALUES // math.prod(self.format.shape)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,18 @@
+"""Algorithm 1: find the shallowest mapping that matches B, then train a deeper one near it.
+
+    python -m mcm.main --config=configs/alg1.py[:TASK]
+
+The default task takes about 5 minutes on 2 CPU cores. Expect k1 = 4, and a top-1 retrieval above
+0.9 for both g and h.
+"""
+
+from ml_collections import ConfigDict
+
+from mcm.config import defaults
+
+
+def get_config(task: str = "") -> ConfigDict:
+    config = defaults()
+    if task:
+        config.data.task = task
+    return config

@@ -1,0 +1,98 @@
+"""The Python entry points, which `mcm` re-exports."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from mcm import validation
+from mcm.config import defaults, flatten, override
+from mcm.data import sources
+from mcm.errors import InputError, NoDepthPassedError
+from mcm.experiments import EXPERIMENTS
+from mcm.experiments.context import Context
+from mcm.runtime import devices, mapping_store, portable, run_directory
+from mcm.runtime.mapping import Mapping
+
+PathLike = str | os.PathLike[str]
+
+
+def run(config: ConfigDict, workdir: PathLike | None = None) -> dict[str, Any]:
+    """Runs or resumes the config's experiment, by default in `runs/<name>-<task>`.
+
+    Returns what summary.json holds, and the run's directory under "workdir". If no depth passed,
+    "k1" and "mapping" are None.
+    """
+    return _run(config, workdir, arrays={})
+
+
+def fit(
+    a: PathLike | np.ndarray,
+    b: PathLike | np.ndarray,
+    *,
+    workdir: PathLike | None = None,
+    pairs: tuple[PathLike | np.ndarray, PathLike | np.ndarray] | None = None,
+    **settings: Any,
+) -> Mapping:
+    """Learns a mapping from `a` to `b` by Algorithm 1, and prints any warnings about it.
+
+    Args:
+        a, b: Unpaired collections, each an array, a folder of images or a table's file.
+        workdir: Where the run and its report go, so that it can resume. By default, a new
+            temporary folder, which is kept.
+        pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
+        **settings: Config keys, as in `k1=4` or `train={"steps": 500}`.
+    """
+    config, arrays = defaults(), {}
+    override(config, flatten(settings))
+    given = {"a": a, "b": b} | ({"pairs_a": pairs[0], "pairs_b": pairs[1]} if pairs else {})
+    for key, source in given.items():
+        if isinstance(source, str | os.PathLike):
+            config.data[key] = os.fspath(source)
+        else:
+            arrays[key] = sources.as_array(source, name=key)
+    summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays)
+    report = f"Report: {Path(summary['workdir'], run_directory.REPORT_FILE)}"
+    if summary["mapping"] is None:
+        raise NoDepthPassedError("\n".join([*summary["warnings"], report]))
+    print(*(f"Warning: {text}" for text in summary["warnings"]), report, sep="\n", file=sys.stderr)
+    return load(summary["workdir"])
+
+
+def load(path: PathLike, *, reverse: bool = False) -> Mapping:
+    """Opens a run directory's final mapping, or one stage's.
+
+    With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
+    directory that is g's reverse.
+    """
+    devices.reuse_freed_memory()
+    return mapping_store.load(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
+
+
+def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) -> None:
+    """Writes a mapping as one `jax.export` file, which runs without mcm."""
+    path = Path(path).expanduser()
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise InputError(f"{path} exists. Name a new file, or ask to overwrite an old one.")
+    portable.write(mapping, path)
+
+
+def _run(
+    config: ConfigDict, workdir: PathLike | None, arrays: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    devices.reuse_freed_memory()
+    # Laying it over the defaults catches unknown keys, and lets a config leave keys out.
+    complete = defaults()
+    override(complete, flatten(config))
+    validation.check(complete)
+    task, pairs = sources.load(**complete.data.to_dict() | arrays)
+    resolved = validation.resolve(complete, task)
+    name = resolved.name or resolved.experiment
+    directory = Path(workdir or f"runs/{name}-{task.name}").expanduser()
+    print(f"Run directory: {directory}", *task.notes, sep="\n", file=sys.stderr)
+    summary = EXPERIMENTS[resolved.experiment](Context(resolved, task, directory), pairs)
+    return summary | {"workdir": str(directory)}

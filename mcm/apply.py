@@ -1,0 +1,45 @@
+"""Maps an image, a table or a folder of either with a trained mapping.
+
+python -m mcm.apply --mapping=DIR --input=PATH --output=PATH
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+import mcm
+from mcm import console
+from mcm.data import mapping_files
+from mcm.data.tables.options import TableOptions
+
+_MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
+_INPUT = flags.DEFINE_string("input", None, "A file or a folder.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "A file or a folder.", required=True)
+_REVERSE = flags.DEFINE_bool("reverse", False, "Map from B to A.")
+_OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
+_SKIP_BAD_FILES = flags.DEFINE_bool("skip_bad_files", False, "Leave out unreadable images.")
+_TABLE_FLAGS = [
+    flags.DEFINE_string(key, getattr(TableOptions, key), f"For tables, as the key data.{key}.")
+    for key in ("header", "decimal", "id_column", "ignore_columns", "npz_key")
+]
+
+
+def _main() -> None:
+    mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
+    output = Path(_OUTPUT.value).expanduser()
+    count = mapping_files.map_files(
+        mapping,
+        source=mapping.source,
+        target=mapping.target,
+        input=Path(_INPUT.value).expanduser(),
+        output=output,
+        overwrite=_OVERWRITE.value,
+        skip_bad_files=_SKIP_BAD_FILES.value,
+        table_options={flag.name: flag.value for flag in _TABLE_FLAGS},
+    )
+    noun = "image" if mapping.source.kind == "images" else "row"
+    print(f"Mapped {count:,} {noun}{'' if count == 1 else 's'} to {output}")
+
+
+if __name__ == "__main__":
+    console.run_command(_main)

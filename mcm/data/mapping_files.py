@@ -1,0 +1,31 @@
+"""Chooses the reader and writer for applying a mapping to files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcm.data.images import mapping_files as images
+from mcm.data.images.format import ImageFormat
+from mcm.data.tables import mapping_files as tables
+from mcm.data.tables.options import TableOptions
+
+
+def map_files(
+    function: Callable[[np.ndarray], np.ndarray],
+    *,
+    source: Any,
+    target: Any,
+    input: Path,
+    output: Path,
+    overwrite: bool,
+    skip_bad_files: bool,
+    table_options: dict[str, Any],
+) -> int:
+    """`source` and `target` are the mapping's formats. Returns the number of items written."""
+    paths: dict[str, Any] = {"input": input, "output": output, "overwrite": overwrite}
+    if isinstance(source, ImageFormat):
+        return images.map_files(function, source=source, skip_bad_files=skip_bad_files, **paths)
+    options = TableOptions(**table_options)
+    return tables.map_files(function, source=source, target=target, options=options, **paths)

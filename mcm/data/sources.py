@@ -1,0 +1,131 @@
+"""Chooses the reader for a run's data."""
+
+import dataclasses
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcm.data import builtin
+from mcm.data.domains import Pairs, Task
+from mcm.data.images import sources as images
+from mcm.data.tables import sources as tables
+from mcm.errors import InputError
+
+Source = str | Path | np.ndarray
+
+KINDS = ("images", "vectors")
+OPTIONS = dataclasses.asdict(images.ImageOptions()) | dataclasses.asdict(tables.TableOptions())
+
+
+def load(
+    *,
+    task: str,
+    a: Source,
+    b: Source,
+    root: str,
+    kind: str,
+    pairs_a: Source,
+    pairs_b: Source,
+    **options: Any,
+) -> tuple[Task, Pairs | None]:
+    """Takes the `data.*` config keys. `a` and `b`, or `root`, replace the built-in task."""
+    pairs: dict[str, Any] = {"pairs_a": pairs_a, "pairs_b": pairs_b}
+    image_options = _options(images.ImageOptions, options)
+    if kind not in ("", *KINDS):
+        raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(KINDS)}.")
+    if not (root or _given(a) or _given(b)):
+        _check_builtin(task, options, has_pairs=_given(pairs_a) or _given(pairs_b))
+        return builtin.load(task, size=image_options.image_size, channels=image_options.channels)
+    if root:
+        if _given(a) or _given(b):
+            raise InputError("Give either --config.data.root or --config.data.a and b, not both.")
+        preset = "" if task in builtin.TASKS else task
+        return images.load_root(root, options=image_options, preset=preset, **pairs)
+    if not (_given(a) and _given(b)):
+        raise InputError("A mapping needs two sides. Set --config.data.a and --config.data.b.")
+    kind_a, kind_b = (kind or _kind_of(source, options["npz_key"]) for source in (a, b))
+    if kind_a != kind_b:
+        raise InputError(f"A holds {kind_a} but B holds {kind_b}. Give two of one kind.")
+    if kind_a == "images":
+        return images.load_sides(a, b, options=image_options, **pairs)
+    return tables.load_sides(a, b, options=_options(tables.TableOptions, options), **pairs)
+
+
+def as_array(items: Any, *, name: str) -> np.ndarray:
+    try:
+        return np.asanyarray(items)
+    except ValueError:
+        raise InputError(f"The items of {name} differ in shape. Make them alike.") from None
+
+
+def _options(cls: Any, values: dict[str, Any]) -> Any:
+    return cls(**{field.name: values[field.name] for field in dataclasses.fields(cls)})
+
+
+def _given(source: Source) -> bool:
+    return not isinstance(source, str) or source != ""
+
+
+def _check_builtin(task: str, options: dict[str, Any], *, has_pairs: bool) -> None:
+    if task in images.PRESETS:
+        raise InputError(f"{task} needs CelebA. Give its folder as --config.data.root.")
+    if task not in builtin.TASKS:
+        raise InputError(f"There is no task {task!r}. Use one of: {', '.join(builtin.TASKS)}.")
+    harmless = ("image_size", "channels", "cache_dir", "tfds_dir")
+    unused = [key for key in options if key not in harmless and options[key] != OPTIONS[key]]
+    if unused or has_pairs:
+        raise InputError(
+            f"--config.data.{unused[0] if unused else 'pairs_a'} does not apply to a built-in "
+            "task. Drop it, or give your own data as --config.data.a and --config.data.b."
+        )
+
+
+def _kind_of(source: Source, npz_key: str) -> str:
+    if isinstance(source, np.ndarray):
+        return _kind_of_array(source.shape)
+    path = Path(source).expanduser()
+    if str(source).startswith("tfds:") or str(source).endswith((":left", ":right")):
+        return "images"
+    if not path.exists():
+        raise InputError(f"{source} does not exist. Check the path.")
+    if path.is_dir():
+        return "images"
+    if path.suffix.lower() in (".npy", ".npz"):
+        return _kind_of_array(_stored_shape(path, npz_key))
+    if path.suffix.lower() in tables.TABLE_SUFFIXES:
+        return "vectors"
+    raise InputError(
+        f"{source} is neither a folder of images nor a table. Give a folder, or a file that ends "
+        f"in one of: {', '.join(tables.TABLE_SUFFIXES)}."
+    )
+
+
+def _kind_of_array(shape: tuple[int, ...]) -> str:
+    if len(shape) == 3 and min(shape[1:]) < 8:
+        raise InputError(
+            f"An array of shape {shape} is neither rows nor clearly images. Reshape it to N x D, "
+            "or set --config.data.kind=images."
+        )
+    return "images" if len(shape) > 2 else "vectors"
+
+
+def _stored_shape(path: Path, npz_key: str) -> tuple[int, ...]:
+    """The shape of the file's array, or of its array with the most axes."""
+    try:
+        stored = np.load(path, mmap_mode="r")
+        if isinstance(stored, np.ndarray):
+            return stored.shape
+        with stored:
+            names = [npz_key] if npz_key in stored else stored.files
+            return max((_header_shape(stored.zip, name) for name in names), key=len)
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+        return ()  # the table reader says what is wrong with it
+
+
+def _header_shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
+    with archive.open(f"{name}.npy") as member:
+        if np.lib.format.read_magic(member) == (1, 0):
+            return np.lib.format.read_array_header_1_0(member)[0]
+        return np.lib.format.read_array_header_2_0(member)[0]

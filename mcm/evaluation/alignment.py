@@ -1,0 +1,23 @@
+"""Scores against true pairs. They are reported, and never used for a choice."""
+
+import numpy as np
+
+from mcm.evaluation.distances import squared_distances
+
+
+def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    """Compares each output with its true target.
+
+    `l1` is the mean absolute error; `top1` is how often an output's nearest target is its own;
+    `relative_error` is the squared error over that of a shuffled pairing of the targets.
+    """
+    outputs, targets = (x.reshape(len(x), -1).astype(np.float64) for x in (outputs, targets))
+    centre = targets.mean(0)
+    nearest = squared_distances(outputs - centre, targets - centre).argmin(1)
+    scores = {
+        "l1": float(np.abs(outputs - targets).mean()),
+        "top1": float((targets[nearest] == targets).all(1).mean()),  # a duplicate target counts
+    }
+    if (shuffled := 2 * targets.var(0).mean()) > 0:
+        scores["relative_error"] = float(np.square(outputs - targets).mean() / shuffled)
+    return scores

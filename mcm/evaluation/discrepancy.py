@@ -1,0 +1,88 @@
+"""One fixed evaluator of how far mapped items are from B's held-out items."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from mcm.data.domains import Domain
+from mcm.evaluation.distances import squared_distances
+
+Distance = Callable[[np.ndarray, np.ndarray], float]
+
+_COMPONENTS = 64
+_FITTING_ITEMS = 2000
+_CLASSIFIER_ITEMS = 1000
+
+
+class Evaluator:
+    """Measures distances on B's leading principal components. It never sees a pair.
+
+    Attributes:
+        floor_items: Training items of B that played no part in finding the components.
+        count: How many items each measurement uses. A distance's bias depends on that number, so
+            it is the same for every mapping and for the floor.
+    """
+
+    def __init__(self, b: Domain, *, distance: Distance, count: int) -> None:
+        sample = b.sample(2 * _FITTING_ITEMS)
+        fitting, spare = sample[: len(sample) // 2], sample[len(sample) // 2 :]
+        self.count = min(count, len(spare))
+        self.floor_items = spare[: self.count]
+        self._distance = distance
+        self._mean = fitting.mean(0)
+        self._axes = _principal_axes((fitting - self._mean).reshape(len(fitting), -1))
+        held_out = b.held_out()
+        self._reference = self._features(held_out)
+        self._spread = _spread(held_out)
+        self._floor = distance(self._features(self.floor_items), self._reference)
+        self._constant = distance(np.zeros((self.count, self._axes.shape[1])), self._reference)
+
+    def __call__(self, outputs: np.ndarray) -> dict[str, float]:
+        """Scores encoded items that are meant to look like B.
+
+        `relative_discrepancy` is 0 for B's own items and 1 for a constant map to B's mean.
+        `diversity` is the items' standard deviation over B's.
+        """
+        features = self._features(outputs[: self.count])
+        discrepancy = self._distance(features, self._reference)
+        # With a handful of items, sampling noise alone can lift the floor to the constant's level.
+        span = max(self._constant - self._floor, self._constant / 4, 1e-12)
+        return {
+            "discrepancy": discrepancy,
+            "relative_discrepancy": (discrepancy - self._floor) / span,
+            "classifier": classifier_discrepancy(features, self._reference),
+            "diversity": _spread(outputs) / max(self._spread, 1e-12),
+        }
+
+    def _features(self, items: np.ndarray) -> np.ndarray:
+        return ((items - self._mean).reshape(len(items), -1) @ self._axes).astype(np.float64)
+
+
+def classifier_discrepancy(x: np.ndarray, y: np.ndarray) -> float:
+    """|1 - 2 * error| of a kernel classifier, fitted on half of each sample and tested on the rest.
+
+    Of the measures here it is the closest to the paper's definition, but it saturates at 1.
+    """
+    half = min(len(x), len(y), _CLASSIFIER_ITEMS) // 2
+    fitted = np.concatenate([x[:half], y[:half]])
+    tested = np.concatenate([x[half : 2 * half], y[half : 2 * half]])
+    labels = np.repeat([1.0, -1.0], half)
+    gaps = squared_distances(fitted, fitted)
+    bandwidth = max(float(np.median(gaps)) / 2, 1e-12)
+    weights = np.linalg.solve(np.exp(-gaps / bandwidth) + np.eye(2 * half), labels)
+    guesses = np.exp(-squared_distances(tested, fitted) / bandwidth) @ weights > 0
+    return abs(1 - 2 * float(np.mean(guesses != (labels > 0))))
+
+
+def _principal_axes(centred: np.ndarray) -> np.ndarray:
+    count, width = centred.shape
+    kept = min(_COMPONENTS, width, count // 2)
+    # Whichever of the two Gram matrices is smaller gives the same axes.
+    gram = centred.T @ centred if width <= count else centred @ centred.T
+    _, vectors = linalg.eigh(gram, subset_by_index=(len(gram) - kept, len(gram) - 1))
+    return vectors if width <= count else np.linalg.qr(centred.T @ vectors[:, ::-1])[0]
+
+
+def _spread(items: np.ndarray) -> float:
+    return float(np.sqrt(items.var(0, ddof=1).mean()))

@@ -1,0 +1,47 @@
+"""Distances between two samples, each an N x D array. Both estimate squared Wasserstein-2."""
+
+import numpy as np
+from scipy import optimize
+
+_TRANSPORT_GROUP = 400
+
+
+def frechet(x: np.ndarray, y: np.ndarray) -> float:
+    """The distance between Gaussians with the samples' means and covariances."""
+    means = np.square(x.mean(0) - y.mean(0)).sum()
+    # With C = R'R, the trace of sqrt(C_x C_y) is the nuclear norm of R_x R_y'. Unlike a matrix
+    # square root, that stays exact when a covariance is singular.
+    root_x, root_y = _covariance_root(x), _covariance_root(y)
+    shared = np.linalg.norm(root_x @ root_y.T, "nuc")
+    return max(0.0, float(means + np.square(root_x).sum() + np.square(root_y).sum() - 2 * shared))
+
+
+def transport(x: np.ndarray, y: np.ndarray) -> float:
+    """The cost of optimally matching x to y, less the cost of matching each to more of itself.
+
+    It sees the shape of a distribution, which `frechet` does not. The subtraction centres it on
+    zero for equal distributions, so it can be slightly negative, and stops it from rewarding a
+    sample that has shrunk towards its mean.
+    """
+    size = min(len(x) // 2, len(y) // 2, _TRANSPORT_GROUP)
+    generator, estimates = np.random.default_rng(0), []
+    for _ in range(4):
+        x1, x2 = generator.permutation(x)[: 2 * size].reshape(2, size, -1)
+        y1, y2 = generator.permutation(y)[: 2 * size].reshape(2, size, -1)
+        between = _matching_cost(x1, y1) + _matching_cost(x2, y2)
+        estimates.append((between - _matching_cost(x1, x2) - _matching_cost(y1, y2)) / 2)
+    return float(np.mean(estimates))
+
+
+def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Between each row of x and each row of y."""
+    return np.square(x).sum(1)[:, None] + np.square(y).sum(1) - 2 * x @ y.T
+
+
+def _covariance_root(x: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), "r"))
+
+
+def _matching_cost(x: np.ndarray, y: np.ndarray) -> float:
+    costs = squared_distances(x, y)
+    return float(costs[optimize.linear_sum_assignment(costs)].mean())

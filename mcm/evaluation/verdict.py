@@ -1,0 +1,71 @@
+"""What can be said of a mapping without true pairs."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+DISAGREEMENT_LIMIT = 0.4
+_DIVERSITY_LIMIT = 0.5
+_CHANGE_LIMIT = 0.25
+
+
+def item_gaps(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The mean absolute difference between each item of x and the same item of y."""
+    return np.abs(x - y).reshape(len(x), -1).mean(1)
+
+
+def typical_gap(items: np.ndarray) -> float:
+    """The gap between two unrelated items: the unit of disagreement and of change."""
+    shuffled = np.random.default_rng(0).permutation(items)
+    return max(float(item_gaps(shuffled[1:], shuffled[:-1]).mean()), 1e-12)
+
+
+def disagreement(outputs: Sequence[np.ndarray], *, unit: float) -> np.ndarray:
+    """For each input, the mean gap between independently trained mappings' outputs.
+
+    Two mappings that differ by d cannot both be within d / 2 of the truth, so high disagreement
+    proves an error. Low disagreement is only evidence: both may err alike.
+    """
+    gaps = [item_gaps(x, y) for x, y in itertools.combinations(outputs, 2)]
+    return np.mean(gaps, axis=0) / unit
+
+
+def disagreement_warning(overall: float) -> str | None:
+    if overall <= DISAGREEMENT_LIMIT:
+        return None
+    return (
+        f"Seeds disagree: independently trained mappings differ by {overall:.0%} of the gap "
+        f"between unrelated items of B (limit {DISAGREEMENT_LIMIT:.0%}). The network may be too "
+        "deep or undertrained, or the data may allow several equally simple mappings. Try a "
+        "smaller --config.k1 or more --config.train.steps, and check some outputs yourself."
+    )
+
+
+def mismatch_warning(metrics: Mapping[str, float], *, threshold: float) -> str | None:
+    if metrics["relative_discrepancy"] <= threshold:
+        return None
+    return (
+        f"Poor match: the relative discrepancy is {metrics['relative_discrepancy']:.2f}, over the "
+        f"threshold of {threshold:g}. Try another --config.k1 or more --config.train.steps."
+    )
+
+
+def collapse_warning(metrics: Mapping[str, float]) -> str | None:
+    if metrics["diversity"] >= _DIVERSITY_LIMIT:
+        return None
+    return (
+        f"Collapse: the outputs vary only {metrics['diversity']:.0%} as much as B does. "
+        "Try a shallower network, more --config.train.steps or another --config.seed."
+    )
+
+
+def copying_warning(metrics: Mapping[str, float], do_nothing: Mapping[str, float]) -> str | None:
+    """A small change is fine, as in removing glasses, if it closes much of the gap to B."""
+    before, after = do_nothing["relative_discrepancy"], metrics["relative_discrepancy"]
+    if metrics["change"] >= _CHANGE_LIMIT or before - max(after, 0) > max(before / 2, 0.01):
+        return None
+    return (
+        "Copying: the outputs are nearly the inputs, and match B little better than they do. "
+        "Check that A and B really differ; if so, try a larger --config.k1."
+    )

@@ -1,0 +1,103 @@
+"""Algorithm 1: find the shallowest network g that matches B, then train a deeper h near it."""
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Any
+
+from mcm.data.domains import Pairs
+from mcm.errors import DivergedError, InputError
+from mcm.experiments import results, stages
+from mcm.experiments.context import Context
+from mcm.experiments.outcome import Outcome
+from mcm.runtime import mapping_store, run_directory
+from mcm.runtime.stage import Trained
+
+
+def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
+    supplied = None
+    if context.config.g:
+        supplied = run_directory.find_mapping(Path(context.config.g).expanduser(), role="g")
+        context = _fitted_to(context, supplied)
+    run_directory.begin(context.workdir, context.config.to_dict())
+    # Every choice is made before the pairs are first passed on.
+    return results.publish(context, _train(context, supplied), pairs)
+
+
+def _train(context: Context, supplied: Path | None) -> Outcome:
+    config, outcome = context.config, Outcome()
+    if supplied:
+        g, reason = stages.copy_supplied(context, supplied), f"the depth of the g in {config.g}"
+    elif config.k1 is not None:
+        g, reason = stages.train_plain(context, depth=config.k1, seed=config.seed), "as configured"
+    elif found := _find_shallowest(context, outcome):
+        g = found
+        reason = f"the first depth with a held-out relative discrepancy within {config.threshold:g}"
+    else:
+        return outcome
+    outcome.k1 = k1 = g.mapping.depth
+    outcome.add("g", g)
+    outcome.findings.append(f"k1 = {k1}, {reason}.")
+
+    k2 = k1 + 2 if config.k2 is None else config.k2
+    if k2 <= k1:
+        raise InputError(f"k1 came to {k1}, and h must be deeper. Raise or drop --config.k2={k2}.")
+    h = stages.train_guided(context, g_export=g.export, depth=k2, seed=config.seed)
+    outcome.add("h", h)
+    _choose_final(context, outcome, g, h)
+
+    seeds = range(config.seed, config.seed + config.num_seeds)
+    for seed in [seed for seed in seeds if seed != g.mapping.seed][: config.num_seeds - 1]:
+        if repeat := _try_plain(context, outcome, depth=k1, seed=seed):
+            outcome.add("g_repeat", repeat)
+    return outcome
+
+
+def _find_shallowest(context: Context, outcome: Outcome) -> Trained | None:
+    config = context.config
+    for depth in sorted(set(config.depths)):
+        if candidate := _try_plain(context, outcome, depth=depth, seed=config.seed):
+            passed = context.passes(candidate.mapping)
+            print(f"Depth {depth} {'matches' if passed else 'does not match'} B.", file=sys.stderr)
+            if passed:
+                return candidate
+            outcome.add("candidate", candidate)
+    outcome.warnings.append(
+        f"No depth passed: none of {list(config.depths)} reached a relative discrepancy of "
+        f"{config.threshold:g}. If the training curves still fall, raise --config.train.steps; if "
+        "the depth curve does, add --config.depths. To go on with one of these, set --config.k1 "
+        "or raise --config.threshold."
+    )
+    return None
+
+
+def _try_plain(context: Context, outcome: Outcome, *, depth: int, seed: int) -> Trained | None:
+    try:
+        return stages.train_plain(context, depth=depth, seed=seed)
+    except DivergedError as error:
+        outcome.warnings.append(f"Failed: {error}")
+        return None
+
+
+def _choose_final(context: Context, outcome: Outcome, g: Trained, h: Trained) -> None:
+    """The result is h, unless h lost a match to B that g had."""
+    if context.passes(g.mapping) and not context.passes(h.mapping):
+        outcome.final = g
+        outcome.findings.append("The final mapping is g, as h no longer met the threshold.")
+    else:
+        outcome.final = h
+        outcome.findings.append(
+            f"The final mapping is h, of depth {h.mapping.depth}: its averaged weights at the "
+            "last step."
+        )
+
+
+def _fitted_to(context: Context, export: Path) -> Context:
+    g, task = mapping_store.load(export), context.task
+    if (g.source.shape, g.target.shape) != (task.a.format.shape, task.b.format.shape):
+        raise InputError(
+            f"The g in {export} maps {g.source.shape} to {g.target.shape}, but the data go from "
+            f"{task.a.format.shape} to {task.b.format.shape}. Give a g trained on such data, or "
+            "set --config.data.image_size and --config.data.channels to match it."
+        )
+    return dataclasses.replace(context, task=context.kind.adopt(task, g))

@@ -1,0 +1,49 @@
+"""What the stages of one run share."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from mcm.data.domains import Task
+from mcm.evaluation.discrepancy import Evaluator
+from mcm.kinds import KINDS
+from mcm.kinds.kind import Kind
+from mcm.reporting.panels import Panels
+from mcm.runtime.mapping import Mapping
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """A resolved config and unpaired data. It has no true pairs, so no choice can use them."""
+
+    config: ConfigDict
+    task: Task
+    workdir: Path
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.task.kind]
+
+    @functools.cached_property
+    def inputs(self) -> np.ndarray:
+        """A's held-out items, encoded."""
+        return self.task.a.held_out()
+
+    @functools.cached_property
+    def reference(self) -> np.ndarray:
+        """B's held-out items, encoded."""
+        return self.task.b.held_out()
+
+    @functools.cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.task.b, distance=self.kind.distance, count=len(self.inputs))
+
+    def passes(self, mapping: Mapping) -> bool:
+        metrics = self.evaluator(mapping.map_encoded(self.inputs))
+        return bool(metrics["relative_discrepancy"] <= self.config.threshold)
+
+    def draw(self, inputs: np.ndarray, outputs: dict[str, np.ndarray]) -> bytes:
+        return self.kind.draw(Panels(inputs, outputs, self.reference, self.task.b.format))

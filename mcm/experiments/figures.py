@@ -1,0 +1,75 @@
+"""The pictures of a run's report."""
+
+import numpy as np
+
+from mcm.data.domains import Pairs
+from mcm.experiments.context import Context
+from mcm.experiments.outcome import Outcome
+from mcm.reporting import curves, tables
+from mcm.reporting.report import Section
+from mcm.runtime import history
+
+_UNCERTAIN_ITEMS = 12
+_TABLE_COLUMNS = 8
+
+
+def sections(
+    context: Context,
+    outcome: Outcome,
+    rows: list[tables.Row],
+    pairs: Pairs | None,
+    disagreement: np.ndarray | None,
+) -> list[Section]:
+    """`disagreement` has one value for each of the context's inputs."""
+    if not outcome.trained:
+        return []
+    histories = {
+        stage.directory.name: history.read(stage.directory) for _, stage in outcome.trained
+    }
+    return [
+        _samples(context, outcome, pairs),
+        *([] if disagreement is None else [_least_certain(context, outcome, disagreement)]),
+        Section(
+            "Discrepancy against depth",
+            "The search stops at the first depth under the threshold.",
+            curves.against_depth(rows, threshold=context.config.threshold),
+        ),
+        Section(
+            "Training",
+            "Judge progress by the held-out discrepancy: adversarial losses need not fall.",
+            curves.training({name: records for name, records in histories.items() if records}),
+        ),
+    ]
+
+
+def _samples(context: Context, outcome: Outcome, pairs: Pairs | None) -> Section:
+    task = context.task
+    inputs = context.inputs if pairs is None else task.a.format.encode(pairs.inputs)
+    outputs = {
+        f"{role}, depth {stage.mapping.depth}": stage.mapping.map_encoded(inputs)
+        for role, stage in outcome.trained
+        if role != "g_repeat"
+    }
+    if pairs is not None:
+        outputs["truth"] = task.b.format.encode(pairs.targets)
+    caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each network."
+    return Section("Samples", caption, context.draw(inputs, outputs))
+
+
+def _least_certain(context: Context, outcome: Outcome, disagreement: np.ndarray) -> Section:
+    worst = np.argsort(-disagreement)[:_UNCERTAIN_ITEMS]
+    inputs, source = context.inputs[worst], context.task.a.format
+    heading = "Least certain inputs"
+    caption = (
+        f"The held-out inputs on which the seeds disagree most, from {disagreement[worst[0]]:.2f} "
+        f"to {disagreement[worst[-1]]:.2f}. The mean is {disagreement.mean():.2f}."
+    )
+    if inputs.ndim == 2:  # a few points say little in a plot, but their values identify them
+        names = getattr(source, "columns", ()) or range(1, inputs.shape[1] + 1)
+        table = [["disagreement", *map(str, names[:_TABLE_COLUMNS])]]
+        for value, row in zip(disagreement[worst], context.task.a.validation[worst], strict=True):
+            table.append([f"{value:.2f}", *(f"{cell:.6g}" for cell in row[:_TABLE_COLUMNS])])
+        return Section(heading, caption, table=table)
+    mappings = [stage.mapping for stage in outcome.with_role("g", "g_repeat")]
+    outputs = {f"g, seed {mapping.seed}": mapping.map_encoded(inputs) for mapping in mappings}
+    return Section(heading, caption, context.draw(inputs, outputs))

@@ -1,0 +1,24 @@
+"""Writes a trained mapping as one jax.export file, which runs without mcm.
+
+python -m mcm.export --mapping=DIR --output=FILE
+"""
+
+from absl import flags
+
+import mcm
+from mcm import console
+
+_MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "The file to write.", required=True)
+_REVERSE = flags.DEFINE_bool("reverse", False, "Export the mapping from B to A.")
+_OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace an existing file.")
+
+
+def _main() -> None:
+    mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
+    mcm.export_file(mapping, _OUTPUT.value, overwrite=_OVERWRITE.value)
+    print(f"Wrote {mapping} to {_OUTPUT.value}")
+
+
+if __name__ == "__main__":
+    console.run_command(_main)

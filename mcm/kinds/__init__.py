@@ -1,0 +1,5 @@
+"""The kinds of data, by the name that their formats give."""
+
+from mcm.kinds import images, vectors
+
+KINDS = {"images": images.KIND, "vectors": vectors.KIND}

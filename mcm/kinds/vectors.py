@@ -1,0 +1,91 @@
+"""Tables of vectors: dense networks grown from a searched affine map, judged by transport."""
+
+import dataclasses
+from typing import Any
+
+from mcm.data.domains import Domain, Format, Task
+from mcm.errors import InputError
+from mcm.evaluation import distances
+from mcm.kinds import affine_search
+from mcm.kinds.kind import Kind
+from mcm.networks import vectors
+from mcm.networks.families import Architecture
+from mcm.reporting import scatter
+from mcm.runtime.mapping import Mapping
+from mcm.runtime.method import BACKWARD, FORWARD
+from mcm.runtime.stage import Start
+
+_SEARCH_ROWS = 5000
+
+
+def _defaults(task: Task) -> dict[str, Any]:
+    columns = max(task.a.format.shape[0], task.b.format.shape[0])
+    width = min(max(4 * columns, 64), 512)
+    return {
+        "depths": (0, 1, 2, 3, 4),
+        "threshold": 0.05,
+        "lam": 0.3,
+        "network.width": width,
+        "network.critic_width": width,
+        "train.steps": 2000,
+        "train.h_steps": 2000,
+        "train.batch_size": 128,
+        "train.learning_rate": 1e-3,
+        "train.critic_learning_rate": 1e-3,
+        "loss.adversarial": 0.1,
+        "loss.feature_matching": 0.9,
+        "loss.circularity": 0.3,
+    }
+
+
+def _mapping(target: Format, depth: int, width: int) -> Architecture:
+    return {"family": "dense", "depth": depth, "width": width, "outputs": target.shape[0]}
+
+
+def _search(task: Task, seed: int) -> Start:
+    a, b = task.a.sample(_SEARCH_ROWS), task.b.sample(_SEARCH_ROWS)
+    mean_a, mean_b = a.mean(0), b.mean(0)
+    forward, backward, ties = affine_search.search(a - mean_a, b - mean_b, seed=seed)
+    weights = {
+        FORWARD: vectors.affine_weights(forward, mean_b - mean_a @ forward),
+        BACKWARD: vectors.affine_weights(backward, mean_a - mean_b @ backward),
+    }
+    if not ties:
+        return Start(weights)
+    warning = (
+        "Ambiguous: the search found different affine maps that match B equally well, so the "
+        "data may be symmetric, and unpaired rows cannot say which map is meant. Check some "
+        "outputs yourself, or add rows or columns that break the symmetry."
+    )
+    return Start(weights, (warning,))
+
+
+def _adopt(task: Task, mapping: Mapping) -> Task:
+    """The mapping's weights hold only for rows centred and scaled as its own data were."""
+
+    def rescaled(domain: Domain, theirs: Any) -> Domain:
+        ours: Any = domain.format
+        if ours.columns and theirs.columns and ours.columns != theirs.columns:
+            raise InputError(
+                f"g was trained on the columns {theirs.columns}, not {ours.columns}. "
+                "Give tables with its columns in that order, or leave out --config.g."
+            )
+        return dataclasses.replace(domain, format=theirs)
+
+    a, b = rescaled(task.a, mapping.source), rescaled(task.b, mapping.target)
+    return dataclasses.replace(task, a=a, b=b)
+
+
+KIND = Kind(
+    defaults=_defaults,
+    min_depth=0,
+    depth_step=1,
+    mapping=_mapping,
+    deepen=lambda shallow, depth: shallow.architecture | {"depth": depth},
+    critic=lambda width: {"family": "dense_critic", "width": width},
+    code_shape=lambda mapping: mapping.target.shape,
+    distance=distances.transport,
+    draw=scatter.draw,
+    adopt=_adopt,
+    search=_search,
+)

@@ -1,0 +1,45 @@
+"""Runs or resumes an experiment.
+
+    python -m mcm.main --config=configs/alg1.py[:TASK] [--workdir=DIR] [--config.KEY=VALUE ...]
+
+docs/configuration.md lists the tasks and the keys.
+"""
+
+import sys
+from pathlib import Path
+
+from absl import app, flags
+from ml_collections import config_flags
+
+import mcm
+from mcm import config_files, console
+from mcm.reporting import tables
+
+_WORKDIR = flags.DEFINE_string("workdir", None, "Run directory. Default: runs/<config>-<task>.")
+
+
+def _parse(arguments: list[str]) -> list[str]:
+    arguments = config_files.checked_arguments(arguments)
+    config_flags.DEFINE_config_file(
+        "config", None, "Config file, or a shipped one's name.", sys_argv=arguments
+    )
+    return app.parse_flags_with_usage(arguments)
+
+
+def _main() -> None:
+    config = flags.FLAGS.config
+    if config is None:
+        raise mcm.InputError("No config was given. Start with --config=configs/alg1.py.")
+    config_file = config_flags.get_config_filename(flags.FLAGS["config"]).partition(":")[0]
+    config.name = config.name or Path(config_file).stem
+    summary = mcm.run(config, _WORKDIR.value)
+    print("", tables.as_text(summary["rows"]), "", *summary["findings"], sep="\n")
+    for warning in summary["warnings"]:
+        print(f"Warning: {warning}")
+    print(f"Report: {Path(summary['workdir'], 'report.html').absolute()}")
+    if summary["mapping"] is None:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    console.run_command(_main, _parse)

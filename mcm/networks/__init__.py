@@ -1,0 +1,1 @@
+"""Networks, as Flax Linen modules behind plain `init` and `apply` functions."""

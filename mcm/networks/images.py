@@ -1,0 +1,118 @@
+"""DiscoGAN's generator and critic, at any depth, width and image size."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+
+from mcm.networks import convolution
+from mcm.networks.normalization import Normalize
+
+_SLOPE = 0.2
+# Multiples of the width, for the layers on a 1x1 grid. The last one repeats.
+_DENSE_WIDTHS = (16, 24, 28)
+_CODE_WIDTH = 100 / 64
+
+
+def encoder_channels(*, depth: int, size: int, width: int) -> list[int]:
+    """The published channel counts of a generator's `depth / 2` encoder layers."""
+    halvings = _halvings(size)
+    channels = [width * 2 ** min(layer, 3) for layer in range(min(depth // 2, halvings))]
+    dense_layers = depth // 2 - halvings
+    if dense_layers > 0:
+        channels += [width * _DENSE_WIDTHS[min(layer, 2)] for layer in range(dense_layers - 1)]
+        channels.append(round(width * _CODE_WIDTH))
+    return channels
+
+
+def code_shape(*, size: int, channels: Sequence[int]) -> tuple[int, int, int]:
+    """The shape of the innermost activations."""
+    grid = size >> len(channels) if len(channels) <= _halvings(size) else 1
+    return (grid, grid, channels[-1])
+
+
+class EncoderDecoder(nn.Module):
+    """Convolutions with the given `channels`, then their mirror image; outputs are in [0, 1].
+
+    For each n in `bypasses`, all that lies inside the first n layers is a residual branch that
+    starts at zero. Such a network can take over a shallower one's weights and function.
+    """
+
+    channels: Sequence[int]
+    output_channels: int
+    bypasses: Sequence[int] = ()
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        layer_inputs = []
+        for layer, channels in enumerate(self.channels):
+            layer_inputs.append(x)
+            x = _Encode(channels, name=f"encode_{layer}")(x)
+            if layer > 0:
+                x = Normalize(name=f"encode_norm_{layer}")(x)
+            x = nn.leaky_relu(x, _SLOPE)
+        for layer in reversed(range(1, len(self.channels))):
+            _, grid, _, channels = layer_inputs[layer].shape
+            x = _Decode(channels, grid, name=f"decode_{layer}")(x)
+            bypassed = layer in self.bypasses
+            x = Normalize(0.0 if bypassed else 1.0, name=f"decode_norm_{layer}")(x)
+            x = layer_inputs[layer] + x if bypassed else nn.relu(x)
+        size = layer_inputs[0].shape[1]
+        return nn.sigmoid(_Decode(self.output_channels, size, name="decode_0")(x))
+
+
+class ImageCritic(nn.Module):
+    """An encoder down to a 4x4 grid and one logit. Also returns each layer's activations."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
+        size, features = x.shape[1], []
+        plan = encoder_channels(depth=2 * _halvings(size), size=size, width=self.width)
+        for layer, channels in enumerate(plan):
+            x = _Encode(channels, name=f"encode_{layer}")(x)
+            if layer > 0:
+                x = Normalize(name=f"encode_norm_{layer}")(x)
+            x = nn.leaky_relu(x, _SLOPE)
+            features.append(x)
+        return _Encode(1, name="logit")(x).reshape(-1), features
+
+
+class _Encode(nn.Module):
+    """Halves the grid or, once it is small, convolves all of it into one pixel."""
+
+    channels: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        count, grid, _, inputs = x.shape
+        if _halvings(grid):
+            return convolution.downsample(x, _kernel(self, 4, inputs, self.channels))
+        matrix = _kernel(self, grid, inputs, self.channels).reshape(-1, self.channels)
+        return (x.reshape(count, -1) @ matrix).reshape(count, 1, 1, self.channels)
+
+
+class _Decode(nn.Module):
+    """The transpose of the `_Encode` layer that read `channels` on this `grid`."""
+
+    channels: int
+    grid: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        count, _, _, inputs = x.shape
+        if _halvings(self.grid):
+            return convolution.upsample(x, _kernel(self, 4, self.channels, inputs))
+        matrix = _kernel(self, self.grid, self.channels, inputs).reshape(-1, inputs)
+        return (x.reshape(count, -1) @ matrix.T).reshape(count, self.grid, self.grid, self.channels)
+
+
+def _kernel(module: nn.Module, side: int, fine: int, coarse: int) -> jax.Array:
+    # Uniform within 1 / sqrt(side * side * fine), which is PyTorch's default in both directions.
+    initializer = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+    return module.param("kernel", initializer, (side, side, fine, coarse))
+
+
+def _halvings(size: int) -> int:
+    return 1 + _halvings(size // 2) if size > 4 and size % 2 == 0 else 0

@@ -1,0 +1,1 @@
+"""Running training: stages, the loop, checkpoints, devices and saved mappings."""

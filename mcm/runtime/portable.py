@@ -1,0 +1,34 @@
+"""Writes a mapping as one `jax.export` file, which runs wherever JAX does, without mcm."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from mcm import files
+from mcm.networks import families
+from mcm.runtime.mapping import Mapping
+
+
+def write(mapping: Mapping, path: Path) -> None:
+    """The file takes a float32 batch of any length, in the units that `mapping` takes."""
+    network = families.build(mapping.architecture)
+    # Decoding is affine, so its values at 0 and 1 give the encoding as arithmetic on arrays.
+    offset = mapping.source.decode(np.zeros(mapping.source.shape))
+    factor = mapping.source.decode(np.ones(mapping.source.shape)) - offset
+
+    def function(batch: jax.Array) -> jax.Array:
+        encoded = (batch - offset[None]) / factor[None]
+        return mapping.target.decode(network.apply(mapping.weights, encoded))
+
+    shape = (*jax.export.symbolic_shape("batch"), *mapping.source.shape)
+    exporter = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))
+    content = exporter(jax.ShapeDtypeStruct(shape, np.float32)).serialize()
+
+    probe = offset + factor * np.random.default_rng(0).random((3, *mapping.source.shape))
+    probe = probe.astype(np.float32)
+    expected = mapping(probe)
+    exported = jax.export.deserialize(content).call(probe)
+    # Loose enough for the reduced-precision products that accelerators use by default.
+    np.testing.assert_allclose(exported, expected, rtol=1e-5, atol=0.01 * np.ptp(expected))
+    files.write_bytes(path, bytes(content))
