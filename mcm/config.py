@@ -20,7 +20,7 @@ def defaults() -> ConfigDict:
         "name": "",
         "seed": 0,
         "num_seeds": 2,
-        "recipe": "discogan",
+        "recipe": placeholder(str),
         "depths": placeholder(tuple),
         "threshold": placeholder(float),
         "k1": placeholder(int),
@@ -44,6 +44,7 @@ def defaults() -> ConfigDict:
             "adversarial": placeholder(float),
             "feature_matching": placeholder(float),
             "circularity": placeholder(float),
+            "blur": 0.02,
         },
         "data": {
             "task": "edges2shoes",

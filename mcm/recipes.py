@@ -4,6 +4,7 @@ Each recipe takes `parts`, the networks that it may draw on, by these names: `a_
 `critic_a`, `critic_b` and, to guide `a_to_b`, `g`.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -29,26 +30,38 @@ class _Plan(NamedTuple):
     critic: Objective
 
 
-def gan_only(parts: dict[str, Part], config: ConfigDict, *, steps: int) -> Method:
+def gan_only(parts: dict[str, Part], config: ConfigDict) -> Method:
     """One direction and the adversarial loss alone, as in the text of Algorithm 1."""
-    return _game(parts, config, steps, _match("a", "b", config))
+    return _game(parts, config, _match("a", "b", config))
 
 
-def discogan(parts: dict[str, Part], config: ConfigDict, *, steps: int) -> Method:
+def discogan(parts: dict[str, Part], config: ConfigDict) -> Method:
     """Both directions, tied by circularity (Eq. 3), as in the paper's experiments."""
     matches = _match("a", "b", config), _match("b", "a", config)
     returns = _return("a", "b", config), _return("b", "a", config)
-    return _game(parts, config, steps, *matches, *returns)
+    return _game(parts, config, *matches, *returns)
 
 
-def guided(parts: dict[str, Part], config: ConfigDict, *, steps: int) -> Method:
-    """The adversarial loss plus lambda * R[h, g] (Algorithm 1, line 3). No player owns g."""
+def transport(parts: dict[str, Part], config: ConfigDict) -> Method:
+    """Eq. 3 with a transport distance for each critic. It keeps a good start, as a GAN does not."""
+    matches = _carry("a", "b", config), _carry("b", "a", config)
+    returns = _return("a", "b", config), _return("b", "a", config)
+    return _game(parts, config, *matches, *returns)
+
+
+def guided(parts: dict[str, Part], config: ConfigDict) -> Method:
+    """The discrepancy that g minimised, plus lambda * R[h, g] (Algorithm 1, line 3)."""
+    match = _carry if config.recipe == "transport" else _match
     distillation = (config.lam, terms.distillation("fake_b", "guide"))
     guidance = _Plan({"guide": ("g", "a")}, {"distillation": distillation}, {})
-    return _game(parts, config, steps, _match("a", "b", config), guidance)
+    return _game(parts, config, match("a", "b", config), guidance)
 
 
-RECIPES = {"gan_only": gan_only, "discogan": discogan}  # those that can train g
+RECIPES = {
+    "gan_only": gan_only,
+    "discogan": discogan,
+    "transport": transport,
+}  # those that can train g
 
 
 def _match(source: str, target: str, config: ConfigDict) -> _Plan:
@@ -68,6 +81,13 @@ def _match(source: str, target: str, config: ConfigDict) -> _Plan:
     )
 
 
+def _carry(source: str, target: str, config: ConfigDict) -> _Plan:
+    """Mapped items of `source` should lie where those of `target` do."""
+    fake = f"fake_{target}"
+    distance = (1.0, terms.transport(target, fake, blur=config.loss.blur))
+    return _Plan({fake: (f"{source}_to_{target}", source)}, {f"transport_{target}": distance}, {})
+
+
 def _return(source: str, target: str, config: ConfigDict) -> _Plan:
     """Items of `source` should survive the trip to `target` and back."""
     returned = f"returned_{source}"
@@ -76,7 +96,7 @@ def _return(source: str, target: str, config: ConfigDict) -> _Plan:
     return _Plan(passes, {f"circularity_{source}": circularity}, {})
 
 
-def _game(parts: dict[str, Part], config: ConfigDict, steps: int, *plans: _Plan) -> Method:
+def _game(parts: dict[str, Part], config: ConfigDict, *plans: _Plan) -> Method:
     """Mappings and critics descend at once; the result is the mappings' averaged weights."""
     passes, objective, critic_objective = (
         {name: value for table in tables for name, value in table.items()}
@@ -93,18 +113,11 @@ def _game(parts: dict[str, Part], config: ConfigDict, steps: int, *plans: _Plan)
             results[name] = apply(params[network], results[reads])
         return results
 
-    train = config.train
-    game = descend(
-        forward,
-        mapping=Player(mappings, objective, _adam(train.learning_rate, steps)),
-        critic=Player(critics, critic_objective, _adam(train.critic_learning_rate, steps)),
-    )
+    # The rates stay constant: averaging the weights matched B better than decaying them did.
+    train, adam = config.train, functools.partial(optax.adam, b1=0.5)
+    players = {"mapping": Player(mappings, objective, adam(train.learning_rate))}
+    if critics:
+        players["critic"] = Player(critics, critic_objective, adam(train.critic_learning_rate))
+    game = descend(forward, **players)
     transform = chain(game=game, average=average_weights(mappings, train.average_decay))
     return Method(used, transform, lambda state: state.slots["average"]["weights"])
-
-
-def _adam(learning_rate: float, steps: int) -> optax.GradientTransformation:
-    """The rate holds for half of the steps and then falls to zero."""
-    half = steps // 2
-    schedule = optax.linear_schedule(learning_rate, 0.0, steps - half, transition_begin=half)
-    return optax.adam(schedule, b1=0.5)

@@ -37,13 +37,14 @@ _MINIMA = {
     "loss.adversarial": 0,
     "loss.feature_matching": 0,
     "loss.circularity": 0,
+    "loss.blur": 0.001,
 }
 
 
 def check(config: ConfigDict) -> None:
     """Refuses what is wrong whatever the data are, so it can run before they are read."""
     for key, choices in _CHOICES.items():
-        if config[key] not in choices:
+        if config[key] not in (None, *choices):
             _refuse(config, key, f"one of: {', '.join(choices)}")
     for key, least in _MINIMA.items():
         if config[key] is not None and not least <= config[key] < math.inf:

@@ -13,6 +13,8 @@ from mcm.experiments.outcome import Outcome
 from mcm.runtime import mapping_store, run_directory
 from mcm.runtime.stage import Trained
 
+_CLEARLY_WORSE = 0.01
+
 
 def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
     supplied = None
@@ -57,16 +59,16 @@ def _find_shallowest(context: Context, outcome: Outcome) -> Trained | None:
     config = context.config
     for depth in sorted(set(config.depths)):
         if candidate := _try_plain(context, outcome, depth=depth, seed=config.seed):
-            passed = context.passes(candidate.mapping)
+            passed = context.relative_discrepancy(candidate.mapping) <= config.threshold
             print(f"Depth {depth} {'matches' if passed else 'does not match'} B.", file=sys.stderr)
             if passed:
                 return candidate
             outcome.add("candidate", candidate)
     outcome.warnings.append(
         f"No depth passed: none of {list(config.depths)} reached a relative discrepancy of "
-        f"{config.threshold:g}. If the training curves still fall, raise --config.train.steps; if "
-        "the depth curve does, add --config.depths. To go on with one of these, set --config.k1 "
-        "or raise --config.threshold."
+        f"{config.threshold:g}. If the training curves still fall, raise --config.train.steps in a "
+        "new --workdir; if the depth curve does, add --config.depths. To go on with one of these, "
+        "set --config.k1 or raise --config.threshold."
     )
     return None
 
@@ -80,10 +82,13 @@ def _try_plain(context: Context, outcome: Outcome, *, depth: int, seed: int) -> 
 
 
 def _choose_final(context: Context, outcome: Outcome, g: Trained, h: Trained) -> None:
-    """The result is h, unless h lost a match to B that g had."""
-    if context.passes(g.mapping) and not context.passes(h.mapping):
+    """The result is h, unless it matches B clearly worse than g does."""
+    loss = context.relative_discrepancy(h.mapping) - context.relative_discrepancy(g.mapping)
+    if loss > _CLEARLY_WORSE:
         outcome.final = g
-        outcome.findings.append("The final mapping is g, as h no longer met the threshold.")
+        outcome.findings.append(
+            f"The final mapping is g, as h's held-out relative discrepancy is {loss:.3f} higher."
+        )
     else:
         outcome.final = h
         outcome.findings.append(

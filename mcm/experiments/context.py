@@ -41,9 +41,8 @@ class Context:
     def evaluator(self) -> Evaluator:
         return Evaluator(self.task.b, distance=self.kind.distance, count=len(self.inputs))
 
-    def passes(self, mapping: Mapping) -> bool:
-        metrics = self.evaluator(mapping.map_encoded(self.inputs))
-        return bool(metrics["relative_discrepancy"] <= self.config.threshold)
+    def relative_discrepancy(self, mapping: Mapping) -> float:
+        return self.evaluator(mapping.map_encoded(self.inputs))["relative_discrepancy"]
 
     def draw(self, inputs: np.ndarray, outputs: dict[str, np.ndarray]) -> bytes:
         return self.kind.draw(Panels(inputs, outputs, self.reference, self.task.b.format))

@@ -23,9 +23,6 @@ def sections(
     """`disagreement` has one value for each of the context's inputs."""
     if not outcome.trained:
         return []
-    histories = {
-        stage.directory.name: history.read(stage.directory) for _, stage in outcome.trained
-    }
     return [
         _samples(context, outcome, pairs),
         *([] if disagreement is None else [_least_certain(context, outcome, disagreement)]),
@@ -34,12 +31,15 @@ def sections(
             "The search stops at the first depth under the threshold.",
             curves.against_depth(rows, threshold=context.config.threshold),
         ),
-        Section(
-            "Training",
-            "Judge progress by the held-out discrepancy: adversarial losses need not fall.",
-            curves.training({name: records for name, records in histories.items() if records}),
-        ),
+        *_training(outcome),
     ]
+
+
+def _training(outcome: Outcome) -> list[Section]:
+    directories = [stage.directory for _, stage in outcome.trained]
+    histories = {path.name: records for path in directories if (records := history.read(path))}
+    caption = "Judge progress by the held-out discrepancy: the losses need not fall."
+    return [Section("Training", caption, curves.training(histories))] if histories else []
 
 
 def _samples(context: Context, outcome: Outcome, pairs: Pairs | None) -> Section:

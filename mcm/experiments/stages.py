@@ -23,6 +23,7 @@ _TRAINING_KEYS = (
     "train.average_decay",
     "loss.adversarial",
     "loss.feature_matching",
+    "loss.blur",
 )
 
 
@@ -31,28 +32,30 @@ def train_plain(context: Context, *, depth: int, seed: int) -> Trained:
     config, kind, task = context.config, context.kind, context.task
     parts = _parts(context, kind.mapping(task.b.format, depth, config.network.width))
     parts[BACKWARD] = Part(kind.mapping(task.a.format, depth, config.network.width), "b")
-    method = recipes.RECIPES[config.recipe](parts, config, steps=config.train.steps)
+    method = recipes.RECIPES[config.recipe](parts, config)
     settings = _settings(context, "recipe", "network.width", "train.steps")
     if BACKWARD in method.parts:
         settings |= _settings(context, "loss.circularity")
 
+    steps = config.train.steps
     start: Callable[[], Start] = functools.partial(Start, {})
     if kind.search and depth == kind.min_depth:
-        start = functools.partial(kind.search, task, seed)
+        # Descent on small batches only adds noise to what the search found on many rows.
+        start, steps = functools.partial(kind.search, task, seed), 0
     elif kind.search:
         shallower = train_plain(context, depth=depth - kind.depth_step, seed=seed)
         settings["shallower network"] = mapping_store.digest(shallower.export)
         weights = {name: families.learned_part(m.weights) for name, m in shallower.mappings.items()}
         start = functools.partial(Start, weights, shallower.warnings)
     name = f"g-k{depth}-seed{seed}"
-    return _run(context, name, method, start, settings, depth, seed, config.train.steps)
+    return _run(context, name, method, start, settings, depth, seed, steps)
 
 
 def train_guided(context: Context, *, g_export: Path, depth: int, seed: int) -> Trained:
     """Trains h beside a frozen g. Whoever trained g, and whenever, it is read from its export."""
     config, kind = context.config, context.kind
     g = mapping_store.load(g_export)
-    settings = _settings(context, "lam", "start_from_g", "train.h_steps")
+    settings = _settings(context, "recipe", "lam", "start_from_g", "train.h_steps")
     settings["g"] = mapping_store.digest(g_export)
     weights = {"g": g.weights}
     if config.start_from_g:
@@ -62,7 +65,7 @@ def train_guided(context: Context, *, g_export: Path, depth: int, seed: int) -> 
         architecture = kind.mapping(g.target, depth, config.network.width)
         settings |= _settings(context, "network.width")
     parts = _parts(context, architecture) | {"g": Part(g.architecture, "a")}
-    method = recipes.guided(parts, config, steps=config.train.h_steps)
+    method = recipes.guided(parts, config)
     name = f"h-k{depth}-seed{seed}-lam{config.lam:g}"
     start = functools.partial(Start, weights)
     return _run(context, name, method, start, settings, depth, seed, config.train.h_steps)

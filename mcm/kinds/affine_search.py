@@ -19,8 +19,9 @@ _MAX_AXES = 64
 _LEADING_AXES = 5
 _ADDED_AXES = 3
 _RANDOM_STARTS = 96
-_FINALISTS = 6
-_COARSE_ROWS, _FINE_ROWS = 400, 1500
+_FINALISTS = 8
+_FLIPPED_AXES = 16
+_COARSE_ROWS, _FINE_ROWS = 400, 1000
 
 
 class Found(NamedTuple):
@@ -40,19 +41,23 @@ def search(a: np.ndarray, b: np.ndarray, *, seed: int) -> Found:
     scores = np.array([transport(a @ matrix, b) for matrix in candidates])
     best = candidates[scores.argmin()]
     resamples = [transport(*map(generator.permutation, (a @ best, b))) for _ in range(5)]
-    margin = 3 * np.std(resamples) + abs(scores.min()) / 4 + 0.005 * b.var(0).sum()
-    # The earliest of the tied maps wins, as candidates come in order of plausibility.
-    tied = [candidates[index] for index in np.flatnonzero(scores <= scores.min() + margin)]
-    unlike = _distinct(tied, a, unit=verdict.typical_gap(b))
-    chosen = (
-        best if len(_distinct([tied[0], best], a, unit=verdict.typical_gap(b))) == 1 else tied[0]
-    )
-    return Found(chosen, np.linalg.lstsq(a @ chosen, a, rcond=1e-6)[0], len(unlike) - 1)
+    noise = 3 * np.std(resamples) + 0.005 * b.var(0).sum()
+    unit = verdict.typical_gap(b)
+    tied = [candidates[index] for index in np.flatnonzero(scores <= scores.min() + noise)]
+    # The columns may measure the same things in other units. If that fits about as well as an
+    # unlike map does, it is the likelier truth.
+    if a.shape[1] == b.shape[1]:
+        by_column = _by_column(a, b)
+        fits = transport(a @ by_column, b) <= scores.min() + abs(scores.min()) / 4 + noise
+        if fits and len(_distinct([best, by_column], a, unit=unit)) == 2:
+            best = by_column
+    ties = len(_distinct([best, *tied], a, unit=unit)) - 1
+    return Found(best, np.linalg.lstsq(a @ best, a, rcond=1e-6)[0], ties)
 
 
 def _candidates(a: np.ndarray, b: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    if a.shape[1] == b.shape[1]:  # the columns may measure the same things in other units
-        yield np.diag(b.std(0) / np.maximum(a.std(0), 1e-9))
+    if a.shape[1] == b.shape[1]:
+        yield _by_column(a, b)
     (axes_a, spread_a), (axes_b, spread_b) = _principal_axes(a), _principal_axes(b)
     rank = min(len(spread_a), len(spread_b), _MAX_AXES)
     axes_a, axes_b = axes_a[:, :rank], axes_b[:, :rank]
@@ -66,6 +71,10 @@ def _candidates(a: np.ndarray, b: np.ndarray, rng: np.random.Generator) -> Itera
     for frame_a, frame_b in frames:
         for rotation in _rotations(a[:_FINE_ROWS] @ frame_a, b[:_FINE_ROWS] @ frame_b, rng):
             yield frame_a @ rotation @ np.linalg.pinv(frame_b)
+
+
+def _by_column(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.diag(b.std(0) / np.maximum(a.std(0), 1e-9))
 
 
 def _principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,17 +92,41 @@ def _kurtosis_axes(rows: np.ndarray, whitening: np.ndarray) -> np.ndarray:
 
 def _rotations(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """The best few unlike rotations that carry the cloud x onto the cloud y."""
-    rank, leading = x.shape[1], min(x.shape[1], _LEADING_AXES)
+    leading = min(x.shape[1], _LEADING_AXES)
     starts = [np.diag(signs) for signs in itertools.product((1.0, -1.0), repeat=leading)]
     if leading > 1:  # axes of nearly equal spread are mixed, not only flipped
         starts += list(stats.ortho_group.rvs(leading, _RANDOM_STARTS, random_state=rng))
     few_x, few_y = x[:_COARSE_ROWS, :leading], y[:_COARSE_ROWS, :leading]
     coarse = [_refine(few_x, few_y, start, rounds=12) for start in starts]
     ranked = [rotation for rotation, _ in sorted(coarse, key=lambda fit: fit[1])]
-    for rotation in _distinct(ranked, few_x, unit=verdict.typical_gap(few_y))[:_FINALISTS]:
-        for axes in [*range(leading, rank, _ADDED_AXES), rank]:
-            rotation, _ = _refine(x[:, :axes], y[:, :axes], rotation, rounds=15)
-        yield rotation
+    finalists = _distinct(ranked, few_x, unit=verdict.typical_gap(few_y))[:_FINALISTS]
+    fits = [_extend(x, y, rotation) for rotation in finalists]
+    best, *others = sorted(fits, key=lambda fit: fit[1])
+    yield _flip_while_better(x, y, *best)
+    yield from (rotation for rotation, _ in others)
+
+
+def _extend(x: np.ndarray, y: np.ndarray, rotation: np.ndarray) -> tuple[np.ndarray, float]:
+    """Brings in the remaining axes a few at a time, each placed by the matches so far."""
+    for axes in [*range(len(rotation), x.shape[1], _ADDED_AXES), x.shape[1]]:
+        rotation, cost = _refine(x[:, :axes], y[:, :axes], rotation, rounds=15)
+    return rotation, cost
+
+
+def _flip_while_better(
+    x: np.ndarray, y: np.ndarray, rotation: np.ndarray, cost: float
+) -> np.ndarray:
+    """Refinement cannot undo a wrong reflection, so each leading axis is tried the other way."""
+    for _ in range(3):
+        before = cost
+        for axis in range(min(len(rotation), _FLIPPED_AXES)):
+            flipped = rotation.copy()
+            flipped[axis] *= -1
+            trial = _refine(x, y, flipped, rounds=20)
+            rotation, cost = min((rotation, cost), trial, key=lambda fit: fit[1])
+        if cost > 0.98 * before:
+            break
+    return rotation
 
 
 def _refine(

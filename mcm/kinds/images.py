@@ -13,6 +13,7 @@ from mcm.runtime.mapping import Mapping
 
 def _defaults(task: Task) -> dict[str, Any]:
     return {
+        "recipe": "discogan",
         "depths": (2, 4, 6, 8),
         "threshold": 0.1,
         "lam": 3.0,

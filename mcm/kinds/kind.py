@@ -24,7 +24,7 @@ class Kind(NamedTuple):
         distance: What discrepancy is measured with.
         draw: Makes a PNG of labelled batches.
         adopt: Fits a task to a mapping that was trained elsewhere.
-        search: Where random weights will not do, finds a start for the least depth from a task
+        search: Where random weights will not do, finds the least depth's weights from a task
             and a seed. Each deeper network then starts from the one before it.
     """
 

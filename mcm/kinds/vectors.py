@@ -22,19 +22,20 @@ def _defaults(task: Task) -> dict[str, Any]:
     columns = max(task.a.format.shape[0], task.b.format.shape[0])
     width = min(max(4 * columns, 64), 512)
     return {
+        "recipe": "transport",
         "depths": (0, 1, 2, 3, 4),
         "threshold": 0.05,
-        "lam": 0.3,
+        "lam": 0.2,
         "network.width": width,
         "network.critic_width": width,
-        "train.steps": 2000,
-        "train.h_steps": 2000,
-        "train.batch_size": 128,
-        "train.learning_rate": 1e-3,
+        "train.steps": 1000,
+        "train.h_steps": 1000,
+        "train.batch_size": 256,
+        "train.learning_rate": 2e-3,
         "train.critic_learning_rate": 1e-3,
         "loss.adversarial": 0.1,
         "loss.feature_matching": 0.9,
-        "loss.circularity": 0.3,
+        "loss.circularity": 0.1,
     }
 
 

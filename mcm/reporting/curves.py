@@ -38,6 +38,8 @@ def training(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes:
         "mapping/loss": "mapping's loss",
         "critic/loss": "critic's loss",
     }
+    logged_metrics = {name for records in histories.values() for r in records for name in r}
+    titles = {metric: title for metric, title in titles.items() if metric in logged_metrics}
     figure = Figure(figsize=(9.6, 3.6), layout="constrained")
     axes = figure.subplots(1, len(titles))
     for axis, (metric, title) in zip(axes, titles.items(), strict=True):

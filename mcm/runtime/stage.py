@@ -132,6 +132,8 @@ def _train(stage: Stage, given: Params, cadence: Cadence, observe: Observer) -> 
     state = jax.device_put(state, devices.replicated())
     state = checkpoints.restore(saved, like=state) or state
     first = int(state.step)
+    if first == stage.steps:
+        return state
 
     def due(step: int, every: int) -> bool:
         return step % every == 0 or step == stage.steps

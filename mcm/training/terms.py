@@ -10,6 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from mcm.training import sinkhorn
+
 Passes = Mapping[str, Any]
 Term = Callable[[Passes], jax.Array]
 
@@ -30,11 +32,36 @@ def adversarial(fake: str) -> Term:
 
 
 def feature_matching(real: str, fake: str) -> Term:
-    """The sum over the critic's layers of the mean squared gap between batch-mean activations."""
+    """The sum over the critic's layers of the mean squared gap between mean activations.
+
+    The gap between batch means also holds the fakes' variance over the batch size, which would
+    reward outputs for being alike. That share is subtracted.
+    """
+
+    def gap(reals: jax.Array, fakes: jax.Array) -> jax.Array:
+        mean = fakes.mean(0)
+        sampling_noise = (jnp.square(fakes).mean(0) - jnp.square(mean)) / (len(fakes) - 1)
+        return (jnp.square(reals.mean(0) - mean) - sampling_noise).mean()
 
     def term(passes: Passes) -> jax.Array:
         layers = zip(passes[real][1], passes[fake][1], strict=True)
-        return jnp.stack([jnp.square(x.mean(0) - y.mean(0)).mean() for x, y in layers]).sum()
+        return jnp.stack([gap(reals, fakes) for reals, fakes in layers]).sum()
+
+    return term
+
+
+def transport(real: str, fake: str, *, blur: float) -> Term:
+    """The Sinkhorn divergence between two batches, per coordinate, less its constant part.
+
+    That is OT(fake, real) - OT(fake, fake) / 2, where OT is the cost of the best soft matching.
+    The second part stops the soft matching from shrinking the fakes. `blur` is the softness, as a
+    share of the mean squared distance between real items.
+    """
+
+    def term(passes: Passes) -> jax.Array:
+        x, y = (passes[name].reshape(len(passes[name]), -1) for name in (fake, real))
+        softness = blur * 2 * y.var(0).mean() + 1e-6
+        return sinkhorn.cost(x, y, softness) - sinkhorn.cost(x, x, softness) / 2
 
     return term
 

@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from mcm import config as configs
+from mcm.runtime import devices
+
+ROOT = Path(__file__).parent.parent
+
+devices.reuse_freed_memory()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_caches(tmp_path_factory):
+    """Keeps decoded images out of the user's cache, and compiles each program once."""
+    compiled = str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_compilation_cache_dir", compiled)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MCM_CACHE_DIR", str(tmp_path_factory.mktemp("decoded")))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", compiled)
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        patch.setenv("PYTHONPATH", str(ROOT))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_settings():
+    """Algorithm 1 on small images in a few steps."""
+    return {
+        "k1": 4,
+        "data.image_size": 16,
+        "network.width": 4,
+        "network.critic_width": 4,
+        "train.steps": 12,
+        "train.batch_size": 8,
+        "train.log_every": 2,
+        "train.evaluate_every": 12,
+        "train.checkpoint_every": 4,
+    }
+
+
+@pytest.fixture(scope="session")
+def make_config():
+    def make(*layers):
+        config = configs.defaults()
+        for settings in layers:
+            configs.override(config, settings)
+        return config
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    """Edges and shoes, with true pairs, as .npy files."""
+    from mcm.data import builtin
+
+    task, pairs = builtin.load("edges2shoes", size=16)
+    arrays = {"a": task.a.train[:200], "b": task.b.train[:200]}
+    arrays |= {"pairs_a": pairs.inputs[:50], "pairs_b": pairs.targets[:50]}
+    folder = tmp_path_factory.mktemp("tiny")
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+    return {f"data.{name}": str(folder / f"{name}.npy") for name in arrays}
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory, make_config, tiny_settings, tiny_data):
+    """A finished run's directory and summary. Tests that change it must work on a copy."""
+    import mcm
+
+    workdir = tmp_path_factory.mktemp("run")
+    return workdir, mcm.run(make_config(tiny_settings, tiny_data), workdir)
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs `python -m MODULE ...` in a fresh process."""
+
+    def run(module, *arguments, cwd=ROOT, **environment):
+        return subprocess.run(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            cwd=cwd,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
+
+    return run

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from mcm import InputError
+from mcm.config import defaults
+from mcm.data import sources
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pixels = np.random.default_rng(0).integers(0, 256, (90, 16, 16), np.uint8)
+    for name, images in (("trainA", pixels[:45]), ("trainB", pixels[45:])):
+        (tmp_path / "root" / name).mkdir(parents=True)
+        for index, image in enumerate(images):
+            Image.fromarray(image).save(f"root/{name}/{index}.png")
+    (tmp_path / "empty").mkdir()
+    np.save("images.npy", pixels)
+    np.savez("images.npz", labels=np.arange(90), images=pixels)
+    np.save("rows.npy", pixels[:, 0])
+    np.save("few.npy", pixels[:5, 0])
+    np.save("clouds.npy", pixels[:, :, :3])
+    np.savetxt("rows.csv", pixels[:, 1, :4], delimiter=",")
+    (tmp_path / "broken.npy").write_text("not an array")
+    (tmp_path / "book.xlsx").touch()
+    return lambda **keys: sources.load(**defaults().data.to_dict() | keys)[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "kind"),
+    [
+        ({"a": "root/trainA", "b": "images.npy"}, "images"),
+        ({"a": "images.npz", "b": "root/trainB"}, "images"),
+        ({"root": "root"}, "images"),
+        ({"a": "rows.npy", "b": "rows.csv"}, "vectors"),
+    ],
+)
+def test_the_kind_follows_from_the_data(load, keys, kind):
+    assert load(**keys).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"a": "nowhere", "b": "rows.csv"}, "nowhere does not exist"),
+        ({"a": "empty", "b": "root/trainB"}, "empty"),
+        ({"a": "few.npy", "b": "rows.csv"}, "too few"),
+        ({"a": "root/trainA", "b": "rows.csv"}, "A holds images but B holds vectors"),
+        ({"a": "rows.csv"}, "two sides"),
+        ({"a": "rows.csv", "root": "root"}, "not both"),
+        ({"a": "book.xlsx", "b": "rows.csv"}, "neither a folder of images nor a table"),
+        ({"a": "broken.npy", "b": "rows.csv"}, "broken.npy"),
+        ({"a": "clouds.npy", "b": "clouds.npy"}, "data.kind"),
+        ({"kind": "sound"}, "images, vectors"),
+        ({"task": "edges2hats"}, "edges2shoes"),
+        ({"task": "male2female"}, "data.root"),
+        ({"reverse": True}, "data.reverse does not apply"),
+    ],
+)
+def test_refusals_name_the_cause(load, keys, message):
+    with pytest.raises(InputError, match=message):
+        load(**keys)

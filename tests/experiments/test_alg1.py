@@ -1,0 +1,144 @@
+import json
+import re
+
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+
+import mcm
+from mcm.experiments import stages
+from mcm.networks import families
+
+
+@pytest.fixture
+def run(make_config, tiny_settings, tiny_data, tmp_path):
+    def run(**changes):
+        config = make_config(tiny_settings, tiny_data, {"num_seeds": 1}, changes)
+        return mcm.run(config, tmp_path / "run")
+
+    return run
+
+
+def _roles(summary):
+    return [(row["role"], row["depth"]) for row in summary["rows"] if row["mapping"]]
+
+
+def _digest(workdir, row):
+    return json.loads((workdir / row["mapping"] / "mapping.json").read_text())["digest"]
+
+
+def test_a_short_real_training_finds_depth_four_and_aligns(make_config, tmp_path):
+    config = make_config({"train.steps": 600, "train.h_steps": 100, "num_seeds": 1})
+    summary = mcm.run(config, tmp_path)
+    assert _roles(summary) == [("candidate", 2), ("g", 4), ("h", 6)]
+    top1 = {row["role"]: row["metrics"].get("top1") for row in summary["rows"]}
+    assert min(top1["g"], top1["h"]) > 0.5  # chance is 0.001
+    assert top1["do_nothing"] < 0.01
+    assert summary["warnings"] == []
+
+
+def test_what_a_run_writes(tiny_run):
+    workdir, returned = tiny_run
+    summary = json.loads((workdir / "summary.json").read_text())
+    assert summary | {"workdir": str(workdir)} == returned
+    assert (summary["format_version"], summary["k1"]) == (1, 4)
+    assert [row["role"] for row in summary["rows"]] == ["g", "h", "g_repeat", "do_nothing", "floor"]
+    assert [row["seed"] for row in summary["rows"][:3]] == [0, 0, 1]
+    assert summary["disagreement"] > 0
+    assert any("final mapping" in finding for finding in summary["findings"])
+    assert "held_out/discrepancy" in (workdir / "metrics.jsonl").read_text()
+    for pattern in ("samples.png", "events.out.tfevents.*", "checkpoints/12"):
+        assert len(list(workdir.glob(f"stages/*/{pattern}"))) == 3
+    page = (workdir / "report.html").read_text()
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
+    assert "do nothing" in page
+
+
+def test_the_rows_score_the_exported_mappings(tiny_run, tiny_data):
+    workdir, summary = tiny_run
+    inputs, targets = (np.load(tiny_data[f"data.pairs_{side}"]) for side in "ab")
+    for row in summary["rows"][:3]:
+        error = np.abs(mcm.load(workdir / row["mapping"])(inputs) - targets / 255).mean()
+        assert row["metrics"]["l1"] == pytest.approx(error)
+
+
+def test_g_leaves_stage_two_as_it_was_exported(tiny_run):
+    workdir, summary = tiny_run
+    g, h = (workdir / row["mapping"] for row in summary["rows"][:2])
+    state = ocp.StandardCheckpointer().restore(h.parent / "checkpoints/12")
+    exported = families.flatten(mcm.load(g).weights)
+    np.testing.assert_equal(
+        {name: np.asarray(w) for name, w in families.flatten(state["params"]["g"]).items()},
+        exported,
+    )
+
+
+def test_scrambled_pairs_change_no_choice_and_no_weight(
+    make_config, tiny_settings, tiny_data, tmp_path
+):
+    np.save(tmp_path / "scrambled.npy", np.roll(np.load(tiny_data["data.pairs_b"]), 1, axis=0))
+    search = {"k1": None, "depths": (4, 6), "threshold": 50.0}
+    outcomes, errors = [], []
+    for name, change in {"true": {}, "false": {"data.pairs_b": tmp_path / "scrambled.npy"}}.items():
+        summary = mcm.run(make_config(tiny_settings, tiny_data, search, change), tmp_path / name)
+        digests = [_digest(tmp_path / name, row) for row in summary["rows"] if row["mapping"]]
+        outcomes.append([digests, *(summary[k] for k in ("k1", "mapping", "findings", "warnings"))])
+        errors.append(summary["rows"][0]["metrics"]["l1"])
+    assert outcomes[0] == outcomes[1]
+    assert errors[0] != errors[1]
+
+
+def test_a_supplied_g_gives_the_same_h(run, tiny_run, tmp_path):
+    summary = run(k1=None, g=tiny_run[0])
+    assert _roles(summary) == [("g", 4), ("h", 6)]
+    for ours, theirs in zip(summary["rows"][:2], tiny_run[1]["rows"], strict=False):
+        assert _digest(tmp_path / "run", ours) == _digest(tiny_run[0], theirs)
+    assert not list(tmp_path.glob("run/stages/g*/checkpoints"))
+    assert mcm.load(tmp_path / "run", reverse=True).depth == 4
+
+
+def test_a_supplied_g_must_fit_the_data(run, tiny_run, tmp_path):
+    with pytest.raises(mcm.InputError, match="image_size"):
+        run(k1=None, g=tiny_run[0], **{"data.image_size": 32})
+    assert not (tmp_path / "run").exists()
+
+
+def test_gan_only_with_h_from_random_weights(run, tmp_path):
+    summary = run(recipe="gan_only", start_from_g=False, k1=2, k2=8)
+    assert _roles(summary) == [("g", 2), ("h", 8)]
+    assert mcm.load(tmp_path / "run" / summary["rows"][1]["mapping"]).architecture["bypasses"] == []
+    with pytest.raises(mcm.InputError, match="A to B only"):
+        mcm.load(tmp_path / "run", reverse=True)
+
+
+def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run, monkeypatch):
+    train = stages.train_plain
+
+    def diverging(context, *, depth, seed):
+        if depth == 2:
+            raise mcm.DivergedError("depth 2 blew up")
+        return train(context, depth=depth, seed=seed)
+
+    monkeypatch.setattr(stages, "train_plain", diverging)
+    summary = run(k1=None, depths=(2, 4), threshold=50.0)
+    assert summary["k1"] == 4
+    assert "Failed: depth 2 blew up" in summary["warnings"]
+
+
+def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, monkeypatch):
+    from mcm.runtime import loop
+
+    draw = loop.draw_batch
+
+    def poisoned(task, **keys):
+        return {k: x * (np.nan if keys["step"] == 5 else 1) for k, x in draw(task, **keys).items()}
+
+    monkeypatch.setattr(loop, "draw_batch", poisoned)
+    with pytest.raises(mcm.DivergedError, match=r"g-k4-seed0: .*circularity_a.* at step 6"):
+        run()
+    assert [path.name for path in tmp_path.glob("run/stages/*/checkpoints/*")] == ["4"]
+
+
+def test_untrained_networks_draw_warnings(run):
+    warnings = run(**{"train.steps": 1, "train.learning_rate": 0.0, "network.width": 4})["warnings"]
+    assert any(warning.startswith("Poor match") for warning in warnings)

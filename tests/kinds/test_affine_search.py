@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from benchmarks import tables
+from mcm.evaluation.alignment import score_pairs
+from mcm.kinds.affine_search import search
+
+
+def _search(rows, true_map):
+    a, others = np.array_split(rows, 2)
+    b = true_map(others)
+    found = search(a - a.mean(0), b - b.mean(0), seed=0)
+    mapped = (a - a.mean(0)) @ found.forward
+    np.testing.assert_allclose(mapped @ found.backward, a - a.mean(0), atol=1e-4)
+    return score_pairs(mapped + b.mean(0), true_map(a))["relative_error"], found.ties
+
+
+def _clusters():
+    generator = np.random.default_rng(0)
+    members = generator.choice(5, 1200, p=np.arange(1, 6) / 15)
+    return generator.normal(size=(5, 3))[members] + 0.2 * generator.normal(size=(1200, 3))
+
+
+def test_rotated_digits_are_recovered_without_a_tie():
+    error, ties = _search(*tables.digits(np.random.default_rng(0)))
+    assert error < 0.05
+    assert ties == 0
+
+
+@pytest.mark.parametrize("columns", [3, 5])
+def test_a_general_linear_map_is_recovered(columns):
+    matrix = np.random.default_rng(1).normal(size=(3, columns))
+    assert _search(_clusters(), lambda x: x @ matrix + 7)[0] < 0.05
+
+
+def test_a_symmetric_domain_ties():
+    assert _search(*tables.symmetric(np.random.default_rng(0)))[1] >= 1
+
+
+def test_among_tied_maps_the_one_that_keeps_the_columns_wins():
+    error, ties = _search(np.random.default_rng(0).normal(size=(800, 3)), lambda x: x * [1, 5, 2])
+    assert error < 0.05
+    assert ties >= 1
+
+
+def test_single_columns():
+    assert _search(np.random.default_rng(0).exponential(size=(600, 1)), lambda x: -3 * x)[0] < 0.05

@@ -1,0 +1,38 @@
+import jax
+import numpy as np
+import pytest
+
+from mcm.data.images.format import ImageFormat
+from mcm.data.tables.format import TableFormat
+from mcm.kinds import KINDS
+from mcm.networks import families
+from mcm.runtime.mapping import Mapping
+
+IMAGES, ROWS = ImageFormat(16, 3), TableFormat((), (0.0, 0.0, 0.0), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("form", "depths"), [(IMAGES, (2, 6, 8)), (IMAGES, (6, 8)), (ROWS, (0, 1, 3))]
+)
+def test_a_deepened_network_starts_as_the_shallow_one(form, depths):
+    kind, generator = KINDS[form.kind], np.random.default_rng(0)
+    batch = generator.random((6, *form.shape), np.float32)
+
+    def fresh(architecture):
+        return families.flatten(
+            jax.jit(families.build(architecture).init)(jax.random.key(0), batch)
+        )
+
+    def outputs(architecture, weights):
+        return jax.jit(families.build(architecture).apply)(families.unflatten(weights), batch)
+
+    shallow = kind.mapping(form, depths[0], 4)
+    for depth in depths[1:]:
+        weights = {
+            name: w + generator.normal(0, 0.1, w.shape) for name, w in fresh(shallow).items()
+        }
+        deep = kind.deepen(Mapping(shallow, {}, form, form, 0, 0), depth)
+        assert fresh(deep).keys() > weights.keys()
+        grown = outputs(deep, fresh(deep) | weights)
+        np.testing.assert_allclose(grown, outputs(shallow, weights), atol=1e-5)
+        shallow = deep

@@ -1,0 +1,27 @@
+from mcm.reporting import report, tables
+
+ROWS = [
+    {"role": "g", "depth": 4, "seed": 0, "metrics": {"discrepancy": 0.5, "top1": 0.9614}},
+    {"role": "do_nothing", "depth": None, "seed": None, "metrics": {"discrepancy": 207.5}},
+]
+
+
+def test_users_text_stays_text(tmp_path):
+    markup = '"><script>alert(1)</script>'
+    summary = {"task": markup, "warnings": [markup], "findings": [markup], "notes": [markup]}
+    sections = [
+        report.Section(markup, markup, table=[[markup], [markup]]),
+        report.Section(markup, "", b"x"),
+    ]
+    report.write(tmp_path / "report.html", summary=summary | {"rows": ROWS}, sections=sections)
+    page = (tmp_path / "report.html").read_text()
+    assert "<script>" not in page
+    assert page.count("&lt;script&gt;") == 11
+
+
+def test_the_text_table():
+    assert tables.as_text(ROWS).splitlines() == [
+        "            depth  seed  discrepancy  top-1",
+        "g               4     0        0.500  0.961",
+        "do nothing                   207.500",
+    ]

@@ -1,0 +1,18 @@
+from mcm.runtime import history
+
+
+def test_resuming_drops_later_and_half_written_records(tmp_path):
+    log = history.History(tmp_path, step=0)
+    for step in (1, 2, 3):
+        log.append({"step": step, "loss": 1.0, f"only_at_{step}": 0.0})
+    log.close()
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 4, "lo')
+
+    log = history.History(tmp_path, step=2)
+    log.append({"step": 3, "loss": 2.0})
+    log.close()
+    assert [(r["step"], r["loss"]) for r in history.read(tmp_path)] == [(1, 1), (2, 1), (3, 2)]
+    (events,) = tmp_path.glob("events.out.tfevents.*")
+    assert b"only_at_2" in events.read_bytes()
+    assert b"only_at_3" not in events.read_bytes()

@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import mcm
+from mcm import config
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"k1": 3}, "k1 is 3. Use 2, 4, 6"),
+        ({"k1": None, "depths": (2, 5)}, "depths"),
+        ({"k1": None, "depths": ()}, "depths"),
+        ({"k2": 4}, "deeper than g"),
+        ({"g": "somewhere"}, "not both"),
+        ({"recipe": "cut"}, "gan_only, discogan"),
+        ({"lam": float("nan")}, "lam"),
+        ({"train.steps": 0}, "1 or more"),
+        ({"train.steps": "ten"}, "must be int"),
+        ({"train.average_decay": 1}, "less than 1"),
+        ({"steps": 10}, "Did you mean train.steps"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(
+    make_config, tiny_settings, tiny_data, tmp_path, settings, message
+):
+    with pytest.raises(mcm.InputError, match=message):
+        mcm.run(make_config(tiny_settings, tiny_data, settings), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_manual_lists_every_key():
+    docs = Path(__file__).parent.parent / "docs"
+    pages = "".join(
+        (docs / f"{name}.md").read_text() for name in ("configuration", "images", "tables")
+    )
+    documented = set(re.findall(r"^\| `([\w.]+)`", pages, re.MULTILINE))
+    assert set(config.flatten(config.defaults())) <= documented

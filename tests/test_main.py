@@ -1,0 +1,58 @@
+import json
+
+import numpy as np
+import pytest
+
+import mcm
+
+
+@pytest.fixture
+def flags(tiny_settings, tiny_data):
+    settings = tiny_settings | tiny_data
+    return [f"--config.{key}={value}" for key, value in settings.items() if key != "k1"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "No config"),
+        (["--config=configs/nothing.py"], "one of: alg1"),
+        (["--config=alg1", "--config.train.stepz=3"], "Did you mean train.steps?"),
+        (["--config=alg1", "--config.train.steps=many"], "many"),
+        (["--config=alg1", "--config.depths=(2,"], "depths"),
+        (["--config=alg1:edges2hats"], "edges2shoes"),
+        (["--config=alg1", "photos/"], "Unexpected argument"),
+    ],
+)
+def test_a_mistake_ends_in_a_line_or_two(command, tmp_path, arguments, message):
+    done = command("mcm.main", *arguments, cwd=tmp_path)
+    assert done.returncode != 0
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) <= 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_depth_passes(command, flags, tmp_path):
+    search = ["--config.depths=4", "--config.threshold=0"]
+    done = command("mcm.main", *search, "--config", "configs/alg1.py", *flags, cwd=tmp_path)
+    workdir = tmp_path / "runs/alg1-a-b"
+    assert done.returncode == 1
+    assert "No depth passed" in done.stdout
+    assert "--config.threshold" in done.stdout
+    assert done.stdout.endswith(f"Report: {workdir}/report.html\n")
+    assert "Discrepancy against depth" in (workdir / "report.html").read_text()
+    with pytest.raises(mcm.InputError, match="No depth passed"):
+        mcm.load(workdir)
+
+
+def test_four_devices_train_as_one_does(command, flags, tiny_run, tmp_path):
+    arguments = ["--config=alg1", "--config.k1=4", "--config.num_seeds=1", f"--workdir={tmp_path}"]
+    done = command("mcm.main", *arguments, *flags, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
+    assert done.returncode == 0, done.stderr
+    assert len(json.loads((tmp_path / "run.json").read_text())["environment"]["devices"]) == 4
+    ours, theirs = (
+        json.loads((workdir / "metrics.jsonl").read_text().splitlines()[0])
+        for workdir in (tmp_path, tiny_run[0])
+    )
+    for name in ("mapping/loss", "critic/loss"):
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3)

@@ -1,0 +1,61 @@
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from mcm.training import terms
+
+LOG_3 = math.log(3)  # the logit of a probability of 3/4
+
+
+def _judged(logits, *features):
+    return jnp.array(logits), [jnp.array(layer) for layer in features]
+
+
+def test_critic_cross_entropy():
+    passes = {"real": _judged([LOG_3, 0.0]), "fake": _judged([LOG_3, LOG_3])}
+    expected = ((math.log(4 / 3) + math.log(2)) / 2 + math.log(4)) / 2
+    assert terms.critic_cross_entropy("real", "fake")(passes) == pytest.approx(expected)
+
+
+def test_adversarial_does_not_saturate():
+    passes = {"fake": _judged([-LOG_3, -200.0])}
+    assert terms.adversarial("fake")(passes) == pytest.approx((math.log(4) + 200) / 2)
+
+
+def test_feature_matching():
+    passes = {
+        "real": _judged([], [[0.0, 0.0], [2.0, 0.0]], [[5.0], [5.0]]),
+        "fake": _judged([], [[3.0, 1.0], [5.0, 1.0]], [[3.0], [3.0]]),
+    }
+    # First layer: gaps of 3 and 1, less a sampling variance of 1 and 0. Second: a gap of 2.
+    assert terms.feature_matching("real", "fake")(passes) == pytest.approx((8 + 1) / 2 + 4)
+
+
+def test_feature_matching_does_not_reward_alike_outputs():
+    reals, fakes = np.random.default_rng(0).normal(size=(2, 4, 50_000)).astype(np.float32)
+    term = terms.feature_matching("real", "fake")
+    slope = jax.grad(lambda s: term({"real": ((), [reals]), "fake": ((), [s * fakes])}))(1.0)
+    assert abs(slope) < 0.02  # plain batch means would give 2 / 4
+
+
+def test_circularity_and_distillation():
+    passes = {"x": jnp.array([[1.0, 2.0], [0.0, 0.0]]), "y": jnp.array([[2.0, -1.0], [0.0, 2.0]])}
+    assert terms.circularity("x", "y")(passes) == pytest.approx((1 + 9 + 0 + 4) / 4)
+    assert terms.distillation("x", "y")(passes) == pytest.approx((1 + 3 + 0 + 2) / 4)
+
+
+def test_transport_matches_rows_whatever_their_order():
+    passes = {"real": jnp.array([[0.0], [10.0]]), "fake": jnp.array([[12.0], [1.0]])}
+    term = terms.transport("real", "fake", blur=0.01)
+    assert term(passes) == pytest.approx((4 + 1) / 2, abs=1e-3)
+
+
+def test_transport_is_stationary_at_the_target_and_finite_for_an_outlier():
+    real = jnp.array(np.random.default_rng(0).normal(size=(32, 2)), jnp.float32)
+    term = terms.transport("real", "fake", blur=0.2)
+    gradient = jax.jit(jax.grad(lambda fake: term({"real": real, "fake": fake})))
+    assert jnp.abs(gradient(real)).max() < 0.01 * jnp.abs(gradient(real + 1)).max()
+    assert jnp.isfinite(gradient(real.at[0].set(1e4))).all()
