@@ -35,7 +35,7 @@ def defaults() -> ConfigDict:
             "batch_size": placeholder(int),
             "learning_rate": placeholder(float),
             "critic_learning_rate": placeholder(float),
-            "average_decay": 0.99,
+            "average_decay": 0.998,
             "log_every": 50,
             "evaluate_every": 250,
             "checkpoint_every": 500,
@@ -43,6 +43,7 @@ def defaults() -> ConfigDict:
         "loss": {
             "adversarial": placeholder(float),
             "feature_matching": placeholder(float),
+            "intensity": placeholder(float),
             "circularity": placeholder(float),
             "blur": 0.02,
         },

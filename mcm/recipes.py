@@ -76,6 +76,7 @@ def _match(source: str, target: str, config: ConfigDict) -> _Plan:
         mapping={
             f"adversarial_{target}": (loss.adversarial, terms.adversarial(fake)),
             f"features_{target}": (loss.feature_matching, terms.feature_matching(real, fake)),
+            f"intensity_{target}": (loss.intensity, terms.intensity(target, f"fake_{target}")),
         },
         critic={f"cross_entropy_{target}": (1.0, terms.critic_cross_entropy(real, fake))},
     )

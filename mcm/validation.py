@@ -36,6 +36,7 @@ _MINIMA = {
     "train.checkpoint_every": 1,
     "loss.adversarial": 0,
     "loss.feature_matching": 0,
+    "loss.intensity": 0,
     "loss.circularity": 0,
     "loss.blur": 0.001,
 }

@@ -23,6 +23,7 @@ _TRAINING_KEYS = (
     "train.average_decay",
     "loss.adversarial",
     "loss.feature_matching",
+    "loss.intensity",
     "loss.blur",
 )
 

@@ -19,13 +19,14 @@ def _defaults(task: Task) -> dict[str, Any]:
         "lam": 3.0,
         "network.width": 16,
         "network.critic_width": 16,
-        "train.steps": 2000,
-        "train.h_steps": 2000,
+        "train.steps": 3000,
+        "train.h_steps": 3000,
         "train.batch_size": 16,
         "train.learning_rate": 4e-3,
         "train.critic_learning_rate": 4e-3,
         "loss.adversarial": 0.1,
         "loss.feature_matching": 0.9,
+        "loss.intensity": 10.0,
         "loss.circularity": 5.0,
     }
 

@@ -35,6 +35,7 @@ def _defaults(task: Task) -> dict[str, Any]:
         "train.critic_learning_rate": 1e-3,
         "loss.adversarial": 0.1,
         "loss.feature_matching": 0.9,
+        "loss.intensity": 0.0,
         "loss.circularity": 0.1,
     }
 

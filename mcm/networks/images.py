@@ -1,5 +1,6 @@
 """DiscoGAN's generator and critic, at any depth, width and image size."""
 
+import math
 from collections.abc import Sequence
 
 import flax.linen as nn
@@ -109,9 +110,15 @@ class _Decode(nn.Module):
 
 
 def _kernel(module: nn.Module, side: int, fine: int, coarse: int) -> jax.Array:
-    # Uniform within 1 / sqrt(side * side * fine), which is PyTorch's default in both directions.
-    initializer = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-    return module.param("kernel", initializer, (side, side, fine, coarse))
+    return module.param("kernel", _uniform, (side, side, fine, coarse))
+
+
+def _uniform(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Within 1 / sqrt(side * side * fine), which is PyTorch's default in both directions."""
+    limit = math.prod(shape[:-1]) ** -0.5
+    # Drawn flat, as XLA takes several times longer to compile a draw with four axes.
+    values = jax.random.uniform(key, (math.prod(shape),), minval=-limit, maxval=limit)
+    return jax.lax.optimization_barrier(values).reshape(shape)
 
 
 def _halvings(size: int) -> int:

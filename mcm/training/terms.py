@@ -32,22 +32,28 @@ def adversarial(fake: str) -> Term:
 
 
 def feature_matching(real: str, fake: str) -> Term:
-    """The sum over the critic's layers of the mean squared gap between mean activations.
-
-    The gap between batch means also holds the fakes' variance over the batch size, which would
-    reward outputs for being alike. That share is subtracted.
-    """
-
-    def gap(reals: jax.Array, fakes: jax.Array) -> jax.Array:
-        mean = fakes.mean(0)
-        sampling_noise = (jnp.square(fakes).mean(0) - jnp.square(mean)) / (len(fakes) - 1)
-        return (jnp.square(reals.mean(0) - mean) - sampling_noise).mean()
+    """The sum over the critic's layers of the mean squared gap between mean activations."""
 
     def term(passes: Passes) -> jax.Array:
         layers = zip(passes[real][1], passes[fake][1], strict=True)
-        return jnp.stack([gap(reals, fakes) for reals, fakes in layers]).sum()
+        return jnp.stack([_squared_gap_of_means(reals, fakes) for reals, fakes in layers]).sum()
 
     return term
+
+
+def intensity(real: str, fake: str) -> Term:
+    """The mean squared gap between mean values, for each channel.
+
+    A critic with no biases and batch normalisation is blind to its input's scale, so without this
+    term nothing ties the outputs' brightness to B's.
+    """
+
+    def channel_means(items: jax.Array) -> jax.Array:
+        return items.reshape(len(items), -1, items.shape[-1]).mean(1)
+
+    return lambda passes: _squared_gap_of_means(
+        channel_means(passes[real]), channel_means(passes[fake])
+    )
 
 
 def transport(real: str, fake: str, *, blur: float) -> Term:
@@ -74,3 +80,11 @@ def circularity(original: str, returned: str) -> Term:
 def distillation(student: str, teacher: str) -> Term:
     """R[h, g] = E |h(x) - g(x)|, per coordinate (Algorithm 1, line 3)."""
     return lambda passes: jnp.abs(passes[student] - passes[teacher]).mean()
+
+
+def _squared_gap_of_means(reals: jax.Array, fakes: jax.Array) -> jax.Array:
+    # The gap between batch means also holds the fakes' variance over the batch size, which would
+    # reward outputs for being alike. That share is subtracted.
+    mean = fakes.mean(0)
+    sampling_noise = (jnp.square(fakes).mean(0) - jnp.square(mean)) / (len(fakes) - 1)
+    return (jnp.square(reals.mean(0) - mean) - sampling_noise).mean()

@@ -41,6 +41,12 @@ def test_feature_matching_does_not_reward_alike_outputs():
     assert abs(slope) < 0.02  # plain batch means would give 2 / 4
 
 
+def test_intensity_compares_channel_means():
+    real = jnp.zeros((2, 2, 1, 2)).at[:, 0].set(jnp.array([2.0, 4.0]))  # channel means 1 and 2
+    passes = {"real": real, "fake": jnp.full((2, 2, 1, 2), 4.0)}
+    assert terms.intensity("real", "fake")(passes) == pytest.approx((9 + 4) / 2)
+
+
 def test_circularity_and_distillation():
     passes = {"x": jnp.array([[1.0, 2.0], [0.0, 0.0]]), "y": jnp.array([[2.0, -1.0], [0.0, 2.0]])}
     assert terms.circularity("x", "y")(passes) == pytest.approx((1 + 9 + 0 + 4) / 4)
