@@ -7,6 +7,7 @@ Each mapping is compared with the next seed's at its depth, on held-out inputs, 
 
 import argparse
 from pathlib import Path
+from typing import NamedTuple
 
 from scipy import stats
 
@@ -20,8 +21,15 @@ from mcm.runtime import devices
 _SEEDS = (0, 1, 2)
 
 
-def _measure(name: str, workdir: Path, depths: list[int]) -> list[tuple[float, float]]:
-    """Returns each mapping's disagreement and true L1 error, both in units of B's typical gap."""
+class _Point(NamedTuple):
+    """One mapping. Its disagreement and true L1 error are in units of B's typical gap."""
+
+    disagreement: float
+    error: float
+    matches_b: bool
+
+
+def _measure(name: str, workdir: Path, depths: list[int]) -> list[_Point]:
     task, pairs = builtin.load(name)
     context = Context(validation.resolve(config.defaults(), task), task, workdir / name)
     unit, points = verdict.typical_gap(context.reference), []
@@ -31,12 +39,12 @@ def _measure(name: str, workdir: Path, depths: list[int]) -> list[tuple[float, f
             outputs = [each.mapping.map_encoded(context.inputs) for each in (stage, other)]
             disagreement = float(verdict.disagreement(outputs, unit=unit).mean())
             metrics = scoring.trained_row(context, "g", stage, pairs)["metrics"]
-            points.append((disagreement, metrics["l1"] / unit))
             warned = {
                 "disagree": verdict.disagreement_warning(disagreement),
                 "collapse": verdict.collapse_warning(metrics),
                 "poor match": verdict.mismatch_warning(metrics, threshold=context.config.threshold),
             }
+            points.append(_Point(disagreement, metrics["l1"] / unit, not warned["poor match"]))
             print(
                 f"{name} {stage.directory.name}: disagreement {disagreement:.3f},",
                 *(f"{key} {metrics[key]:.4f}," for key in ("l1", "top1", "relative_discrepancy")),
@@ -46,8 +54,11 @@ def _measure(name: str, workdir: Path, depths: list[int]) -> list[tuple[float, f
     return points
 
 
-def _report(label: str, points: list[tuple[float, float]]) -> None:
-    print(f"{label}: rank correlation {stats.spearmanr(points).statistic:.3f}, n = {len(points)}")
+def _report(label: str, points: list[_Point]) -> None:
+    matching = [point for point in points if point.matches_b]
+    for which, chosen in {"every mapping": points, "those that match B": matching}.items():
+        ranks = stats.spearmanr([p.disagreement for p in chosen], [p.error for p in chosen])
+        print(f"{label}, {which}: rank correlation {ranks.statistic:.3f}, n = {len(chosen)}")
 
 
 def main() -> None:

@@ -69,7 +69,6 @@ def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
     directory that is g's reverse.
     """
-    devices.reuse_freed_memory()
     return mapping_store.load(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
 
 
@@ -93,6 +92,7 @@ def _run(
     resolved = validation.resolve(complete, task)
     name = resolved.name or resolved.experiment
     directory = Path(workdir or f"runs/{name}-{task.name}").expanduser()
-    print(f"Run directory: {directory}", *task.notes, sep="\n", file=sys.stderr)
+    where = f"Run directory: {directory} (watch {run_directory.STAGES}/*/samples.png)"
+    print(*task.notes, where, sep="\n", file=sys.stderr)
     summary = EXPERIMENTS[resolved.experiment](Context(resolved, task, directory), pairs)
     return summary | {"workdir": str(directory)}

@@ -7,7 +7,9 @@ import jax
 import numpy as np
 import pytest
 
+import mcm
 from mcm import config as configs
+from mcm.data import builtin
 from mcm.runtime import devices
 
 ROOT = Path(__file__).parent.parent
@@ -59,8 +61,6 @@ def make_config():
 @pytest.fixture(scope="session")
 def tiny_data(tmp_path_factory):
     """Edges and shoes, with true pairs, as .npy files."""
-    from mcm.data import builtin
-
     task, pairs = builtin.load("edges2shoes", size=16)
     arrays = {"a": task.a.train[:200], "b": task.b.train[:200]}
     arrays |= {"pairs_a": pairs.inputs[:50], "pairs_b": pairs.targets[:50]}
@@ -73,8 +73,6 @@ def tiny_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_run(tmp_path_factory, make_config, tiny_settings, tiny_data):
     """A finished run's directory and summary. Tests that change it must work on a copy."""
-    import mcm
-
     workdir = tmp_path_factory.mktemp("run")
     return workdir, mcm.run(make_config(tiny_settings, tiny_data), workdir)
 

@@ -31,6 +31,15 @@ def disagreement(outputs: Sequence[np.ndarray], *, unit: float) -> np.ndarray:
     return np.mean(gaps, axis=0) / unit
 
 
+def distinct(outputs: Sequence[np.ndarray], *, unit: float) -> list[int]:
+    """The index of each mapping that disagrees with all the earlier ones listed."""
+    kept: list[int] = []
+    for index, output in enumerate(outputs):
+        if all(item_gaps(output, outputs[k]).mean() > DISAGREEMENT_LIMIT * unit for k in kept):
+            kept.append(index)
+    return kept
+
+
 def disagreement_warning(overall: float) -> str | None:
     if overall <= DISAGREEMENT_LIMIT:
         return None

@@ -13,6 +13,7 @@ from mcm.kinds import KINDS
 from mcm.kinds.kind import Kind
 from mcm.reporting.panels import Panels
 from mcm.runtime.mapping import Mapping
+from mcm.runtime.stage import Trained
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Context:
     config: ConfigDict
     task: Task
     workdir: Path
+    finished: dict[str, Trained] = dataclasses.field(default_factory=dict)  # by stage name
 
     @property
     def kind(self) -> Kind:

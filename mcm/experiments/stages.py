@@ -129,4 +129,6 @@ def _run(
         settings=settings | _settings(context, *_TRAINING_KEYS),
     )
     cadence = Cadence(train.log_every, train.evaluate_every, train.checkpoint_every)
-    return run_stage(stage, cadence=cadence, observe=observe)
+    if name not in context.finished:
+        context.finished[name] = run_stage(stage, cadence=cadence, observe=observe)
+    return context.finished[name]

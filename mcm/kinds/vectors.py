@@ -1,6 +1,7 @@
 """Tables of vectors: dense networks grown from a searched affine map, judged by transport."""
 
 import dataclasses
+import sys
 from typing import Any
 
 from mcm.data.domains import Domain, Format, Task
@@ -45,6 +46,7 @@ def _mapping(target: Format, depth: int, width: int) -> Architecture:
 
 
 def _search(task: Task, seed: int) -> Start:
+    print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
     a, b = task.a.sample(_SEARCH_ROWS), task.b.sample(_SEARCH_ROWS)
     mean_a, mean_b = a.mean(0), b.mean(0)
     forward, backward, ties = affine_search.search(a - mean_a, b - mean_b, seed=seed)

@@ -1,5 +1,6 @@
 """The table of results, for the terminal and for the report."""
 
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,13 +39,17 @@ def shown_metrics(rows: Sequence[Row]) -> list[str]:
 
 
 def cells(rows: Sequence[Row], *, brief: bool = False) -> list[list[str]]:
-    """The heading row, and then one for each result."""
+    """The heading row, one for each result and, unless brief, g's mean and spread over seeds."""
     facts = ["depth", "seed"] if brief else ["depth", "seed", "parameters", "code"]
     metrics = [name for name in shown_metrics(rows) if not brief or name in _BRIEF]
     table = [["", *facts, *(METRICS[name][0] for name in metrics)]]
     for row in rows:
         values = [row.get(fact) for fact in facts] + [row["metrics"].get(m) for m in metrics]
         table.append([role_name(row["role"]), *map(_cell, values)])
+    seeds = [row["metrics"] for row in rows if row["role"] in ("g", "g_repeat")]
+    if len(seeds) > 1 and not brief:
+        spreads = [_mean_and_spread([scores[name] for scores in seeds]) for name in metrics]
+        table.append([f"g, {len(seeds)} seeds", *[""] * len(facts), *spreads])
     return table
 
 
@@ -53,6 +58,10 @@ def as_text(rows: Sequence[Row]) -> str:
     first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
     lines = [[line[0].ljust(first), *map(str.rjust, line[1:], others)] for line in table]
     return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def _mean_and_spread(values: list[float]) -> str:
+    return f"{statistics.mean(values):.3f} ± {statistics.stdev(values):.3f}"
 
 
 def _cell(value: Any) -> str:

@@ -169,8 +169,8 @@ def _train(stage: Stage, given: Params, cadence: Cadence, observe: Observer) -> 
 
 def _progress_bar(stage: Stage, first: int) -> tqdm.tqdm:
     interval = 0.5 if sys.stderr.isatty() else 15  # keeps a log file short
-    name = stage.directory.name
-    return tqdm.tqdm(desc=name, total=stage.steps, initial=first, unit="step", mininterval=interval)
+    timing = {"mininterval": interval, "miniters": 1}
+    return tqdm.tqdm(desc=stage.directory.name, total=stage.steps, initial=first, **timing)
 
 
 def _current_mapping(stage: Stage, state: TrainState, name: str) -> Mapping:

@@ -8,6 +8,7 @@ import pytest
 import mcm
 from mcm.experiments import stages
 from mcm.networks import families
+from mcm.runtime import loop
 
 
 @pytest.fixture
@@ -126,8 +127,6 @@ def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run, monkeypatch
 
 
 def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, monkeypatch):
-    from mcm.runtime import loop
-
     draw = loop.draw_batch
 
     def poisoned(task, **keys):
@@ -139,6 +138,21 @@ def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, 
     assert [path.name for path in tmp_path.glob("run/stages/*/checkpoints/*")] == ["4"]
 
 
-def test_untrained_networks_draw_warnings(run):
-    warnings = run(**{"train.steps": 1, "train.learning_rate": 0.0, "network.width": 4})["warnings"]
-    assert any(warning.startswith("Poor match") for warning in warnings)
+def test_an_h_that_matches_worse_is_not_the_final_mapping(run, tmp_path):
+    first = run(**{"train.steps": 150, "train.checkpoint_every": 150, "train.h_steps": 1})
+    assert first["mapping"].startswith("stages/h-")
+    summary = run(start_from_g=False, k2=8, **{"train.steps": 150, "train.h_steps": 1})
+    assert summary["mapping"] == "stages/g-k4-seed0/mapping"
+    assert mcm.load(tmp_path / "run").depth == 4
+
+
+def test_constant_outputs_warn_of_collapse_and_a_poor_match(run, tiny_data, tmp_path):
+    np.save(tmp_path / "blank.npy", np.full((50, 16, 16, 1), 255, np.uint8))
+    warnings = run(**{"data.a": tmp_path / "blank.npy"})["warnings"]
+    assert {"Collapse", "Poor match"} <= {warning.partition(":")[0] for warning in warnings}
+
+
+def test_seeds_of_a_network_that_is_too_deep_disagree(run):
+    longer = {"train.steps": 400, "train.h_steps": 1, "train.checkpoint_every": 400}
+    summary = run(k1=8, recipe="gan_only", num_seeds=2, **longer, **{"train.evaluate_every": 400})
+    assert any(warning.startswith("Seeds disagree") for warning in summary["warnings"])

@@ -15,7 +15,7 @@ HEADER = ["<script>x</script>", "$\\frac$ mass", "width"]
 
 
 def _skewed(count, seed):
-    return np.random.default_rng(seed).exponential(size=(count, 3)) * [4, 2, 1]
+    return np.random.default_rng(seed).gamma([1, 3, 0.4], size=(count, 3)) * [4, 1, 1.5]
 
 
 def _true_map(rows):

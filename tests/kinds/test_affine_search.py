@@ -43,5 +43,13 @@ def test_among_tied_maps_the_one_that_keeps_the_columns_wins():
     assert ties >= 1
 
 
+def test_a_rotation_wins_a_tie_with_a_general_map():
+    # Swapping and rescaling these columns leaves their law unchanged, but is no rotation.
+    rows = np.random.default_rng(0).exponential(size=(1500, 2)) * [3, 1]
+    error, ties = _search(rows, lambda x: -x)
+    assert error < 0.05
+    assert ties >= 1
+
+
 def test_single_columns():
     assert _search(np.random.default_rng(0).exponential(size=(600, 1)), lambda x: -3 * x)[0] < 0.05

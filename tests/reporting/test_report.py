@@ -19,6 +19,12 @@ def test_users_text_stays_text(tmp_path):
     assert page.count("&lt;script&gt;") == 11
 
 
+def test_seeds_of_g_get_a_mean_and_a_spread():
+    again = ROWS[0] | {"role": "g_repeat", "metrics": {"discrepancy": 0.7, "top1": 0.9614}}
+    label, *_, discrepancy, top1 = tables.cells([*ROWS, again])[-1]
+    assert (label, discrepancy, top1) == ("g, 2 seeds", "0.600 ± 0.141", "0.961 ± 0.000")
+
+
 def test_the_text_table():
     assert tables.as_text(ROWS).splitlines() == [
         "            depth  seed  discrepancy  top-1",

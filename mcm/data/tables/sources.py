@@ -100,9 +100,9 @@ def _load_domain(table: Table, options: TableOptions) -> tuple[Domain, TableForm
         values[:, start : start + step] = values[order, start : start + step]
     train, validation = values[: len(train_rows)], values[len(train_rows) :]
     table_format = _fit_format(train, table, options)
-    digest = array_digest(
-        train, validation, np.array([table_format.scale, *table_format.column_scales])
-    )
+    # Exports keep the names and the choice of scaling, so a change to either is a change of data.
+    reading = np.array([*table.columns, f"standardize={options.standardize}"])
+    digest = array_digest(train, validation, reading)
     return Domain(train, validation, table_format, digest), table_format
 
 

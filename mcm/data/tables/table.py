@@ -9,7 +9,7 @@ import numpy as np
 from mcm.data.tables.format import TableFormat
 from mcm.errors import InputError
 
-MAX_COLUMNS = 16_384
+MAX_COLUMNS = 4096
 _CELLS_PER_CHUNK = 2**17
 
 
