@@ -24,6 +24,8 @@ def against_depth(rows: Sequence[Row], *, threshold: float) -> bytes:
     axis.axhline(threshold, color="#c5221f", linestyle="--", label=f"threshold ({threshold:g})")
     axis.axhline(0, color="grey", linestyle=":", label="floor")
     axis.set_yscale("symlog", linthresh=0.01)
+    values = [threshold, 0.01, *points("candidate", "g", "g_repeat", "h")[1]]
+    axis.set_ylim(2 * min(-0.001, *values), 2 * max(values))
     axis.set(xlabel="depth", ylabel="relative discrepancy, held out")
     axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axis.yaxis.set_major_formatter("{x:g}")

@@ -48,8 +48,9 @@ def cells(rows: Sequence[Row], *, brief: bool = False) -> list[list[str]]:
         table.append([role_name(row["role"]), *map(_cell, values)])
     seeds = [row["metrics"] for row in rows if row["role"] in ("g", "g_repeat")]
     if len(seeds) > 1 and not brief:
-        spreads = [_mean_and_spread([scores[name] for scores in seeds]) for name in metrics]
-        table.append([f"g, {len(seeds)} seeds", *[""] * len(facts), *spreads])
+        for label, statistic in {"mean": statistics.mean, "std. dev.": statistics.stdev}.items():
+            values = [statistic(scores[name] for scores in seeds) for name in metrics]
+            table.append([f"g, {label} of {len(seeds)}", *[""] * len(facts), *map(_cell, values)])
     return table
 
 
@@ -58,10 +59,6 @@ def as_text(rows: Sequence[Row]) -> str:
     first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
     lines = [[line[0].ljust(first), *map(str.rjust, line[1:], others)] for line in table]
     return "\n".join("  ".join(line).rstrip() for line in lines)
-
-
-def _mean_and_spread(values: list[float]) -> str:
-    return f"{statistics.mean(values):.3f} ± {statistics.stdev(values):.3f}"
 
 
 def _cell(value: Any) -> str:
