@@ -22,7 +22,7 @@ def defaults() -> ConfigDict:
         "num_seeds": 2,
         "recipe": placeholder(str),
         "depths": placeholder(tuple),
-        "threshold": placeholder(float),
+        "threshold": 0.1,
         "k1": placeholder(int),
         "g": "",
         "k2": placeholder(int),

@@ -82,12 +82,13 @@ def _try_plain(context: Context, outcome: Outcome, *, depth: int, seed: int) -> 
 
 
 def _choose_final(context: Context, outcome: Outcome, g: Trained, h: Trained) -> None:
-    """The result is h, unless it matches B clearly worse than g does."""
-    loss = context.relative_discrepancy(h.mapping) - context.relative_discrepancy(g.mapping)
-    if loss > _CLEARLY_WORSE:
+    """The result is h, unless it matches B clearly worse than g or loses the match that g had."""
+    for_g, for_h = (context.relative_discrepancy(stage.mapping) for stage in (g, h))
+    if for_h > for_g + _CLEARLY_WORSE or for_g <= context.config.threshold < for_h:
         outcome.final = g
         outcome.findings.append(
-            f"The final mapping is g, as h's held-out relative discrepancy is {loss:.3f} higher."
+            f"The final mapping is g, as h matched B worse on held-out items: {for_h:.3f} against "
+            f"{for_g:.3f} in relative discrepancy."
         )
     else:
         outcome.final = h

@@ -15,7 +15,6 @@ def _defaults(task: Task) -> dict[str, Any]:
     return {
         "recipe": "discogan",
         "depths": (2, 4, 6, 8),
-        "threshold": 0.1,
         "lam": 3.0,
         "network.width": 16,
         "network.critic_width": 16,

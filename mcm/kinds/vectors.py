@@ -25,8 +25,7 @@ def _defaults(task: Task) -> dict[str, Any]:
     return {
         "recipe": "transport",
         "depths": (0, 1, 2, 3, 4),
-        "threshold": 0.05,
-        "lam": 0.2,
+        "lam": 0.4,
         "network.width": width,
         "network.critic_width": width,
         "train.steps": 1000,
