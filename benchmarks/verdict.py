@@ -42,7 +42,7 @@ def _measure(name: str, workdir: Path, depths: list[int]) -> list[_Point]:
             warned = {
                 "disagree": verdict.disagreement_warning(disagreement),
                 "collapse": verdict.collapse_warning(metrics),
-                "poor match": verdict.mismatch_warning(metrics, threshold=context.config.threshold),
+                "poor match": verdict.mismatch_warning(metrics, threshold=context.threshold),
             }
             points.append(_Point(disagreement, metrics["l1"] / unit, not warned["poor match"]))
             print(

@@ -23,6 +23,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # JAX and its libraries take seconds to import, which --help and the data readers can skip.
+    if name == "config":
+        return importlib.import_module("mcm.config")
     if name in __all__:
         return getattr(importlib.import_module("mcm.api"), name)
     raise AttributeError(f"module 'mcm' has no attribute {name!r}")

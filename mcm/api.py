@@ -77,7 +77,10 @@ def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) ->
     path = Path(path).expanduser()
     if path.is_dir() or (path.exists() and not overwrite):
         raise InputError(f"{path} exists. Name a new file, or ask to overwrite an old one.")
-    portable.write(mapping, path)
+    try:
+        portable.write(mapping, path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error}. Choose another path.") from None
 
 
 def _run(

@@ -13,13 +13,15 @@ _FOLDERS = (Path(__file__).parent / "configs", Path(__file__).parent.parent / "c
 def find(name: str) -> Path:
     """Takes a path, or `alg1` or `configs/alg1.py` for the copy that ships with mcm."""
     path = Path(name).expanduser()
-    if path.is_file():
+    if path.is_file() and path.suffix == ".py":
         return path
     folder = next(folder for folder in _FOLDERS if folder.is_dir())
     shipped = {file.stem: file for file in sorted(folder.glob("*.py"))}
     if path.parent in (Path(), Path("configs")) and path.stem in shipped:
         return shipped[path.stem]
-    raise InputError(f"There is no config {name}. Give a file, or one of: {', '.join(shipped)}.")
+    raise InputError(
+        f"There is no config {name}. Give a .py file, or one of: {', '.join(shipped)}."
+    )
 
 
 def checked_arguments(arguments: list[str]) -> list[str]:
@@ -29,6 +31,7 @@ def checked_arguments(arguments: list[str]) -> list[str]:
     """
     checked, remaining = [], iter(arguments)
     for argument in remaining:
+        argument = re.sub(r"^-(?=(no)?config\b)", "--", argument)
         if argument == "--config":
             argument = f"--config={next(remaining, '')}"
         if argument.startswith("--config="):

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ def flags(tiny_settings, tiny_data):
         (["--config=alg1", "--config.train.stepz=3"], "Did you mean train.steps?"),
         (["--config=alg1", "--config.train.steps=many"], "many"),
         (["--config=alg1", "--config.depths=(2,"], "depths"),
-        (["--config=alg1:edges2hats"], "edges2shoes"),
+        (["-config=alg1:edges2hats"], "edges2shoes"),
         (["--config=alg1", "photos/"], "Unexpected argument"),
     ],
 )
@@ -30,6 +32,11 @@ def test_a_mistake_ends_in_a_line_or_two(command, tmp_path, arguments, message):
     assert message in done.stderr
     assert len(done.stderr.splitlines()) <= 2
     assert not list(tmp_path.iterdir())
+
+
+def test_importing_mcm_gives_the_config_and_leaves_jax_alone():
+    script = "import sys, mcm; print(mcm.config.defaults().seed, 'jax' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0 False\n"
 
 
 def test_no_depth_passes(command, flags, tmp_path):

@@ -54,16 +54,17 @@ class Domain:
 
     def sample(self, count: int) -> np.ndarray:
         """Returns up to `count` encoded training items, always the same ones."""
-        count = min(count, len(self.train), self._sample_limit)
+        count = min(count, len(self.train), self.sample_limit)
         rows = np.random.default_rng(0).choice(len(self.train), count, replace=False)
         return self.format.encode(self.train[rows])
 
     def held_out(self) -> np.ndarray:
         """Returns the encoded validation items."""
-        return self.format.encode(self.validation[: self._sample_limit])
+        return self.format.encode(self.validation[: self.sample_limit])
 
     @property
-    def _sample_limit(self) -> int:
+    def sample_limit(self) -> int:
+        """How many encoded items to hold at once."""
         return _MAX_SAMPLE_VALUES // math.prod(self.format.shape)
 
 
@@ -97,13 +98,14 @@ def array_digest(*arrays: np.ndarray) -> str:
     return digest.hexdigest()
 
 
-def split_rows(count: int, *, source: str) -> tuple[np.ndarray, np.ndarray]:
+def split_rows(count: int, *, source: str, side: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns training and validation row numbers. The split does not depend on a run's seed."""
     if count < MIN_ITEMS:
         raise InputError(
             f"{source} has {count} items, too few to train on and hold some out. "
             f"Give at least {MIN_ITEMS}; a few hundred or more work far better."
         )
-    rows = np.random.default_rng(0).permutation(count)
+    # Were both sides split alike, paired rows would be held out together and flatter the true map.
+    rows = np.random.default_rng(ord(side)).permutation(count)
     held_out = min(count // 5, MAX_VALIDATION_ITEMS)
     return rows[held_out:], rows[:held_out]

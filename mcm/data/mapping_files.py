@@ -10,6 +10,8 @@ from mcm.data.images import mapping_files as images
 from mcm.data.images.format import ImageFormat
 from mcm.data.tables import mapping_files as tables
 from mcm.data.tables.options import TableOptions
+from mcm.data.tables.reading import TABLE_SUFFIXES
+from mcm.errors import InputError
 
 
 def map_files(
@@ -26,6 +28,11 @@ def map_files(
     """`source` and `target` are the mapping's formats. Returns the number of items written."""
     paths: dict[str, Any] = {"input": input, "output": output, "overwrite": overwrite}
     if isinstance(source, ImageFormat):
+        if input.suffix.lower() in TABLE_SUFFIXES and input.is_file():
+            raise InputError(
+                f"This mapping takes image files, and {input} is not one. Give an image or a "
+                "folder; for an array of images, call mcm.load(...)(array) in Python."
+            )
         return images.map_files(function, source=source, skip_bad_files=skip_bad_files, **paths)
     options = TableOptions(**table_options)
     return tables.map_files(function, source=source, target=target, options=options, **paths)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import zipfile
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +37,13 @@ def load(
     if kind not in ("", *KINDS):
         raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(KINDS)}.")
     if not (root or _given(a) or _given(b)):
-        _check_builtin(task, options, has_pairs=_given(pairs_a) or _given(pairs_b))
+        _check_builtin(task, has_pairs=_given(pairs_a) or _given(pairs_b))
+        _refuse_unused(options, ("image_size", "channels"), "a built-in task")
         return builtin.load(task, size=image_options.image_size, channels=image_options.channels)
     if root:
         if _given(a) or _given(b):
             raise InputError("Give either --config.data.root or --config.data.a and b, not both.")
+        _refuse_unused(options, vars(image_options), "images")
         preset = "" if task in builtin.TASKS else task
         return images.load_root(root, options=image_options, preset=preset, **pairs)
     if not (_given(a) and _given(b)):
@@ -49,8 +52,11 @@ def load(
     if kind_a != kind_b:
         raise InputError(f"A holds {kind_a} but B holds {kind_b}. Give two of one kind.")
     if kind_a == "images":
+        _refuse_unused(options, vars(image_options), "images")
         return images.load_sides(a, b, options=image_options, **pairs)
-    return tables.load_sides(a, b, options=_options(tables.TableOptions, options), **pairs)
+    table_options = _options(tables.TableOptions, options)
+    _refuse_unused(options, vars(table_options), "tables")
+    return tables.load_sides(a, b, options=table_options, **pairs)
 
 
 def as_array(items: Any, *, name: str) -> np.ndarray:
@@ -68,18 +74,22 @@ def _given(source: Source) -> bool:
     return not isinstance(source, str) or source != ""
 
 
-def _check_builtin(task: str, options: dict[str, Any], *, has_pairs: bool) -> None:
+def _check_builtin(task: str, *, has_pairs: bool) -> None:
     if task in images.PRESETS:
         raise InputError(f"{task} needs CelebA. Give its folder as --config.data.root.")
     if task not in builtin.TASKS:
         raise InputError(f"There is no task {task!r}. Use one of: {', '.join(builtin.TASKS)}.")
-    harmless = ("image_size", "channels", "cache_dir", "tfds_dir")
-    unused = [key for key in options if key not in harmless and options[key] != OPTIONS[key]]
-    if unused or has_pairs:
+    if has_pairs:
         raise InputError(
-            f"--config.data.{unused[0] if unused else 'pairs_a'} does not apply to a built-in "
-            "task. Drop it, or give your own data as --config.data.a and --config.data.b."
+            "True pairs do not apply to a built-in task. Drop them, or give your own data as "
+            "--config.data.a and --config.data.b."
         )
+
+
+def _refuse_unused(options: dict[str, Any], used: Container[str], data: str) -> None:
+    for key, value in options.items():
+        if value != OPTIONS[key] and key not in used and not key.endswith("_dir"):
+            raise InputError(f"--config.data.{key} does not apply to {data}. Drop it.")
 
 
 def _kind_of(source: Source, npz_key: str) -> str:

@@ -13,30 +13,42 @@ Distance = Callable[[np.ndarray, np.ndarray], float]
 _COMPONENTS = 64
 _FITTING_ITEMS = 2000
 _CLASSIFIER_ITEMS = 1000
+_FLOOR_SAMPLES = 12
 
 
 class Evaluator:
     """Measures distances on B's leading principal components. It never sees a pair.
 
     Attributes:
-        floor_items: Training items of B that played no part in finding the components.
         count: How many items each measurement uses. A distance's bias depends on that number, so
             it is the same for every mapping and for the floor.
+        floor: The mean scores of B's training items that played no part in finding the components.
+        noise: The standard deviation of their relative discrepancy from sample to sample.
     """
 
     def __init__(self, b: Domain, *, distance: Distance, count: int) -> None:
         sample = b.sample(2 * _FITTING_ITEMS)
         fitting, spare = sample[: len(sample) // 2], sample[len(sample) // 2 :]
         self.count = min(count, len(spare))
-        self.floor_items = spare[: self.count]
         self._distance = distance
         self._mean = fitting.mean(0)
         self._axes = _principal_axes((fitting - self._mean).reshape(len(fitting), -1))
         held_out = b.held_out()
         self._reference = self._features(held_out)
         self._spread = _spread(held_out)
-        self._floor = distance(self._features(self.floor_items), self._reference)
-        self._constant = distance(np.zeros((self.count, self._axes.shape[1])), self._reference)
+        constant = distance(np.zeros((self.count, self._axes.shape[1])), self._reference)
+
+        unused, generator = 1 - self.count / len(spare), np.random.default_rng(0)
+        draws = _FLOOR_SAMPLES if unused else 0
+        samples = (spare[generator.permutation(len(spare))[: self.count]] for _ in range(draws))
+        scores = [self._measure(items) for items in samples] or [self._measure(spare)]
+        means = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
+        self.floor = means | {"relative_discrepancy": 0.0}
+        # With a handful of items, sampling noise alone can lift the floor to the constant's level.
+        self._span = max(constant - means["discrepancy"], constant / 4, 1e-12)
+        # Samples of one pool overlap, and so vary less than fresh ones would.
+        spread = np.std([each["discrepancy"] for each in scores]) / np.sqrt(unused or 1)
+        self.noise = float(spread / self._span)
 
     def __call__(self, outputs: np.ndarray) -> dict[str, float]:
         """Scores encoded items that are meant to look like B.
@@ -44,13 +56,14 @@ class Evaluator:
         `relative_discrepancy` is 0 for B's own items and 1 for a constant map to B's mean.
         `diversity` is the items' standard deviation over B's.
         """
+        scores = self._measure(outputs)
+        excess = scores["discrepancy"] - self.floor["discrepancy"]
+        return scores | {"relative_discrepancy": excess / self._span}
+
+    def _measure(self, outputs: np.ndarray) -> dict[str, float]:
         features = self._features(outputs[: self.count])
-        discrepancy = self._distance(features, self._reference)
-        # With a handful of items, sampling noise alone can lift the floor to the constant's level.
-        span = max(self._constant - self._floor, self._constant / 4, 1e-12)
         return {
-            "discrepancy": discrepancy,
-            "relative_discrepancy": (discrepancy - self._floor) / span,
+            "discrepancy": self._distance(features, self._reference),
             "classifier": classifier_discrepancy(features, self._reference),
             "diversity": _spread(outputs) / max(self._spread, 1e-12),
         }

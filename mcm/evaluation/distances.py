@@ -28,8 +28,8 @@ def transport(x: np.ndarray, y: np.ndarray) -> float:
     for _ in range(4):
         x1, x2 = generator.permutation(x)[: 2 * size].reshape(2, size, -1)
         y1, y2 = generator.permutation(y)[: 2 * size].reshape(2, size, -1)
-        between = _matching_cost(x1, y1) + _matching_cost(x2, y2)
-        estimates.append((between - _matching_cost(x1, x2) - _matching_cost(y1, y2)) / 2)
+        between = matching_cost(x1, y1) + matching_cost(x2, y2)
+        estimates.append((between - matching_cost(x1, x2) - matching_cost(y1, y2)) / 2)
     return float(np.mean(estimates))
 
 
@@ -42,6 +42,7 @@ def _covariance_root(x: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), "r"))
 
 
-def _matching_cost(x: np.ndarray, y: np.ndarray) -> float:
+def matching_cost(x: np.ndarray, y: np.ndarray) -> float:
+    """The mean squared distance under the best one-to-one matching of x to y."""
     costs = squared_distances(x, y)
     return float(costs[optimize.linear_sum_assignment(costs)].mean())

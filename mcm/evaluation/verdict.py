@@ -8,6 +8,8 @@ import numpy as np
 DISAGREEMENT_LIMIT = 0.4
 _DIVERSITY_LIMIT = 0.5
 _CHANGE_LIMIT = 0.25
+_NOISE_LIMIT = 0.05
+_TRAIN_LONGER = "more --config.train.steps in a new --workdir"
 
 
 def item_gaps(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -47,7 +49,7 @@ def disagreement_warning(overall: float) -> str | None:
         f"Seeds disagree: independently trained mappings differ by {overall:.0%} of the gap "
         f"between unrelated items of B (limit {DISAGREEMENT_LIMIT:.0%}). The network may be too "
         "deep or undertrained, or the data may allow several equally simple mappings. Try a "
-        "smaller --config.k1 or more --config.train.steps, and check some outputs yourself."
+        f"smaller --config.k1 or {_TRAIN_LONGER}, and check some outputs yourself."
     )
 
 
@@ -56,7 +58,16 @@ def mismatch_warning(metrics: Mapping[str, float], *, threshold: float) -> str |
         return None
     return (
         f"Poor match: the relative discrepancy is {metrics['relative_discrepancy']:.2f}, over the "
-        f"threshold of {threshold:g}. Try another --config.k1 or more --config.train.steps."
+        f"threshold of {threshold:.3g}. Try another --config.k1, or {_TRAIN_LONGER}."
+    )
+
+
+def noise_warning(noise: float) -> str | None:
+    if noise <= _NOISE_LIMIT:
+        return None
+    return (
+        f"Few items: chance alone moves the relative discrepancy by about {noise:.2f}, so the "
+        "threshold was widened and k1 is uncertain. More items would settle it."
     )
 
 
@@ -65,7 +76,7 @@ def collapse_warning(metrics: Mapping[str, float]) -> str | None:
         return None
     return (
         f"Collapse: the outputs vary only {metrics['diversity']:.0%} as much as B does. "
-        "Try a shallower network, more --config.train.steps or another --config.seed."
+        f"Try a shallower network, another --config.seed, or {_TRAIN_LONGER}."
     )
 
 

@@ -34,7 +34,9 @@ def _train(context: Context, supplied: Path | None) -> Outcome:
         g, reason = stages.train_plain(context, depth=config.k1, seed=config.seed), "as configured"
     elif found := _find_shallowest(context, outcome):
         g = found
-        reason = f"the first depth with a held-out relative discrepancy within {config.threshold:g}"
+        reason = (
+            f"the first depth with a held-out relative discrepancy within {context.threshold:.3g}"
+        )
     else:
         return outcome
     outcome.k1 = k1 = g.mapping.depth
@@ -44,9 +46,15 @@ def _train(context: Context, supplied: Path | None) -> Outcome:
     k2 = k1 + 2 if config.k2 is None else config.k2
     if k2 <= k1:
         raise InputError(f"k1 came to {k1}, and h must be deeper. Raise or drop --config.k2={k2}.")
-    h = stages.train_guided(context, g_export=g.export, depth=k2, seed=config.seed)
-    outcome.add("h", h)
-    _choose_final(context, outcome, g, h)
+    try:
+        h = stages.train_guided(context, g_export=g.export, depth=k2, seed=config.seed)
+    except DivergedError as error:
+        outcome.warnings.append(f"Failed: {error}")
+        outcome.final = g
+        outcome.findings.append("The final mapping is g, as h diverged.")
+    else:
+        outcome.add("h", h)
+        _choose_final(context, outcome, g, h)
 
     seeds = range(config.seed, config.seed + config.num_seeds)
     for seed in [seed for seed in seeds if seed != g.mapping.seed][: config.num_seeds - 1]:
@@ -59,16 +67,16 @@ def _find_shallowest(context: Context, outcome: Outcome) -> Trained | None:
     config = context.config
     for depth in sorted(set(config.depths)):
         if candidate := _try_plain(context, outcome, depth=depth, seed=config.seed):
-            passed = context.relative_discrepancy(candidate.mapping) <= config.threshold
+            passed = context.relative_discrepancy(candidate.mapping) <= context.threshold
             print(f"Depth {depth} {'matches' if passed else 'does not match'} B.", file=sys.stderr)
             if passed:
                 return candidate
             outcome.add("candidate", candidate)
     outcome.warnings.append(
         f"No depth passed: none of {list(config.depths)} reached a relative discrepancy of "
-        f"{config.threshold:g}. If the training curves still fall, raise --config.train.steps in a "
-        "new --workdir; if the depth curve does, add --config.depths. To go on with one of these, "
-        "set --config.k1 or raise --config.threshold."
+        f"{context.threshold:.3g}. If the training curves still fall, raise --config.train.steps "
+        "in a new --workdir; if the depth curve does, add --config.depths. To go on with one of "
+        "these, set --config.k1 or raise --config.threshold."
     )
     return None
 
@@ -84,7 +92,7 @@ def _try_plain(context: Context, outcome: Outcome, *, depth: int, seed: int) -> 
 def _choose_final(context: Context, outcome: Outcome, g: Trained, h: Trained) -> None:
     """The result is h, unless it matches B clearly worse than g or loses the match that g had."""
     for_g, for_h = (context.relative_discrepancy(stage.mapping) for stage in (g, h))
-    if for_h > for_g + _CLEARLY_WORSE or for_g <= context.config.threshold < for_h:
+    if for_h > for_g + _CLEARLY_WORSE or for_g <= context.threshold < for_h:
         outcome.final = g
         outcome.findings.append(
             f"The final mapping is g, as h matched B worse on held-out items: {for_h:.3f} against "

@@ -43,6 +43,11 @@ class Context:
     def evaluator(self) -> Evaluator:
         return Evaluator(self.task.b, distance=self.kind.distance, count=len(self.inputs))
 
+    @property
+    def threshold(self) -> float:
+        """The config's, plus what sampling noise could add to a perfect mapping's score."""
+        return float(self.config.threshold + 2 * self.evaluator.noise)
+
     def relative_discrepancy(self, mapping: Mapping) -> float:
         return self.evaluator(mapping.map_encoded(self.inputs))["relative_discrepancy"]
 

@@ -29,7 +29,7 @@ def sections(
         Section(
             "Discrepancy against depth",
             "The search stops at the first depth under the threshold.",
-            curves.against_depth(rows, threshold=context.config.threshold),
+            curves.against_depth(rows, threshold=context.threshold),
         ),
         *_training(outcome),
     ]

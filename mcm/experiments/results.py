@@ -17,6 +17,9 @@ from mcm.runtime import run_directory, versions
 def publish(context: Context, outcome: Outcome, pairs: Pairs | None) -> dict[str, Any]:
     """Returns the summary, as written to summary.json."""
     workdir = context.workdir
+    if pairs is not None:
+        limit = min(context.task.a.sample_limit, context.task.b.sample_limit)
+        pairs = Pairs(pairs.inputs[:limit], pairs.targets[:limit])
     rows = [scoring.trained_row(context, role, stage, pairs) for role, stage in outcome.trained]
     rows += scoring.reference_rows(context, pairs)
     per_item = _disagreement(context, outcome)
@@ -31,7 +34,7 @@ def publish(context: Context, outcome: Outcome, pairs: Pairs | None) -> dict[str
         "task": context.task.name,
         "k1": outcome.k1,
         "mapping": final,
-        "threshold": context.config.threshold,
+        "threshold": context.threshold,
         "disagreement": disagreement,
         "findings": findings,
         "warnings": warnings,
@@ -58,7 +61,8 @@ def _warnings(
 ) -> list[str]:
     metrics = next(row["metrics"] for row in rows if row["mapping"] == final)
     found = [
-        verdict.mismatch_warning(metrics, threshold=context.config.threshold),
+        verdict.mismatch_warning(metrics, threshold=context.threshold),
+        verdict.noise_warning(context.evaluator.noise),
         verdict.collapse_warning(metrics),
         *(
             verdict.copying_warning(metrics, r["metrics"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcm.data.domains import Pairs
 from mcm.data.images import labels
+from mcm.errors import InputError
 from mcm.evaluation import alignment, verdict
 from mcm.experiments.context import Context
 from mcm.reporting.tables import Row
@@ -32,13 +33,13 @@ def trained_row(context: Context, role: str, stage: Trained, pairs: Pairs | None
 
 
 def reference_rows(context: Context, pairs: Pairs | None) -> list[Row]:
-    """What doing nothing scores, where A and B have one shape, and what B itself scores."""
+    """What doing nothing scores, where A's items can stand for B's, and what B itself scores."""
     scores = {}
     if (unchanged := _unchanged(context)) is not None:
         target = context.task.b.format
         truth = _against_truth(context, lambda items: target.decode(target.encode(items)), pairs)
         scores["do_nothing"] = context.evaluator(unchanged) | truth
-    scores["floor"] = context.evaluator(context.evaluator.floor_items)
+    scores["floor"] = context.evaluator.floor
     return [
         {"role": role, "depth": None, "seed": None, "mapping": None, "metrics": metrics}
         for role, metrics in scores.items()
@@ -48,7 +49,10 @@ def reference_rows(context: Context, pairs: Pairs | None) -> list[Row]:
 def _unchanged(context: Context) -> np.ndarray | None:
     """A's held-out items, taken as if they were B's."""
     source, target = context.task.a.format, context.task.b.format
-    return target.encode(source.decode(context.inputs)) if source.shape == target.shape else None
+    try:
+        return target.encode(source.decode(context.inputs))
+    except InputError:  # tables of different widths
+        return None
 
 
 def _against_truth(

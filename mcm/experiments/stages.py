@@ -67,7 +67,7 @@ def train_guided(context: Context, *, g_export: Path, depth: int, seed: int) -> 
         settings |= _settings(context, "network.width")
     parts = _parts(context, architecture) | {"g": Part(g.architecture, "a")}
     method = recipes.guided(parts, config)
-    name = f"h-k{depth}-seed{seed}-lam{config.lam:g}"
+    name = f"h-k{depth}-seed{seed}-lam{config.lam:g}-from-k{g.depth}"
     start = functools.partial(Start, weights)
     return _run(context, name, method, start, settings, depth, seed, config.train.h_steps)
 

@@ -1,7 +1,7 @@
 """Finds an affine map between two unpaired tables, where descent from random weights fails.
 
 Each table is put in a frame of its own, chosen so that the true map is a rotation between the
-frames. The best rotations of each pair of frames are then compared by transport distance.
+frames. The best rotations of each pair of frames are then compared by the cost of matching rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcm.evaluation import verdict
-from mcm.evaluation.distances import transport
+from mcm.evaluation.distances import matching_cost, transport
 from mcm.kinds import rotations
 
 _MAX_AXES = 64
@@ -34,18 +34,17 @@ def search(a: np.ndarray, b: np.ndarray, *, seed: int) -> Found:
     same_width = a.shape[1] == b.shape[1]
     candidates = [*([_by_column(a, b)] if same_width else []), *_rotated(a, b, generator)]
 
-    reference = b[:_MATCHED_ROWS]
-    outputs = [candidate(a[:_MATCHED_ROWS]) for candidate in candidates]
-    scores = np.array([transport(output, reference) for output in outputs])
-    best = int(scores.argmin())
-    reshuffled = [map(generator.permutation, (outputs[best], reference)) for _ in range(5)]
-    noise = 3 * np.std([transport(*samples) for samples in reshuffled]) + 0.005 * b.var(0).sum()
-    limits = np.full(len(scores), scores[best] + noise)
+    count = min(len(a), len(b), _MATCHED_ROWS)
+    outputs, reference = [candidate(a[:count]) for candidate in candidates], b[:count]
+    costs = np.array([matching_cost(output, reference) for output in outputs])
+    best = int(costs.argmin())
+    # On symmetric data, the costs of maps that are equally right differed by up to about this.
+    margins = np.full(len(costs), (8 / count + 0.003) * b.var(0).sum())
     if same_width:  # the likeliest truth, so it stays in the running where no map fits well
-        limits[0] += abs(scores[best]) / 4
+        margins[0] += max(transport(outputs[best], reference), 0) / 4
 
     # Candidates come simplest first, and the simplest that ties wins, or its better-fitting twin.
-    tied = np.flatnonzero(scores <= limits)
+    tied = np.flatnonzero(costs <= costs[best] + margins)
     unit = verdict.typical_gap(b)
     twins = len(verdict.distinct([outputs[best], outputs[tied[0]]], unit=unit)) == 1
     chosen = candidates[best if twins else tied[0]]

@@ -4,7 +4,9 @@ import dataclasses
 import sys
 from typing import Any
 
-from mcm.data.domains import Domain, Format, Task
+import numpy as np
+
+from mcm.data.domains import Domain, Format, Task, array_digest
 from mcm.errors import InputError
 from mcm.evaluation import distances
 from mcm.kinds import affine_search
@@ -56,9 +58,9 @@ def _search(task: Task, seed: int) -> Start:
     if not ties:
         return Start(weights)
     warning = (
-        "Ambiguous: the search found different affine maps that match B equally well, so the "
-        "data may be symmetric, and unpaired rows cannot say which map is meant. Check some "
-        "outputs yourself, or add rows or columns that break the symmetry."
+        "Ambiguous: the search found different affine maps that match B about equally well. The "
+        "data may be symmetric, too few to tell the maps apart, or far from affine. Check some "
+        "outputs yourself, or add rows or columns that break the tie."
     )
     return Start(weights, (warning,))
 
@@ -73,7 +75,10 @@ def _adopt(task: Task, mapping: Mapping) -> Task:
                 f"g was trained on the columns {theirs.columns}, not {ours.columns}. "
                 "Give tables with its columns in that order, or leave out --config.g."
             )
-        return dataclasses.replace(domain, format=theirs)
+        if theirs == ours:
+            return domain
+        digest = array_digest(np.array([domain.digest, theirs.scale, *theirs.mean]))
+        return dataclasses.replace(domain, format=theirs, digest=digest)
 
     a, b = rescaled(task.a, mapping.source), rescaled(task.b, mapping.target)
     return dataclasses.replace(task, a=a, b=b)

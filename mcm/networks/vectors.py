@@ -4,6 +4,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 _SLOPE = 0.2
@@ -23,12 +24,14 @@ class DenseMapping(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        # An affine map to fewer columns drops directions that the later layers may need.
+        inputs = [x] if x.shape[1] > self.outputs else []
         x = nn.Dense(self.outputs, name="affine")(x)
         for layer in range(self.depth):
             # Random biases spread the kinks over the data, not all through its mean.
             hidden = nn.Dense(self.width, bias_init=nn.initializers.normal(1.0), name=f"in_{layer}")
             output = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros, name=f"out_{layer}")
-            x = x + output(nn.leaky_relu(hidden(x), _SLOPE))
+            x = x + output(nn.leaky_relu(hidden(jnp.hstack([x, *inputs])), _SLOPE))
         return x
 
 

@@ -21,7 +21,7 @@ def against_depth(rows: Sequence[Row], *, threshold: float) -> bytes:
     for role, label, marker in (("g_repeat", "g, other seeds", "x"), ("h", "h", "*")):
         if points(role)[0]:
             axis.plot(*points(role), marker, markersize=9, label=label)
-    axis.axhline(threshold, color="#c5221f", linestyle="--", label=f"threshold ({threshold:g})")
+    axis.axhline(threshold, color="#c5221f", linestyle="--", label=f"threshold ({threshold:.3g})")
     axis.axhline(0, color="grey", linestyle=":", label="floor")
     axis.set_yscale("symlog", linthresh=0.01)
     values = [threshold, 0.01, *points("candidate", "g", "g_repeat", "h")[1]]

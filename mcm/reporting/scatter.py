@@ -14,7 +14,8 @@ def draw(panels: Panels) -> bytes:
     reference = panels.target.decode(panels.reference)
     centre = reference.mean(0)
     plane = np.linalg.svd(reference - centre, full_matrices=False)[2][:2].T
-    columns = np.sort(np.argsort(-reference.std(0))[:_HISTOGRAMS])
+    spreads = (reference - reference[0]).std(0)
+    columns = np.sort(np.argsort(-spreads)[: min(max((spreads > 0).sum(), 1), _HISTOGRAMS)])
     names = getattr(panels.target, "columns", ())
     has_plane = plane.shape[1] == 2
 

@@ -17,8 +17,12 @@ def write(mapping: Mapping, path: Path) -> None:
     offset = mapping.source.decode(np.zeros(mapping.source.shape))
     factor = mapping.source.decode(np.ones(mapping.source.shape)) - offset
 
+    # In two parts, as float32 would round a large offset by more than the data's spread.
+    coarse = offset.astype(np.float32)[None]
+    fine = (offset - coarse).astype(np.float32)
+
     def function(batch: jax.Array) -> jax.Array:
-        encoded = (batch - offset[None]) / factor[None]
+        encoded = (jax.lax.optimization_barrier(batch - coarse) - fine) / factor[None]
         return mapping.target.decode(network.apply(mapping.weights, encoded))
 
     shape = (*jax.export.symbolic_shape("batch"), *mapping.source.shape)

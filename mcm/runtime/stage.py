@@ -21,6 +21,7 @@ from mcm.runtime.method import BACKWARD, FORWARD, Method, start_state
 from mcm.training.state import Params, TrainState
 
 MAPPING_FOLDERS = {FORWARD: "mapping", BACKWARD: "reverse_mapping"}
+_RESULT, _CHECKPOINTS = "result.json", "checkpoints"
 _CALIBRATION_VALUES = 2**20
 
 
@@ -76,7 +77,7 @@ Observer = Callable[[Mapping], dict[str, float]]  # looks at the mapping so far;
 
 def run_stage(stage: Stage, *, cadence: Cadence, observe: Observer) -> Trained:
     stage.directory.mkdir(parents=True, exist_ok=True)
-    result = stage.directory / "result.json"
+    result = stage.directory / _RESULT
     try:
         lock = filelock.FileLock(stage.directory / ".lock").acquire(timeout=0)
     except filelock.Timeout:
@@ -111,7 +112,9 @@ def _check_fingerprint(stage: Stage) -> None:
         **stage.settings,
     }
     path = stage.directory / "stage.json"
-    if not path.exists():
+    # Until something has been saved, a corrected command loses nothing.
+    has_work = any(stage.directory.glob(f"{_CHECKPOINTS}/*")) or path.with_name(_RESULT).exists()
+    if not (has_work and path.exists()):
         versions.write_record(path, {"fingerprint": fingerprint})
     saved, wanted = versions.read_record(path)["fingerprint"], json.loads(json.dumps(fingerprint))
     changes = [
@@ -127,7 +130,7 @@ def _check_fingerprint(stage: Stage) -> None:
 
 
 def _train(stage: Stage, given: Params, cadence: Cadence, observe: Observer) -> TrainState:
-    saved = stage.directory / "checkpoints"
+    saved = stage.directory / _CHECKPOINTS
     state = start_state(stage.method, stage.task, seed=stage.seed, given=given)
     state = jax.device_put(state, devices.replicated())
     state = checkpoints.restore(saved, like=state) or state

@@ -52,6 +52,7 @@ def test_the_kind_follows_from_the_data(load, keys, kind):
         ({"a": "book.xlsx", "b": "rows.csv"}, "neither a folder of images nor a table"),
         ({"a": "broken.npy", "b": "rows.csv"}, "broken.npy"),
         ({"a": "clouds.npy", "b": "clouds.npy"}, "data.kind"),
+        ({"a": "rows.npy", "b": "rows.csv", "image_size": 32}, "does not apply to tables"),
         ({"kind": "sound"}, "images, vectors"),
         ({"task": "edges2hats"}, "edges2shoes"),
         ({"task": "male2female"}, "data.root"),

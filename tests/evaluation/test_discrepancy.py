@@ -15,7 +15,7 @@ def _evaluator(rows, distance=distances.frechet):
 def test_the_scale_runs_from_the_floor_to_a_constant_map(distance):
     rows, fresh = np.random.default_rng(0).normal(size=(2, 1500, 3)) * [3, 2, 1]
     evaluate, encode = _evaluator(rows, distance)
-    assert evaluate(evaluate.floor_items)["relative_discrepancy"] == 0
+    assert 0 < evaluate.noise < 0.03
     assert abs(evaluate(encode(fresh))["relative_discrepancy"]) < 0.03
     assert evaluate(encode(fresh))["diversity"] == pytest.approx(1, abs=0.1)
     constant = evaluate(encode(0 * fresh))
@@ -31,6 +31,14 @@ def test_fewer_items_than_dimensions_still_rank_mappings():
     near, far = evaluate(encode(fresh)), evaluate(encode(4 * fresh))
     assert np.isfinite([*near.values(), *far.values()]).all()
     assert far["relative_discrepancy"] > near["relative_discrepancy"] + 1
+
+
+def test_the_noise_estimate_covers_fresh_samples_of_b():
+    generator = np.random.default_rng(0)
+    evaluate, encode = _evaluator(generator.exponential(size=(200, 3)), distances.transport)
+    fresh = generator.exponential(size=(50, 40, 3))
+    spread = np.std([evaluate(encode(rows))["relative_discrepancy"] for rows in fresh])
+    assert 0.4 < evaluate.noise / spread < 2.5
 
 
 def test_the_classifier_estimates_total_variation():

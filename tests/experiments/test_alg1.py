@@ -126,6 +126,19 @@ def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run, monkeypatch
     assert "Failed: depth 2 blew up" in summary["warnings"]
 
 
+def test_g_is_the_result_if_h_diverges(run):
+    summary = run(lam=1e300)
+    assert summary["mapping"] == "stages/g-k4-seed0/mapping"
+    assert summary["warnings"][0].startswith("Failed: h-k6")
+
+
+def test_grey_to_colour_has_a_do_nothing_row(run, tiny_data, tmp_path):
+    np.save(tmp_path / "colour.npy", np.load(tiny_data["data.b"]) // np.uint8([1, 2, 4]))
+    summary = run(k1=2, **{"data.b": tmp_path / "colour.npy"})
+    assert "do_nothing" in [row["role"] for row in summary["rows"]]
+    assert mcm.load(tmp_path / "run")(np.zeros((1, 16, 16, 1))).shape == (1, 16, 16, 3)
+
+
 def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, monkeypatch):
     draw = loop.draw_batch
 

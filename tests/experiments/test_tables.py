@@ -84,6 +84,16 @@ def test_a_supplied_g_keeps_its_scaling_on_new_rows(fitted, tmp_path):
     np.testing.assert_allclose(h(a), g(a), rtol=1e-6)
 
 
+def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
+    a, b = _skewed(40, 0) + 5e6, _skewed(40, 1)[:, :2] * [1, 0] + [0, 1.7e18]
+    mapping = mcm.fit(a, b, workdir=tmp_path, k1=1, **QUICK)
+    assert any(warning.startswith("Few items") for warning in _summary(tmp_path)["warnings"])
+    mcm.export_file(mapping, tmp_path / "h.jax")
+    exported = jax.export.deserialize(bytearray((tmp_path / "h.jax").read_bytes()))
+    rows = a.astype(np.float32)
+    np.testing.assert_allclose(exported.call(rows)[:, 0], mapping(rows)[:, 0], atol=1e-3)
+
+
 def test_a_curved_map_needs_a_hidden_layer():
     result = tables.measure("curved", 0, num_seeds=1, train={"h_steps": 50})
     assert result["best affine error"] > 0.25

@@ -51,5 +51,13 @@ def test_a_rotation_wins_a_tie_with_a_general_map():
     assert ties >= 1
 
 
+def test_on_a_few_hundred_rows_the_search_is_mostly_right_and_ties_when_it_is_not():
+    draws = np.random.default_rng(0).gamma([1, 3, 0.4], size=(5, 480, 3)) * [4, 1, 1.5]
+    results = [_search(rows, lambda x: x[:, ::-1] * [1, -1, 1]) for rows in draws]
+    wrong = [ties for error, ties in results if error > 0.1]
+    assert len(wrong) <= 2
+    assert all(wrong)
+
+
 def test_single_columns():
     assert _search(np.random.default_rng(0).exponential(size=(600, 1)), lambda x: -3 * x)[0] < 0.05

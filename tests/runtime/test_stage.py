@@ -72,7 +72,7 @@ def test_a_finished_run_says_so_even_with_new_intervals(rerun, tiny_run, monkeyp
 def test_a_new_lambda_reuses_g(rerun, tiny_run, tmp_path, capsys):
     summary = rerun(lam=0.5)
     assert "g-k4-seed0: already finished" in capsys.readouterr().err
-    assert summary["rows"][1]["mapping"] == "stages/h-k6-seed0-lam0.5/mapping"
+    assert summary["rows"][1]["mapping"] == "stages/h-k6-seed0-lam0.5-from-k4/mapping"
     assert len(set(_digests(tmp_path).values())) == len(_digests(tiny_run[0])) + 1
 
 
@@ -83,6 +83,14 @@ def test_a_changed_setting_is_refused_by_name(rerun, tiny_run, tiny_data, tmp_pa
         rerun(**{key: value[key]})
     for name in ("run.json", "summary.json"):
         assert (tmp_path / name).read_text() == (tiny_run[0] / name).read_text()
+
+
+def test_a_stage_with_nothing_saved_takes_corrected_settings(rerun, tmp_path):
+    stage = tmp_path / "stages/h-k6-seed0-lam3-from-k4"
+    shutil.rmtree(stage / "checkpoints")
+    (stage / "result.json").unlink()
+    rerun(**{"train.h_steps": 2})
+    assert [path.name for path in stage.glob("checkpoints/*")] == ["2"]
 
 
 def test_a_stage_in_use_is_refused(rerun, tmp_path):

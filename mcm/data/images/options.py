@@ -2,13 +2,14 @@
 
 import dataclasses
 
+from mcm.data import halving
 from mcm.errors import InputError
 
 _SIDES = ("auto", "none", "a", "b", "both")
 _CHOICES = {
     "channels": (0, 1, 3),
     "fit": ("resize", "crop"),
-    "paired": ("auto", "yes", "no"),
+    "paired": halving.CHOICES,
     "thicken_edges": _SIDES,
     "label_maps": _SIDES,
 }

@@ -1,13 +1,13 @@
 """Finds which images of two collections show the same thing, and keeps them out of training."""
 
 import collections
-import itertools
 import logging
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from mcm.data import halving
 from mcm.data.domains import MAX_PAIRS, Pairs
 from mcm.data.images import folders
 from mcm.data.images.collection import Collection, describe_bad
@@ -17,7 +17,6 @@ from mcm.errors import InputError
 
 # The endings by which a name says which side of a pair it is.
 _SIDE_MARK = re.compile(r"_(A|B|leftImg8bit|gtFine_labelIds|gtFine_color)$")
-_LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)")
 _logger = logging.getLogger(__name__)
 
 
@@ -30,19 +29,18 @@ def evidence(a: Collection, b: Collection) -> str:
     if 2 * len(shared) <= min(len(a.names), len(b.names)):
         return "unpaired"
     marked = _marks(a).isdisjoint(_marks(b))
-    return "paired" if same_origin or marked or not _count_up(shared) else "counted"
+    return "paired" if same_origin or marked or not halving.count_up(shared) else "counted"
 
 
 def disjoint_halves(a: Collection, b: Collection) -> tuple[Collection, Collection]:
     """Gives each pair to one side only. Images without a match stay where they are."""
-    shared = sorted(_keys(a) & _keys(b))
+    shared = _keys(a) & _keys(b)
     if not shared:
         raise InputError(
             f"No image in {a.label} has a namesake in {b.label}, so they cannot be paired. "
             "Match their names, or set --config.data.paired=no."
         )
-    order = np.random.default_rng(0).permutation(len(shared))
-    for_a, for_b = ({shared[row] for row in half} for half in np.array_split(order, 2))
+    for_a, for_b = halving.share_out(shared)
     return (
         a.select([name for name in a.names if _key(name) not in for_b], "A's half"),
         b.select([name for name in b.names if _key(name) not in for_a], "B's half"),
@@ -114,14 +112,3 @@ def _marks(images: Collection) -> set[str]:
 def _by_unique_key(images: Collection) -> dict[str, str]:
     counts = collections.Counter(map(_key, images.names))
     return {_key(name): name for name in images.names if counts[_key(name)] == 1}
-
-
-def _count_up(keys: set[str]) -> bool:
-    """Whether most names end in a number that closely follows another name's."""
-    series = collections.defaultdict(list)
-    for key in keys:
-        if match := _LAST_NUMBER.fullmatch(key):
-            series[match[1], match[3]].append(int(match[2]))
-    runs = map(sorted, series.values())
-    close = sum(high - low <= 3 for run in runs for low, high in itertools.pairwise(run))
-    return 2 * close > len(keys)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mcm.data import halving
 from mcm.data.domains import Domain, Pairs, Task, array_digest, split_rows
 from mcm.data.images import arrays, cache, celeba, detection, layouts, pairing, tfds
 from mcm.data.images.celeba import PRESETS
@@ -74,8 +75,6 @@ def _open(source: Source, array_label: str, options: ImageOptions) -> Collection
     if isinstance(source, np.ndarray):
         return arrays.from_array(source, label=array_label)
     text, path = str(source), Path(source).expanduser()
-    if not text:
-        raise InputError("A side is missing. Set both --config.data.a and --config.data.b.")
     if text.startswith(tfds.PREFIX):
         return tfds.read_source(text, tfds_dir=options.tfds_dir)
     if text.endswith((":left", ":right")) and not path.exists():
@@ -110,7 +109,7 @@ def _load(
     if paired:
         train = pairing.disjoint_halves(*train)
     for images in train:  # Refuses a small B before spending minutes on A.
-        split_rows(len(images.names), source=images.label)
+        split_rows(len(images.names), source=images.label, side="a")
     formats = _formats(sides, options)
 
     pairs = None
@@ -130,7 +129,10 @@ def _load(
             f"{' '.join(problems)}\nReplace or remove them, or set --config.data.skip_bad_files."
         )
     notes += [f"Skipped {problem}" for problem in problems]
-    a, b = (_domain(images.label, entry, format) for images, entry, format in found)
+    a, b = (
+        _domain(side, images.label, entry, format)
+        for side, (images, entry, format) in zip("ab", found, strict=True)
+    )
     notes += [_summary("A", train[0], a), _summary("B", train[1], b)]
     return Task(_task_name(sides), a, b, tuple(filter(None, notes))), pairs
 
@@ -150,19 +152,7 @@ def _is_paired(sides: Sides, options: ImageOptions) -> tuple[bool, str]:
     """Returns whether to train on disjoint halves, and what to tell the user about it."""
     evidence = {True: "paired", False: "unpaired", None: ""}[sides.paired]
     evidence = evidence or pairing.evidence(sides.a.train, sides.b.train)
-    if options.paired == "yes" or (options.paired == "auto" and evidence == "paired"):
-        return True, (
-            "A and B are paired, so they were split into disjoint halves: training never sees both "
-            "images of a pair. If they are unrelated, set --config.data.paired=no."
-        )
-    if evidence == "paired":
-        return False, "A and B look paired, but were used whole because data.paired is no."
-    if evidence == "counted" and options.paired == "auto":
-        return False, (
-            "A and B share file names, but those only count up, so they were taken as unrelated. "
-            "If namesakes show the same thing, set --config.data.paired=yes."
-        )
-    return False, ""
+    return halving.decide(options.paired, evidence)
 
 
 def _formats(sides: Sides, options: ImageOptions) -> list[ImageFormat]:
@@ -189,8 +179,8 @@ def _formats(sides: Sides, options: ImageOptions) -> list[ImageFormat]:
     ]
 
 
-def _domain(label: str, entry: cache.Entry, format: ImageFormat) -> Domain:
-    train, validation = split_rows(len(entry.images), source=label)
+def _domain(side: str, label: str, entry: cache.Entry, format: ImageFormat) -> Domain:
+    train, validation = split_rows(len(entry.images), source=label, side=side)
     digest = hashlib.sha256((entry.digest + array_digest(train, validation)).encode()).hexdigest()
     return Domain(entry.images.select(train), entry.images[validation], format, digest)
 

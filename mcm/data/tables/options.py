@@ -2,9 +2,14 @@
 
 import dataclasses
 
+from mcm.data import halving
 from mcm.errors import InputError
 
-_CHOICES = {"header": ("auto", "yes", "no"), "decimal": ("auto", "point", "comma")}
+_CHOICES = {
+    "header": ("auto", "yes", "no"),
+    "decimal": ("auto", "point", "comma"),
+    "paired": halving.CHOICES,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +23,7 @@ class TableOptions:
         ignore_columns: Columns to leave out, as comma-separated names or numbers from 1.
         npz_key: The array to take from a .npz file that holds several.
         standardize: Scale each column on its own, for columns with unrelated units.
+        paired: Whether rows of A and B with one id, or number, are the same item.
     """
 
     header: str = "auto"
@@ -26,6 +32,7 @@ class TableOptions:
     ignore_columns: str = ""
     npz_key: str = ""
     standardize: bool = False
+    paired: str = "auto"
 
     def __post_init__(self) -> None:
         for key, choices in _CHOICES.items():

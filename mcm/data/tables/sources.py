@@ -1,14 +1,14 @@
 """Reads two tables into a task, and true pairs apart from it."""
 
 import array
-import collections
 import os
 import re
 from pathlib import Path
 
 import numpy as np
 
-from mcm.data.domains import MAX_PAIRS, Domain, Pairs, Task, array_digest, split_rows
+from mcm.data.domains import Domain, Pairs, Task, array_digest, split_rows
+from mcm.data.tables import pairing
 from mcm.data.tables.format import TableFormat
 from mcm.data.tables.options import TableOptions
 from mcm.data.tables.reading import TABLE_SUFFIXES, Source, open_table
@@ -30,15 +30,16 @@ def load_sides(
     table_a = open_table(a, options=options, array_name="Array A")
     table_b = open_table(b, options=options, array_name="Array B")
     _check_named_columns(options, table_a, table_b)
-    domain_a, format_a = _load_domain(table_a, options)
-    domain_b, format_b = _load_domain(table_b, options)
-    notes = (_describe("A", table_a, domain_a), _describe("B", table_b, domain_b))
-    task = Task(_task_name(a, b), domain_a, domain_b, notes)
+    rows_a, rows_b, note = pairing.unpaired(_read(table_a), _read(table_b), paired=options.paired)
+    domain_a, format_a = _load_domain("a", rows_a, table_a, options)
+    domain_b, format_b = _load_domain("b", rows_b, table_b, options)
+    notes = (_describe("A", table_a, domain_a), _describe("B", table_b, domain_b), note)
+    task = Task(_task_name(a, b), domain_a, domain_b, tuple(filter(None, notes)))
     if not _is_given(pairs_a):
         return task, None
-    return task, _match_pairs(
-        open_table(pairs_a, options=options, expected=format_a, array_name="Array pairs_a"),
-        open_table(pairs_b, options=options, expected=format_b, array_name="Array pairs_b"),
+    return task, pairing.true_pairs(
+        _read(open_table(pairs_a, options=options, expected=format_a, array_name="Array pairs_a")),
+        _read(open_table(pairs_b, options=options, expected=format_b, array_name="Array pairs_b")),
     )
 
 
@@ -71,7 +72,7 @@ def _describe(side: str, table: Table, domain: Domain) -> str:
     return f"{side} ({Path(table.source).name}): {details}."
 
 
-def _read(table: Table, *, keep_ids: bool = False) -> tuple[np.ndarray, list[str]]:
+def _read(table: Table) -> pairing.Rows:
     cells = array.array("d")  # Grows in place, where joining chunks would need twice the memory.
     ids: list[str] = []
     for chunk in table.chunks:
@@ -86,14 +87,15 @@ def _read(table: Table, *, keep_ids: bool = False) -> tuple[np.ndarray, list[str
             raise InputError(
                 f"{table.source} does not fit in memory. Train on a random sample of its rows."
             ) from None
-        if keep_ids:
-            ids += chunk.ids
-    return np.frombuffer(cells).reshape(-1, table.width), ids
+        ids += chunk.ids
+    return pairing.Rows(table.source, np.frombuffer(cells).reshape(-1, table.width), ids)
 
 
-def _load_domain(table: Table, options: TableOptions) -> tuple[Domain, TableFormat]:
-    values, _ = _read(table)
-    train_rows, validation_rows = split_rows(len(values), source=table.source)
+def _load_domain(
+    side: str, rows: pairing.Rows, table: Table, options: TableOptions
+) -> tuple[Domain, TableFormat]:
+    values = rows.values
+    train_rows, validation_rows = split_rows(len(values), source=rows.source, side=side)
     order = np.concatenate([train_rows, validation_rows])
     step = max(1, table.width // 16)
     for start in range(0, table.width, step):  # A few columns at a time spares a second copy.
@@ -134,35 +136,3 @@ def _fit_format(train: np.ndarray, table: Table, options: TableOptions) -> Table
         ignore_columns=options.ignore_columns,
         npz_key=options.npz_key,
     )
-
-
-def _match_pairs(table_a: Table, table_b: Table) -> Pairs:
-    inputs, ids_a = _read(table_a, keep_ids=True)
-    targets, ids_b = _read(table_b, keep_ids=True)
-    both = f"{table_a.source} and {table_b.source}"
-    if ids_a and ids_b:
-        rows_a, rows_b = _rows_by_id(ids_a, table_a), _rows_by_id(ids_b, table_b)
-        shared = [name for name in rows_a if name in rows_b]
-        if not shared:
-            raise InputError(
-                f"{both} share no id ({ids_a[0]!r}, {ids_b[0]!r}, ...). Give each pair one id, "
-                "or remove the ids to pair the rows in order."
-            )
-        inputs = inputs[[rows_a[name] for name in shared]]
-        targets = targets[[rows_b[name] for name in shared]]
-    if len(inputs) != len(targets) or len(inputs) == 0:
-        raise InputError(
-            f"{both} have {len(inputs)} and {len(targets)} rows, which do not pair up. "
-            "Give one row in each for every pair, or an id column in both."
-        )
-    # Spread out, because the first rows of a sorted file are not typical of it.
-    kept = np.linspace(0, len(inputs) - 1, min(len(inputs), MAX_PAIRS)).round().astype(int)
-    return Pairs(inputs[kept], targets[kept])
-
-
-def _rows_by_id(ids: list[str], table: Table) -> dict[str, int]:
-    if repeated := [name for name, count in collections.Counter(ids).items() if count > 1]:
-        raise InputError(
-            f"{table.source} repeats the id {listing(repeated)}. Give each pair its own id."
-        )
-    return {name: row for row, name in enumerate(ids)}

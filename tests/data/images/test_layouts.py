@@ -16,7 +16,7 @@ def test_cycle_gan_folders(tmp_path, folder, numbers):
     task, pairs = load(tmp_path / "horse2zebra")
     assert (task.name, len(numbers(task.a)), pairs) == ("horse2zebra-A-B", 40, None)
     back, _ = load(tmp_path / "horse2zebra", reverse=True)
-    assert (back.name, back.a.digest) == ("horse2zebra-B-A", task.b.digest)
+    assert (back.name, len(numbers(back.a)), len(numbers(back.b))) == ("horse2zebra-B-A", 45, 40)
 
 
 def test_secretly_paired_cycle_gan_folders_are_halved(tmp_path, folder, numbers):

@@ -24,11 +24,35 @@ def named_a(save):
 def test_splits_tables_of_unequal_size_and_leaves_them_unchanged():
     given = A.copy()
     task, pairs = load(given)
-    train, validation = split_rows(len(A), source="A")
+    train, validation = split_rows(len(A), source="A", side="a")
     assert (task.name, task.kind, task.b.format.shape, pairs) == ("arrays", "vectors", (3,), None)
     np.testing.assert_array_equal(task.a.train, A[train])
     np.testing.assert_array_equal(task.a.validation, A[validation])
     np.testing.assert_array_equal(given, A)
+
+
+def test_rows_in_the_same_order_are_not_held_out_together():
+    task, _ = load(A, A)
+    assert np.isin(task.a.validation[:, 0], task.b.validation[:, 0]).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "paired", "halved"),
+    [
+        ("s{0}x{1}", "auto", True),
+        ("s{0}x{1}", "no", False),
+        ("s{0}", "auto", False),
+        (None, "yes", True),
+    ],
+)
+def test_paired_tables_are_halved_and_the_notes_say_so(save, name, paired, halved):
+    lines = [f"{(name or '').format(at, at * 7)},{x},{y}\n" for at, (x, y) in enumerate(A)]
+    a, b = (save("id,x,y\n" + "".join(lines[::step]), f"{step}.csv") for step in (1, -1))
+    task, _ = load(*((a, b) if name else (A, A)), paired=paired)
+    in_a, in_b = ({*side.train[:, 0], *side.validation[:, 0]} for side in (task.a, task.b))
+    assert (len(in_a), len(in_a & in_b)) == ((50, 0) if halved else (100, 100))
+    assert ("disjoint halves" in task.notes[-1]) == halved
+    assert "paired" in task.notes[-1]
 
 
 def test_one_factor_scales_the_whole_table():
@@ -44,7 +68,7 @@ def test_standardize_scales_each_column_and_spares_constant_ones():
 
 def test_held_out_rows_change_the_digest_but_not_the_statistics():
     changed = A.copy()
-    changed[split_rows(len(A), source="A")[1]] += 100
+    changed[split_rows(len(A), source="A", side="a")[1]] += 100
     before, after = load()[0].a, load(changed)[0].a
     assert before.format == after.format
     assert before.digest != after.digest
@@ -53,7 +77,10 @@ def test_held_out_rows_change_the_digest_but_not_the_statistics():
 def test_every_kind_of_file_gives_the_same_domain(named_a, tmp_path):
     np.save(tmp_path / "a.npy", np.asfortranarray(A))
     np.savez(tmp_path / "a.npz", x=A, labels=np.arange(100))
-    paths = (named_a, tmp_path / "a.npy", str(tmp_path / "a.npz"))
+    named, plain = load(named_a)[0].a, load()[0].a
+    np.testing.assert_array_equal(named.train, plain.train)
+    assert named.digest != plain.digest  # exports keep the names
+    paths = (tmp_path / "a.npy", str(tmp_path / "a.npz"))
     assert {load(path)[0].a.digest for path in paths} == {load()[0].a.digest}
 
 
