@@ -6,13 +6,12 @@ import numpy as np
 from scipy import linalg
 
 from mcm.data.domains import Domain
-from mcm.evaluation.distances import squared_distances
+from mcm.theory import classifier_discrepancy
 
 Distance = Callable[[np.ndarray, np.ndarray], float]
 
 _COMPONENTS = 64
 _FITTING_ITEMS = 2000
-_CLASSIFIER_ITEMS = 1000
 _FLOOR_SAMPLES = 12
 
 
@@ -70,22 +69,6 @@ class Evaluator:
 
     def _features(self, items: np.ndarray) -> np.ndarray:
         return ((items - self._mean).reshape(len(items), -1) @ self._axes).astype(np.float64)
-
-
-def classifier_discrepancy(x: np.ndarray, y: np.ndarray) -> float:
-    """|1 - 2 * error| of a kernel classifier, fitted on half of each sample and tested on the rest.
-
-    Of the measures here it is the closest to the paper's definition, but it saturates at 1.
-    """
-    half = min(len(x), len(y), _CLASSIFIER_ITEMS) // 2
-    fitted = np.concatenate([x[:half], y[:half]])
-    tested = np.concatenate([x[half : 2 * half], y[half : 2 * half]])
-    labels = np.repeat([1.0, -1.0], half)
-    gaps = squared_distances(fitted, fitted)
-    bandwidth = max(float(np.median(gaps)) / 2, 1e-12)
-    weights = np.linalg.solve(np.exp(-gaps / bandwidth) + np.eye(2 * half), labels)
-    guesses = np.exp(-squared_distances(tested, fitted) / bandwidth) @ weights > 0
-    return abs(1 - 2 * float(np.mean(guesses != (labels > 0))))
 
 
 def _principal_axes(centred: np.ndarray) -> np.ndarray:

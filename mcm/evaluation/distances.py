@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import optimize
 
+from mcm.theory.discrepancy import squared_distances
+
 _TRANSPORT_GROUP = 400
 
 
@@ -31,11 +33,6 @@ def transport(x: np.ndarray, y: np.ndarray) -> float:
         between = matching_cost(x1, y1) + matching_cost(x2, y2)
         estimates.append((between - matching_cost(x1, x2) - matching_cost(y1, y2)) / 2)
     return float(np.mean(estimates))
-
-
-def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Between each row of x and each row of y."""
-    return np.square(x).sum(1)[:, None] + np.square(y).sum(1) - 2 * x @ y.T
 
 
 def _covariance_root(x: np.ndarray) -> np.ndarray:

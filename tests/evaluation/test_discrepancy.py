@@ -3,7 +3,7 @@ import pytest
 
 from mcm.data.tables import sources
 from mcm.evaluation import distances
-from mcm.evaluation.discrepancy import Evaluator, classifier_discrepancy
+from mcm.evaluation.discrepancy import Evaluator
 
 
 def _evaluator(rows, distance=distances.frechet):
@@ -39,10 +39,3 @@ def test_the_noise_estimate_covers_fresh_samples_of_b():
     fresh = generator.exponential(size=(50, 40, 3))
     spread = np.std([evaluate(encode(rows))["relative_discrepancy"] for rows in fresh])
     assert 0.4 < evaluate.noise / spread < 2.5
-
-
-def test_the_classifier_estimates_total_variation():
-    x, y = np.random.default_rng(0).normal(size=(2, 1000, 1))
-    assert classifier_discrepancy(x, y) < 0.08
-    assert classifier_discrepancy(x + 1, y) == pytest.approx(0.3829, abs=0.07)
-    assert classifier_discrepancy(x + 20, y) == 1
