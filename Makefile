@@ -11,7 +11,7 @@ run: $(VENV)/.installed
 	$(BIN)/python -m mcm.main --config=configs/alg1.py $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -11,8 +11,7 @@ from ml_collections import ConfigDict
 from mcm.config import defaults
 
 
-def get_config(task: str = "") -> ConfigDict:
+def get_config(task: str = "edges2shoes") -> ConfigDict:
     config = defaults()
-    if task:
-        config.data.task = task
+    config.data.task = task
     return config

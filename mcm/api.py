@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from mcm import validation
+from mcm import presets, validation
 from mcm.config import defaults, flatten, override
 from mcm.data import sources
 from mcm.errors import InputError, NoDepthPassedError
+from mcm.evaluation.descriptors import Describe
 from mcm.experiments import EXPERIMENTS
 from mcm.experiments.context import Context
 from mcm.runtime import devices, mapping_store, portable, run_directory
@@ -21,13 +22,16 @@ from mcm.runtime.mapping import Mapping
 PathLike = str | os.PathLike[str]
 
 
-def run(config: ConfigDict, workdir: PathLike | None = None) -> dict[str, Any]:
+def run(
+    config: ConfigDict, workdir: PathLike | None = None, *, descriptor: Describe | None = None
+) -> dict[str, Any]:
     """Runs or resumes the config's experiment, by default in `runs/<name>-<task>`.
 
     Returns what summary.json holds, and the run's directory under "workdir". If no depth passed,
-    "k1" and "mapping" are None.
+    "k1" and "mapping" are None. `descriptor`, a function from a batch of items to a row of features
+    for each, replaces the config's.
     """
-    return _run(config, workdir, arrays={})
+    return _run(config, workdir, arrays={}, describe=descriptor)
 
 
 def fit(
@@ -57,7 +61,7 @@ def fit(
             arrays[key] = sources.as_array(source, name=key)
     summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays)
     report = f"Report: {Path(summary['workdir'], run_directory.REPORT_FILE)}"
-    if summary["mapping"] is None:
+    if not summary["succeeded"]:
         raise NoDepthPassedError("\n".join([*summary["warnings"], report]))
     print(*(f"Warning: {text}" for text in summary["warnings"]), report, sep="\n", file=sys.stderr)
     return load(summary["workdir"])
@@ -84,18 +88,26 @@ def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) ->
 
 
 def _run(
-    config: ConfigDict, workdir: PathLike | None, arrays: dict[str, np.ndarray]
+    config: ConfigDict,
+    workdir: PathLike | None,
+    arrays: dict[str, np.ndarray],
+    describe: Describe | None = None,
 ) -> dict[str, Any]:
     devices.reuse_freed_memory()
     # Laying it over the defaults catches unknown keys, and lets a config leave keys out.
     complete = defaults()
     override(complete, flatten(config))
     validation.check(complete)
-    task, pairs = sources.load(**complete.data.to_dict() | arrays)
+    experiment, data = EXPERIMENTS[complete.experiment], complete.data
+    if complete.preset:
+        data.image_size = data.image_size or presets.IMAGE_SIZE
+        data.channels = data.channels or presets.CHANNELS
+    load_task = sources.load if experiment.two_sided else sources.load_one_side
+    task, pairs = load_task(**data.to_dict() | arrays)
     resolved = validation.resolve(complete, task)
     name = resolved.name or resolved.experiment
     directory = Path(workdir or f"runs/{name}-{task.name}").expanduser()
     where = f"Run directory: {directory} (watch {run_directory.STAGES}/*/samples.png)"
     print(*task.notes, where, sep="\n", file=sys.stderr)
-    summary = EXPERIMENTS[resolved.experiment](Context(resolved, task, directory), pairs)
+    summary = experiment.run(Context(resolved, task, directory, describe), pairs)
     return summary | {"workdir": str(directory)}

@@ -3,6 +3,7 @@
 python -m mcm.apply --mapping=DIR --input=PATH --output=PATH
 """
 
+import functools
 from pathlib import Path
 
 from absl import flags
@@ -16,6 +17,7 @@ _MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's."
 _INPUT = flags.DEFINE_string("input", None, "A file or a folder.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "A file or a folder.", required=True)
 _REVERSE = flags.DEFINE_bool("reverse", False, "Map from B to A.")
+_NOISE = flags.DEFINE_integer("noise", 0, "For a mapping that reads noise, which match to give.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
 _SKIP_BAD_FILES = flags.DEFINE_bool("skip_bad_files", False, "Leave out unreadable images.")
 _TABLE_FLAGS = [
@@ -28,7 +30,7 @@ def _main() -> None:
     mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
     output = Path(_OUTPUT.value).expanduser()
     count = mapping_files.map_files(
-        mapping,
+        functools.partial(mapping, noise=_NOISE.value),
         source=mapping.source,
         target=mapping.target,
         input=Path(_INPUT.value).expanduser(),

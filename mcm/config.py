@@ -12,40 +12,56 @@ from ml_collections.config_dict import placeholder
 from mcm.data import sources
 from mcm.errors import InputError
 
+# For keys that neither the user, the preset, the experiment nor the kind of data sets.
+FALLBACKS: dict[str, Any] = {
+    "threshold": 0.1,
+    "start_from_g": True,
+    "search": True,
+    "descriptor": "",
+    "train.turns": (),
+    "train.optimizer": "adam",
+    "train.betas": (0.5, 0.999),
+    "train.weight_decay": 0.0,
+    "train.decay_share": 0.0,  # averaging the weights matched B better than decaying the rate did
+    "train.average_decay": 0.998,
+    "train.log_every": 50,
+    "train.evaluate_every": 250,
+    "train.checkpoint_every": 500,
+    "loss.published_features": False,
+    "loss.curriculum": 0,
+    "loss.identity": 0.0,
+    "loss.clip": 0.01,
+    "loss.penalty": 10.0,
+    "loss.blur": 0.02,
+}
+
 
 def defaults() -> ConfigDict:
-    """Returns a locked config. Most keys left as None follow from the kind of data."""
+    """Returns a locked config. Most keys left as None are filled in once the data are known."""
     values = {
         "experiment": "alg1",
         "name": "",
+        "preset": "",
         "seed": 0,
         "num_seeds": 2,
-        "recipe": placeholder(str),
-        "depths": placeholder(tuple),
-        "threshold": 0.1,
-        "k1": placeholder(int),
         "g": "",
-        "k2": placeholder(int),
-        "lam": placeholder(float),
-        "start_from_g": True,
-        "network": {"width": placeholder(int), "critic_width": placeholder(int)},
+        "compare": False,
+        **_unset(recipe=str, depths=tuple, threshold=float, k1=int, k2=int, lam=float),
+        **_unset(start_from_g=bool, search=bool, descriptor=str),
+        "sweep": {"supervised": False, **_unset(k2=tuple, lam=tuple)},
+        "norms": {"depth": 18},
+        "dpm": {"weight": 1.0, "margin": 0.5},
+        "network": {"noise": 0, **_unset(family=str, width=int, critic=str, critic_width=int)},
         "train": {
-            "steps": placeholder(int),
-            "h_steps": placeholder(int),
-            "batch_size": placeholder(int),
-            "learning_rate": placeholder(float),
-            "critic_learning_rate": placeholder(float),
-            "average_decay": 0.998,
-            "log_every": 50,
-            "evaluate_every": 250,
-            "checkpoint_every": 500,
+            **_unset(steps=int, h_steps=int, batch_size=int, turns=tuple, optimizer=str),
+            **_unset(learning_rate=float, critic_learning_rate=float, betas=tuple),
+            **_unset(weight_decay=float, decay_share=float, average_decay=float),
+            **_unset(log_every=int, evaluate_every=int, checkpoint_every=int),
         },
         "loss": {
-            "adversarial": placeholder(float),
-            "feature_matching": placeholder(float),
-            "intensity": placeholder(float),
-            "circularity": placeholder(float),
-            "blur": 0.02,
+            **_unset(adversarial=float, feature_matching=float, published_features=bool),
+            **_unset(intensity=float, circularity=float, curriculum=int, identity=float),
+            **_unset(clip=float, penalty=float, blur=float),
         },
         "data": {
             "task": "edges2shoes",
@@ -92,3 +108,7 @@ def override(config: ConfigDict, values: Mapping[str, Any]) -> None:
         except TypeError:
             wanted = owner.get_type(name).__name__
             raise InputError(f"Config key {key} is {value!r}. Its type must be {wanted}.") from None
+
+
+def _unset(**types: type) -> dict[str, Any]:
+    return {name: placeholder(kind) for name, kind in types.items()}

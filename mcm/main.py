@@ -33,11 +33,15 @@ def _main() -> None:
     config_file = config_flags.get_config_filename(flags.FLAGS["config"]).partition(":")[0]
     config.name = config.name or Path(config_file).stem
     summary = mcm.run(config, _WORKDIR.value)
-    print("", tables.as_text(summary["rows"]), "", *summary["findings"], sep="\n")
+    for table in summary["tables"]:
+        print("", table["caption"], tables.as_text(table["cells"]), sep="\n")
+    if not summary["tables"]:
+        print("", tables.as_text(tables.cells(summary["rows"], brief=True)), sep="\n")
+    print("", *summary["findings"], sep="\n")
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")
     print(f"Report: {Path(summary['workdir'], 'report.html').absolute()}")
-    if summary["mapping"] is None:
+    if not summary["succeeded"]:
         sys.exit(1)
 
 

@@ -1,83 +1,133 @@
-"""Checks a config, and fills in the keys that follow from the data."""
+"""Checks a config, and fills in the keys that were left unset."""
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from mcm.config import override
+from mcm import presets
+from mcm.config import FALLBACKS, override
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS
 from mcm.kinds import KINDS
+from mcm.kinds.kind import Kind
 from mcm.recipes import RECIPES
+from mcm.recipes.game import OPTIMIZERS
 from mcm.runtime import devices
 
 _MAX_DEPTH = 64
 _MAX_SEED = 2**31
-_CHOICES: dict[str, Mapping[str, Any]] = {"experiment": EXPERIMENTS, "recipe": RECIPES}
-_MINIMA = {
-    "seed": 0,
-    "num_seeds": 1,
-    "threshold": 0,
-    "lam": 0,
-    "network.width": 1,
-    "network.critic_width": 1,
-    "train.steps": 1,
-    "train.h_steps": 1,
-    "train.batch_size": 2,
-    "train.learning_rate": 0,
-    "train.critic_learning_rate": 0,
-    "train.average_decay": 0,
-    "train.log_every": 1,
-    "train.evaluate_every": 1,
-    "train.checkpoint_every": 1,
-    "loss.adversarial": 0,
-    "loss.feature_matching": 0,
-    "loss.intensity": 0,
-    "loss.circularity": 0,
-    "loss.blur": 0.001,
+_CHOICES: dict[str, Collection[str]] = {
+    "experiment": EXPERIMENTS,
+    "recipe": RECIPES,
+    "preset": presets.NAMES,
+    "train.optimizer": OPTIMIZERS,
+}
+_AT_LEAST = {
+    0: (
+        *("seed", "threshold", "lam", "network.noise", "dpm.weight"),
+        *("train.learning_rate", "train.critic_learning_rate", "train.average_decay"),
+        *("train.weight_decay", "train.decay_share", "loss.adversarial", "loss.feature_matching"),
+        *("loss.intensity", "loss.circularity", "loss.identity", "loss.curriculum", "loss.penalty"),
+    ),
+    0.001: ("loss.blur", "loss.clip", "dpm.margin"),
+    1: (
+        *("num_seeds", "network.width", "network.critic_width", "train.steps", "train.h_steps"),
+        *("train.batch_size", "train.log_every", "train.evaluate_every", "train.checkpoint_every"),
+    ),
+}
+_BELONGS_TO = {
+    **dict.fromkeys(("compare", "g", "k1", "k2"), ("alg1",)),
+    "sweep.supervised": ("depth_sweep", "gan_only"),
 }
 
 
 def check(config: ConfigDict) -> None:
     """Refuses what is wrong whatever the data are, so it can run before they are read."""
-    for key, choices in _CHOICES.items():
-        if config[key] not in (None, *choices):
-            _refuse(config, key, f"one of: {', '.join(choices)}")
-    for key, least in _MINIMA.items():
-        if config[key] is not None and not least <= config[key] < math.inf:
-            _refuse(config, key, f"{least} or more")
-    if config.seed >= _MAX_SEED:
-        _refuse(config, "seed", f"less than {_MAX_SEED}")
-    if config.train.average_decay >= 1:
+    _check_choices(config, _CHOICES)
+    for least, keys in _AT_LEAST.items():
+        for key in keys:
+            if config[key] is not None and not least <= config[key] < math.inf:
+                _refuse(config, key, f"{least} or more")
+    if config.seed + config.num_seeds > _MAX_SEED:
+        _refuse(config, "seed", f"less than {_MAX_SEED - config.num_seeds}")
+    if (config.train.average_decay or 0) >= 1:
         _refuse(config, "train.average_decay", "less than 1")
+    if (config.train.decay_share or 0) > 1:
+        _refuse(config, "train.decay_share", "at most 1")
+    if (betas := config.train.betas) is not None and not (len(betas) == 2 and _within(betas, 0, 1)):
+        _refuse(config, "train.betas", "two numbers from 0 to less than 1")
+    if (turns := config.train.turns) and not (len(turns) == 2 and _within(turns, 1, 100, int)):
+        _refuse(config, "train.turns", "() or two whole numbers: the critics' and the mappings'")
+    if config.sweep.lam is not None and not _within(config.sweep.lam, 0, math.inf):
+        _refuse(config, "sweep.lam", "one or more numbers from 0")
     if config.g and config.k1 is not None:
         raise InputError("A supplied g fixes k1. Give --config.g or --config.k1, not both.")
+    for key, experiments in _BELONGS_TO.items():
+        given = config[key] not in (None, "") and config[key] is not False
+        if given and config.experiment not in experiments:
+            raise InputError(f"--config.{key} does not apply to {config.experiment}. Drop it.")
+    if not config.compare and (config.sweep.k2 or config.sweep.lam):
+        raise InputError("sweep.k2 and sweep.lam are for comparisons. Add --config.compare=True.")
 
 
 def resolve(config: ConfigDict, task: Task) -> ConfigDict:
-    """Returns a checked copy with the defaults for this kind of data."""
+    """Returns a checked copy, filled in from the preset, the experiment and the kind of data."""
     config, kind = copy.deepcopy(config), KINDS[task.kind]
+    if config.preset and task.kind != "images":
+        raise InputError("The paper's preset is for images. Drop --config.preset.")
+    for_experiment = EXPERIMENTS[config.experiment].defaults(config, kind)
+    config.recipe = config.recipe or for_experiment.get("recipe", kind.recipe)
+    layers = (
+        FALLBACKS | kind.defaults(task, config.recipe) | for_experiment | presets.values(config)
+    )
+    override(config, {key: value for key, value in layers.items() if config[key] is None})
     if config.train.h_steps is None:
         config.train.h_steps = config.train.steps
-    override(config, {key: v for key, v in kind.defaults(task).items() if config[key] is None})
-    devices.check_batch_size(config.train.batch_size)
-
-    valid = range(kind.min_depth, _MAX_DEPTH + 1, kind.depth_step)
-    for key, depths in {"depths": config.depths, "k1": [config.k1], "k2": [config.k2]}.items():
-        if config[key] is None:
-            continue
-        if not depths or any(type(depth) is not int or depth not in valid for depth in depths):
-            _refuse(
-                config, key, f"{valid[0]}, {valid[1]}, {valid[2]}, ... {valid[-1]} for {task.kind}"
-            )
-    least_k1 = min(config.depths) if config.k1 is None else config.k1
-    if config.k2 is not None and config.k2 <= least_k1 and not config.g:
-        _refuse(config, "k2", f"more than {least_k1}, as h must be deeper than g")
+    _check_choices(config, {"network.family": kind.families, "network.critic": kind.critics})
+    _check_training(config, task)
+    _check_depths(config, kind, task.kind)
     return config
+
+
+def _check_training(config: ConfigDict, task: Task) -> None:
+    devices.check_batch_size(config.train.batch_size)
+    networks = config.network.family, config.network.critic
+    batch_terms = config.loss.feature_matching or config.loss.intensity
+    if config.train.batch_size == 1 and (batch_terms or networks != ("residual", "patch")):
+        _refuse(config, "train.batch_size", "2 or more, as these losses or networks need")
+    if config.recipe == "wgan_gp" and config.network.critic == "encoder":
+        _refuse(config, "network.critic", "unnormalized, as a gradient penalty is for each item")
+    unlike = task.a.format.shape != task.b.format.shape
+    if config.recipe == "cyclegan" and config.loss.identity and unlike:
+        _refuse(config, "loss.identity", "0, as items of A and B differ in shape")
+
+
+def _check_depths(config: ConfigDict, kind: Kind, noun: str) -> None:
+    valid = range(kind.min_depth, _MAX_DEPTH + 1, kind.depth_step)
+    for key in ("depths", "k1", "k2", "sweep.k2", "norms.depth"):
+        if (given := config[key]) is None:
+            continue
+        depths = given if isinstance(given, tuple) else (given,)
+        if not depths or any(type(depth) is not int or depth not in valid for depth in depths):
+            _refuse(config, key, f"{valid[0]}, {valid[1]}, {valid[2]}, ... {valid[-1]} for {noun}")
+    least_k1 = min(config.depths) if config.k1 is None else config.k1
+    for key, k2 in {"k2": config.k2, "sweep.k2": min(config.sweep.k2 or [None])}.items():
+        if k2 is not None and k2 <= least_k1 and not config.g:
+            _refuse(config, key, f"more than {least_k1}, as h must be deeper than g")
+
+
+def _check_choices(config: ConfigDict, choices: Mapping[str, Collection[str]]) -> None:
+    for key, names in choices.items():
+        if config[key] not in (None, *names):
+            _refuse(config, key, f"one of: {', '.join(filter(None, names))}")
+
+
+def _within(values: tuple[Any, ...], least: float, below: float, kind: Any = int | float) -> bool:
+    return bool(values) and all(isinstance(v, kind) and least <= v < below for v in values)
 
 
 def _refuse(config: ConfigDict, key: str, wanted: str) -> None:

@@ -3,7 +3,7 @@
     apt-get install dataset-fashion-mnist
     python -m scripts.cut_fashion_mnist --source=/usr/share/datasets/fashion-mnist
 
-Each output is raw 28x28 uint8 images, xz-compressed, in the order of `mcm.data.builtin.PARTS`.
+Each output is raw 28x28 uint8 images, xz-compressed, in the order of `fashion.PARTS`.
 Test items come from the official test set and all others from the official training set.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mcm.data import builtin
+from mcm.data.builtin import fashion
 
 _LABELS = {"shoes": (5, 7, 9), "bags": (8,)}  # sandal, sneaker, ankle boot; bag
 
@@ -31,10 +31,10 @@ def _images(source: Path, split: str, labels: tuple[int, ...], count: int) -> np
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, required=True, help="folder of the IDX files")
-    parser.add_argument("--output", type=Path, default=builtin.FOLDER)
+    parser.add_argument("--output", type=Path, default=fashion.FOLDER)
     arguments = parser.parse_args()
     for name, labels in _LABELS.items():
-        parts = builtin.PARTS[name]
+        parts = fashion.PARTS[name]
         train = _images(arguments.source, "train", labels, sum(parts.values()) - parts["test"])
         test = _images(arguments.source, "t10k", labels, parts["test"])
         path = arguments.output / f"{name}.xz"

@@ -82,12 +82,19 @@ class Task:
         return self.a.format.kind
 
 
+class PairedTask(Task):
+    """Sides whose training items match row by row. Only the supervised control makes one."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Pairs:
     """Items of A with their true matches in B. Apart from `Task`, so training cannot see them."""
 
     inputs: np.ndarray
     targets: np.ndarray
+
+    def take(self, rows: slice) -> "Pairs":
+        return Pairs(self.inputs[rows], self.targets[rows])
 
 
 def array_digest(*arrays: np.ndarray) -> str:

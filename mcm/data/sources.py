@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mcm.data import builtin
+from mcm.data import builtin, halving
 from mcm.data.domains import Pairs, Task
 from mcm.data.images import sources as images
 from mcm.data.tables import sources as tables
@@ -57,6 +57,16 @@ def load(
     table_options = _options(tables.TableOptions, options)
     _refuse_unused(options, vars(table_options), "tables")
     return tables.load_sides(a, b, options=table_options, **pairs)
+
+
+def load_one_side(*, a: Source, b: Source, **keys: Any) -> tuple[Task, Pairs | None]:
+    """For an experiment that reads only A, so that B need not be given."""
+    if _given(b) or not _given(a):
+        return load(a=a, b=b, **keys)
+    task, _ = load(a=a, b=a, **keys | {"paired": "no"})
+    _, looks_paired = halving.decide("no", "paired")
+    notes = tuple(note for note in task.notes if note != looks_paired)
+    return dataclasses.replace(task, notes=notes), None
 
 
 def as_array(items: Any, *, name: str) -> np.ndarray:

@@ -31,7 +31,7 @@ class Evaluator:
         self.count = min(count, len(spare))
         self._distance = distance
         self._mean = fitting.mean(0)
-        self._axes = _principal_axes((fitting - self._mean).reshape(len(fitting), -1))
+        self._axes = principal_axes((fitting - self._mean).reshape(len(fitting), -1))
         held_out = b.held_out()
         self._reference = self._features(held_out)
         self._spread = _spread(held_out)
@@ -71,7 +71,8 @@ class Evaluator:
         return ((items - self._mean).reshape(len(items), -1) @ self._axes).astype(np.float64)
 
 
-def _principal_axes(centred: np.ndarray) -> np.ndarray:
+def principal_axes(centred: np.ndarray) -> np.ndarray:
+    """Up to 64 leading axes of N x D rows, as columns."""
     count, width = centred.shape
     kept = min(_COMPONENTS, width, count // 2)
     # Whichever of the two Gram matrices is smaller gives the same axes.

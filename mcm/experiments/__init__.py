@@ -1,5 +1,36 @@
 """Experiments: plain functions over stages."""
 
-from mcm.experiments import alg1
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-EXPERIMENTS = {"alg1": alg1.run}
+from ml_collections import ConfigDict
+
+from mcm.data.domains import Pairs
+from mcm.experiments import alg1, comparison, depth_sweep, dpm_search, norms, toy
+from mcm.experiments.context import Context
+from mcm.kinds.kind import Kind
+
+
+class Experiment(NamedTuple):
+    """`run` returns the summary, and `defaults` the values of unset keys that it needs otherwise.
+
+    One that is not `two_sided` reads A alone.
+    """
+
+    run: Callable[[Context, Pairs | None], dict[str, Any]]
+    defaults: Callable[[ConfigDict, Kind], dict[str, Any]]
+    two_sided: bool = True
+
+
+def _algorithm_1(context: Context, pairs: Pairs | None) -> dict[str, Any]:
+    return (comparison if context.config.compare else alg1).run(context, pairs)
+
+
+EXPERIMENTS = {
+    "alg1": Experiment(_algorithm_1, comparison.defaults),
+    "gan_only": Experiment(depth_sweep.run, depth_sweep.gan_only_defaults),
+    "depth_sweep": Experiment(depth_sweep.run, depth_sweep.defaults),
+    "norms": Experiment(norms.run, norms.defaults),
+    "dpm_search": Experiment(dpm_search.run, dpm_search.defaults, two_sided=False),
+    "toy": Experiment(toy.run, toy.defaults),
+}

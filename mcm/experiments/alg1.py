@@ -7,7 +7,7 @@ from typing import Any
 
 from mcm.data.domains import Pairs
 from mcm.errors import DivergedError, InputError
-from mcm.experiments import results, stages
+from mcm.experiments import publishing, results, stages
 from mcm.experiments.context import Context
 from mcm.experiments.outcome import Outcome
 from mcm.runtime import mapping_store, run_directory
@@ -17,37 +17,44 @@ _CLEARLY_WORSE = 0.01
 
 
 def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
-    supplied = None
-    if context.config.g:
-        supplied = run_directory.find_mapping(Path(context.config.g).expanduser(), role="g")
-        context = _fitted_to(context, supplied)
-    run_directory.begin(context.workdir, context.config.to_dict())
+    context, outcome = find_g(context)
+    for g in outcome.with_role("g"):
+        _train_h_and_repeats(context, outcome, g)
     # Every choice is made before the pairs are first passed on.
-    return results.publish(context, _train(context, supplied), pairs)
+    return results.publish(context, outcome, pairs)
 
 
-def _train(context: Context, supplied: Path | None) -> Outcome:
-    config, outcome = context.config, Outcome()
+def find_g(context: Context) -> tuple[Context, Outcome]:
+    """Begins the run with stage one. A supplied g changes how the context's data are scaled."""
+    config, outcome, supplied = context.config, Outcome(), None
+    if config.g:
+        supplied = run_directory.find_mapping(Path(config.g).expanduser(), role="g")
+        context = _fitted_to(context, supplied)
+    publishing.begin(context)
+    g: Trained | None
     if supplied:
         g, reason = stages.copy_supplied(context, supplied), f"the depth of the g in {config.g}"
     elif config.k1 is not None:
         g, reason = stages.train_plain(context, depth=config.k1, seed=config.seed), "as configured"
-    elif found := _find_shallowest(context, outcome):
-        g = found
-        reason = (
-            f"the first depth with a held-out relative discrepancy within {context.threshold:.3g}"
-        )
     else:
-        return outcome
-    outcome.k1 = k1 = g.mapping.depth
-    outcome.add("g", g)
-    outcome.findings.append(f"k1 = {k1}, {reason}.")
+        g, limit = _find_shallowest(context, outcome), f"{context.threshold:.3g}"
+        reason = f"the first depth with a held-out relative discrepancy within {limit}"
+    if g:
+        outcome.k1 = g.mapping.depth
+        outcome.add("g", g)
+        outcome.findings.append(f"k1 = {outcome.k1}, {reason}.")
+    return context, outcome
 
+
+def _train_h_and_repeats(context: Context, outcome: Outcome, g: Trained) -> None:
+    config, k1 = context.config, g.mapping.depth
     k2 = k1 + 2 if config.k2 is None else config.k2
     if k2 <= k1:
         raise InputError(f"k1 came to {k1}, and h must be deeper. Raise or drop --config.k2={k2}.")
     try:
-        h = stages.train_guided(context, g_export=g.export, depth=k2, seed=config.seed)
+        h = stages.train_guided(
+            context, g_export=g.export, depth=k2, seed=config.seed, lam=config.lam
+        )
     except DivergedError as error:
         outcome.warnings.append(f"Failed: {error}")
         outcome.final = g
@@ -60,7 +67,6 @@ def _train(context: Context, supplied: Path | None) -> Outcome:
     for seed in [seed for seed in seeds if seed != g.mapping.seed][: config.num_seeds - 1]:
         if repeat := _try_plain(context, outcome, depth=k1, seed=seed):
             outcome.add("g_repeat", repeat)
-    return outcome
 
 
 def _find_shallowest(context: Context, outcome: Outcome) -> Trained | None:

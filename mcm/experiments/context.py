@@ -8,10 +8,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from mcm.data.domains import Task
+from mcm.evaluation import descriptors, verdict
 from mcm.evaluation.discrepancy import Evaluator
+from mcm.evaluation.semantics import Judge
 from mcm.kinds import KINDS
 from mcm.kinds.kind import Kind
 from mcm.reporting.panels import Panels
+from mcm.runtime import run_directory
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Trained
 
@@ -23,6 +26,7 @@ class Context:
     config: ConfigDict
     task: Task
     workdir: Path
+    describe: descriptors.Describe | None = None  # in place of the config's descriptor
     finished: dict[str, Trained] = dataclasses.field(default_factory=dict)  # by stage name
 
     @property
@@ -43,10 +47,24 @@ class Context:
     def evaluator(self) -> Evaluator:
         return Evaluator(self.task.b, distance=self.kind.distance, count=len(self.inputs))
 
+    @functools.cached_property
+    def judge(self) -> Judge | None:
+        source = self.describe or self.config.descriptor
+        descriptor = descriptors.choose(source, self.task) if source else None
+        return descriptor and Judge(descriptor, self.task)
+
+    @functools.cached_property
+    def gap(self) -> float:
+        """The mean absolute difference between unrelated items of B."""
+        return verdict.typical_gap(self.reference)
+
     @property
     def threshold(self) -> float:
         """The config's, plus what sampling noise could add to a perfect mapping's score."""
         return float(self.config.threshold + 2 * self.evaluator.noise)
+
+    def directory(self, stage: str) -> Path:
+        return self.workdir / run_directory.STAGES / stage
 
     def relative_discrepancy(self, mapping: Mapping) -> float:
         return self.evaluator(mapping.map_encoded(self.inputs))["relative_discrepancy"]

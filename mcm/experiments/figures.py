@@ -1,62 +1,40 @@
 """The pictures of a run's report."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mcm.data.domains import Pairs
 from mcm.experiments.context import Context
-from mcm.experiments.outcome import Outcome
-from mcm.reporting import curves, tables
+from mcm.reporting import curves
 from mcm.reporting.report import Section
 from mcm.runtime import history
+from mcm.runtime.mapping import Mapping
+from mcm.runtime.stage import Trained
 
 _UNCERTAIN_ITEMS = 12
 _TABLE_COLUMNS = 8
 
 
-def sections(
-    context: Context,
-    outcome: Outcome,
-    rows: list[tables.Row],
-    pairs: Pairs | None,
-    disagreement: np.ndarray | None,
-) -> list[Section]:
-    """`disagreement` has one value for each of the context's inputs."""
-    if not outcome.trained:
-        return []
-    return [
-        _samples(context, outcome, pairs),
-        *([] if disagreement is None else [_least_certain(context, outcome, disagreement)]),
-        Section(
-            "Discrepancy against depth",
-            "The search stops at the first depth under the threshold.",
-            curves.against_depth(rows, threshold=context.threshold),
-        ),
-        *_training(outcome),
-    ]
-
-
-def _training(outcome: Outcome) -> list[Section]:
-    directories = [stage.directory for _, stage in outcome.trained]
+def training(stages: Sequence[Trained]) -> list[Section]:
+    directories = [stage.directory for stage in stages]
     histories = {path.name: records for path in directories if (records := history.read(path))}
     caption = "Judge progress by the held-out discrepancy: the losses need not fall."
     return [Section("Training", caption, curves.training(histories))] if histories else []
 
 
-def _samples(context: Context, outcome: Outcome, pairs: Pairs | None) -> Section:
+def samples(context: Context, mappings: dict[str, Mapping], pairs: Pairs | None) -> Section:
     task = context.task
     inputs = context.inputs if pairs is None else task.a.format.encode(pairs.inputs)
-    outputs = {
-        f"{role}, depth {stage.mapping.depth}": stage.mapping.map_encoded(inputs)
-        for role, stage in outcome.trained
-        if role != "g_repeat"
-    }
+    outputs = {label: mapping.map_encoded(inputs) for label, mapping in mappings.items()}
     if pairs is not None:
         outputs["truth"] = task.b.format.encode(pairs.targets)
     caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each network."
     return Section("Samples", caption, context.draw(inputs, outputs))
 
 
-def _least_certain(context: Context, outcome: Outcome, disagreement: np.ndarray) -> Section:
+def least_certain(context: Context, seeds: Sequence[Mapping], disagreement: np.ndarray) -> Section:
+    """`disagreement` has one value for each of the context's inputs."""
     worst = np.argsort(-disagreement)[:_UNCERTAIN_ITEMS]
     inputs, source = context.inputs[worst], context.task.a.format
     heading = "Least certain inputs"
@@ -70,6 +48,5 @@ def _least_certain(context: Context, outcome: Outcome, disagreement: np.ndarray)
         for value, row in zip(disagreement[worst], context.task.a.validation[worst], strict=True):
             table.append([f"{value:.2f}", *(f"{cell:.6g}" for cell in row[:_TABLE_COLUMNS])])
         return Section(heading, caption, table=table)
-    mappings = [stage.mapping for stage in outcome.with_role("g", "g_repeat")]
-    outputs = {f"g, seed {mapping.seed}": mapping.map_encoded(inputs) for mapping in mappings}
+    outputs = {f"g, seed {mapping.seed}": mapping.map_encoded(inputs) for mapping in seeds}
     return Section(heading, caption, context.draw(inputs, outputs))

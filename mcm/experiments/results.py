@@ -1,4 +1,4 @@
-"""Scores an outcome, gives the verdict on it, and writes the summary and the report."""
+"""Scores Algorithm 1's outcome, and gives the verdict on it."""
 
 from typing import Any
 
@@ -6,54 +6,83 @@ import numpy as np
 
 from mcm.data.domains import Pairs
 from mcm.evaluation import verdict
-from mcm.experiments import figures, scoring
+from mcm.experiments import figures, publishing, scoring
 from mcm.experiments.context import Context
 from mcm.experiments.outcome import Outcome
-from mcm.reporting import report
+from mcm.reporting import curves, tables
+from mcm.reporting.metrics import METRICS
+from mcm.reporting.report import Section
 from mcm.reporting.tables import Row
-from mcm.runtime import run_directory, versions
+
+_ROLES = (
+    "g is the shallowest network that matched B, and h the deeper one that g guided. A candidate "
+    "did not match B. Do nothing leaves A as it is; the floor is other items of B. No seed is "
+    "picked for its score: the first g guides h, and the others only check it."
+)
 
 
 def publish(context: Context, outcome: Outcome, pairs: Pairs | None) -> dict[str, Any]:
     """Returns the summary, as written to summary.json."""
-    workdir = context.workdir
-    if pairs is not None:
-        limit = min(context.task.a.sample_limit, context.task.b.sample_limit)
-        pairs = Pairs(pairs.inputs[:limit], pairs.targets[:limit])
+    pairs = scoring.limited(context, pairs)
     rows = [scoring.trained_row(context, role, stage, pairs) for role, stage in outcome.trained]
     rows += scoring.reference_rows(context, pairs)
     per_item = _disagreement(context, outcome)
     disagreement = None if per_item is None else float(per_item.mean())
-    final = outcome.final and outcome.final.export.relative_to(workdir).as_posix()
+    final = outcome.final and outcome.final.export.relative_to(context.workdir).as_posix()
     findings, warnings = list(outcome.findings), list(outcome.warnings)
     if final:
         warnings += _warnings(context, outcome, rows, final, disagreement)
         findings.append(_verdict(disagreement, warned=bool(warnings)))
     summary = {
-        "format_version": versions.FORMAT_VERSION,
-        "task": context.task.name,
+        "succeeded": bool(final),
         "k1": outcome.k1,
         "mapping": final,
         "threshold": context.threshold,
         "disagreement": disagreement,
         "findings": findings,
         "warnings": warnings,
-        "notes": [*context.task.notes, _counts(context, pairs)],
+        "notes": scoring.notes(context, pairs),
         "rows": rows,
     }
-    sections = figures.sections(context, outcome, rows, pairs, per_item)
-    report.write(workdir / run_directory.REPORT_FILE, summary=summary, sections=sections)
-    stages = [stage.directory for _, stage in outcome.trained]
-    run_directory.finish(workdir, context.config.to_dict(), summary, stages)
-    return summary
+    terms = [METRICS[name] for name in tables.shown_metrics(rows)]
+    sections = [Section("Results", _ROLES, table=tables.cells(rows), terms=terms)]
+    if outcome.trained:
+        sections += _pictures(context, outcome, rows, pairs, per_item)
+    stages = [stage for _, stage in outcome.trained]
+    return publishing.write(context, summary, sections=sections, stages=stages)
+
+
+def _pictures(
+    context: Context,
+    outcome: Outcome,
+    rows: list[Row],
+    pairs: Pairs | None,
+    disagreement: np.ndarray | None,
+) -> list[Section]:
+    shown = {
+        f"{role}, depth {stage.mapping.depth}": stage.mapping
+        for role, stage in outcome.trained
+        if role != "g_repeat"
+    }
+    seeds = [stage.mapping for stage in outcome.with_role("g", "g_repeat")]
+    return [
+        figures.samples(context, shown, pairs),
+        *([] if disagreement is None else [figures.least_certain(context, seeds, disagreement)]),
+        Section(
+            "Discrepancy against depth",
+            "The search stops at the first depth under the threshold.",
+            curves.against_depth(rows, threshold=context.threshold),
+        ),
+        *figures.training([stage for _, stage in outcome.trained]),
+    ]
 
 
 def _disagreement(context: Context, outcome: Outcome) -> np.ndarray | None:
     independent = outcome.with_role("g", "g_repeat")
     if len(independent) < 2:
         return None
-    outputs = [stage.mapping.map_encoded(context.inputs) for stage in independent]
-    return verdict.disagreement(outputs, unit=verdict.typical_gap(context.reference))
+    outputs = [scoring.expected_outputs(context, stage.mapping) for stage in independent]
+    return verdict.disagreement(outputs, unit=context.gap)
 
 
 def _warnings(
@@ -83,13 +112,3 @@ def _verdict(disagreement: float | None, *, warned: bool) -> str:
         f"differ by 1 and the limit is {verdict.DISAGREEMENT_LIMIT:g}."
     )
     return finding if warned else f"{finding} No warnings; agreement is evidence, not proof."
-
-
-def _counts(context: Context, pairs: Pairs | None) -> str:
-    held_out = (
-        f"Discrepancy compares {context.evaluator.count:,} mapped held-out items of A with "
-        f"{len(context.reference):,} held-out items of B."
-    )
-    if pairs is None:
-        return f"{held_out} No true pairs are known."
-    return f"{held_out} {len(pairs.inputs):,} true pairs were scored after all choices were made."

@@ -4,77 +4,61 @@ import functools
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from mcm import files, recipes
 from mcm.experiments.context import Context
 from mcm.networks import families
 from mcm.networks.families import Architecture
-from mcm.runtime import mapping_store, run_directory
+from mcm.runtime import mapping_store
 from mcm.runtime.mapping import Mapping
-from mcm.runtime.method import BACKWARD, FORWARD, Method, Part
+from mcm.runtime.method import BACKWARD, FORWARD, Method, Part, Settings
 from mcm.runtime.stage import MAPPING_FOLDERS, Cadence, Stage, Start, Trained, run_stage
 
-# The config keys that every recipe reads.
-_TRAINING_KEYS = (
-    "network.critic_width",
-    "train.learning_rate",
-    "train.critic_learning_rate",
-    "train.average_decay",
-    "loss.adversarial",
-    "loss.feature_matching",
-    "loss.intensity",
-    "loss.blur",
-)
+
+def train_plain(context: Context, *, depth: int, seed: int, margin: float = 0) -> Trained:
+    """Trains the config's recipe at one depth, sharing nothing with any other seed.
+
+    With a `margin`, the mapping is pushed that far from the identity.
+    """
+    kind, settings = context.kind, Settings(context.config)
+    method = recipes.plain(plain_parts(context, settings, depth), settings, margin=margin)
+    steps = settings["train.steps"]
+    start: Callable[[], Start] = _random_start
+    if margin:
+        settings.read["dpm.margin"] = context.config.dpm.margin
+    if kind.search and settings["search"]:
+        if depth == kind.min_depth:
+            # Descent on small batches only adds noise to what the search found on many rows.
+            start, steps = functools.partial(kind.search, context.task, seed, margin), 0
+        else:
+            before = train_plain(context, depth=depth - kind.depth_step, seed=seed, margin=margin)
+            settings.read["shallower network"] = mapping_store.digest(before.export)
+            weights = {key: families.learned_part(m.weights) for key, m in before.mappings.items()}
+            start = functools.partial(Start, weights, before.warnings)
+    name = f"{'dpm' if margin else 'g'}-k{depth}-seed{seed}"
+    return train(context, name, method, settings, depth=depth, seed=seed, steps=steps, start=start)
 
 
-def train_plain(context: Context, *, depth: int, seed: int) -> Trained:
-    """Trains the config's recipe at one depth, sharing nothing with any other seed."""
-    config, kind, task = context.config, context.kind, context.task
-    parts = _parts(context, kind.mapping(task.b.format, depth, config.network.width))
-    parts[BACKWARD] = Part(kind.mapping(task.a.format, depth, config.network.width), "b")
-    method = recipes.RECIPES[config.recipe](parts, config)
-    settings = _settings(context, "recipe", "network.width", "train.steps")
-    if BACKWARD in method.parts:
-        settings |= _settings(context, "loss.circularity")
-
-    steps = config.train.steps
-    start: Callable[[], Start] = functools.partial(Start, {})
-    if kind.search and depth == kind.min_depth:
-        # Descent on small batches only adds noise to what the search found on many rows.
-        start, steps = functools.partial(kind.search, task, seed), 0
-    elif kind.search:
-        shallower = train_plain(context, depth=depth - kind.depth_step, seed=seed)
-        settings["shallower network"] = mapping_store.digest(shallower.export)
-        weights = {name: families.learned_part(m.weights) for name, m in shallower.mappings.items()}
-        start = functools.partial(Start, weights, shallower.warnings)
-    name = f"g-k{depth}-seed{seed}"
-    return _run(context, name, method, start, settings, depth, seed, steps)
-
-
-def train_guided(context: Context, *, g_export: Path, depth: int, seed: int) -> Trained:
+def train_guided(context: Context, *, g_export: Path, depth: int, seed: int, lam: float) -> Trained:
     """Trains h beside a frozen g. Whoever trained g, and whenever, it is read from its export."""
-    config, kind = context.config, context.kind
-    g = mapping_store.load(g_export)
-    settings = _settings(context, "recipe", "lam", "start_from_g", "train.h_steps")
-    settings["g"] = mapping_store.digest(g_export)
+    g, settings = mapping_store.load(g_export), Settings(context.config)
+    settings.read |= {"g": mapping_store.digest(g_export), "lam": lam}
     weights = {"g": g.weights}
-    if config.start_from_g:
-        architecture = kind.deepen(g, depth)
+    if settings["start_from_g"]:
+        architecture = context.kind.family_of(g).deepen(g, depth)
         weights[FORWARD] = families.learned_part(g.weights)
     else:
-        architecture = kind.mapping(g.target, depth, config.network.width)
-        settings |= _settings(context, "network.width")
-    parts = _parts(context, architecture) | {"g": Part(g.architecture, "a")}
-    method = recipes.guided(parts, config)
-    name = f"h-k{depth}-seed{seed}-lam{config.lam:g}-from-k{g.depth}"
-    start = functools.partial(Start, weights)
-    return _run(context, name, method, start, settings, depth, seed, config.train.h_steps)
+        architecture = plain_architecture(context, settings, depth, noise=g.noise_size)
+    parts = {FORWARD: Part(architecture, "a"), "g": Part(g.architecture, "a")}
+    method = recipes.guided(parts | _critics(context, settings), settings, lam=lam)
+    name = f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}"
+    start, steps = functools.partial(Start, weights), settings["train.h_steps"]
+    return train(context, name, method, settings, depth=depth, seed=seed, steps=steps, start=start)
 
 
 def copy_supplied(context: Context, export: Path) -> Trained:
     """Copies the user's g into the run, so that the run opens without the original."""
-    directory = _directory(context, f"g-supplied-{mapping_store.digest(export)[:8]}")
+    directory = context.directory(f"g-supplied-{mapping_store.digest(export)[:8]}")
     sources = {FORWARD: export, BACKWARD: export.with_name(MAPPING_FOLDERS[BACKWARD])}
     if export.name != MAPPING_FOLDERS[FORWARD] or not sources[BACKWARD].is_dir():
         del sources[BACKWARD]
@@ -86,31 +70,40 @@ def copy_supplied(context: Context, export: Path) -> Trained:
     return Trained(directory, mappings)
 
 
-def _parts(context: Context, architecture: Architecture) -> dict[str, Part]:
-    critic = context.kind.critic(context.config.network.critic_width)
-    critics = {f"critic_{side}": Part(critic, side) for side in "ab"}
-    return {FORWARD: Part(architecture, "a"), **critics}
+def plain_architecture(
+    context: Context, settings: Settings, depth: int, *, noise: int = 0, target: str = "b"
+) -> Architecture:
+    family = context.kind.families[settings["network.family"]]
+    form = getattr(context.task, target).format
+    return family.mapping(form, depth, settings["network.width"]) | (
+        {"noise": noise} if noise else {}
+    )
 
 
-def _settings(context: Context, *keys: str) -> dict[str, Any]:
-    return {key: context.config[key] for key in keys}
+def plain_parts(context: Context, settings: Settings, depth: int) -> dict[str, Part]:
+    forward = plain_architecture(context, settings, depth, noise=settings["network.noise"])
+    backward = plain_architecture(context, settings, depth, target="a")
+    mappings = {FORWARD: Part(forward, "a"), BACKWARD: Part(backward, "b")}
+    return mappings | _critics(context, settings)
 
 
-def _directory(context: Context, name: str) -> Path:
-    return context.workdir / run_directory.STAGES / name
+def _random_start() -> Start:
+    return Start({})
 
 
-def _run(
+def train(
     context: Context,
     name: str,
     method: Method,
-    start: Callable[[], Start],
-    settings: dict[str, Any],
+    settings: Settings,
+    *,
     depth: int,
     seed: int,
     steps: int,
+    start: Callable[[], Start] = _random_start,
 ) -> Trained:
-    train, directory = context.config.train, _directory(context, name)
+    """Runs a method as the stage `name`. `settings` are those that it was built from."""
+    config, directory = context.config.train, context.directory(name)
 
     def observe(mapping: Mapping) -> dict[str, float]:
         outputs = mapping.map_encoded(context.inputs)
@@ -125,10 +118,15 @@ def _run(
         depth=depth,
         seed=seed,
         steps=steps,
-        batch_size=train.batch_size,
-        settings=settings | _settings(context, *_TRAINING_KEYS),
+        batch_size=config.batch_size,
+        settings=settings.read,
     )
-    cadence = Cadence(train.log_every, train.evaluate_every, train.checkpoint_every)
+    cadence = Cadence(config.log_every, config.evaluate_every, config.checkpoint_every)
     if name not in context.finished:
         context.finished[name] = run_stage(stage, cadence=cadence, observe=observe)
     return context.finished[name]
+
+
+def _critics(context: Context, settings: Settings) -> dict[str, Part]:
+    critic = context.kind.critics[settings["network.critic"]](settings["network.critic_width"])
+    return {f"critic_{side}": Part(critic, side) for side in "ab"}

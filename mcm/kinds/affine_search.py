@@ -27,12 +27,18 @@ class Found(NamedTuple):
     ties: int
 
 
-def search(a: np.ndarray, b: np.ndarray, *, seed: int) -> Found:
-    """`a` and `b` are centred, and may differ in width and in number of rows."""
+def search(a: np.ndarray, b: np.ndarray, *, seed: int, margin: float = 0) -> Found:
+    """`a` and `b` are centred, and may differ in width and in number of rows.
+
+    With a `margin`, only maps that move rows by that much for each coordinate are considered.
+    """
     generator = np.random.default_rng(seed)
     a, b = (generator.permutation(rows.astype(np.float64)) for rows in (a, b))
     same_width = a.shape[1] == b.shape[1]
     candidates = [*([_by_column(a, b)] if same_width else []), *_rotated(a, b, generator)]
+    if margin:
+        moving = (each for each in candidates if np.abs(each(a) - a).mean() >= margin)
+        candidates = [*moving, np.negative]
 
     count = min(len(a), len(b), _MATCHED_ROWS)
     outputs, reference = [candidate(a[:count]) for candidate in candidates], b[:count]
@@ -40,7 +46,9 @@ def search(a: np.ndarray, b: np.ndarray, *, seed: int) -> Found:
     best = int(costs.argmin())
     # On symmetric data, the costs of maps that are equally right differed by up to about this.
     margins = np.full(len(costs), (8 / count + 0.003) * b.var(0).sum())
-    if same_width:  # the likeliest truth, so it stays in the running where no map fits well
+    if (
+        same_width and not margin
+    ):  # the likeliest truth, so it stays in the running where no map fits well
         margins[0] += max(transport(outputs[best], reference), 0) / 4
 
     # Candidates come simplest first, and the simplest that ties wins, or its better-fitting twin.

@@ -1,36 +1,64 @@
-"""Images: DiscoGAN's networks, judged by Frechet distance."""
+"""Images: DiscoGAN's and CycleGAN's networks, judged by Frechet distance."""
 
 from typing import Any
 
 from mcm.data.domains import Format, Task
-from mcm.evaluation import distances
-from mcm.kinds.kind import Kind
+from mcm.evaluation import descriptors, distances
+from mcm.kinds.kind import Family, Kind
 from mcm.networks import images
 from mcm.networks.families import Architecture
 from mcm.reporting import sheets
 from mcm.runtime.mapping import Mapping
 
+_DEFAULTS = {
+    "depths": (2, 4, 6, 8),
+    "lam": 3.0,
+    "network.family": "encoder_decoder",
+    "network.critic": "encoder",
+    "network.width": 16,
+    "network.critic_width": 16,
+    "train.steps": 3000,
+    "train.batch_size": 16,
+    "train.learning_rate": 4e-3,
+    "train.critic_learning_rate": 4e-3,
+    "loss.adversarial": 0.1,
+    "loss.feature_matching": 0.9,
+    "loss.intensity": 10.0,
+    "loss.circularity": 5.0,
+}
+_WASSERSTEIN = {
+    "train.steps": 2000,
+    "train.learning_rate": 2e-3,
+    "train.critic_learning_rate": 2e-3,
+    "train.betas": (0.0, 0.9),
+    "loss.feature_matching": 0.0,
+}
+_BY_RECIPE: dict[str, dict[str, Any]] = {
+    "wgan": _WASSERSTEIN | {"loss.adversarial": 1.0, "loss.clip": 0.05},
+    "wgan_gp": _WASSERSTEIN | {"network.critic": "unnormalized", "loss.intensity": 0.0},
+    "cyclegan": {
+        "network.family": "residual",
+        "network.critic": "patch",
+        "network.width": 8,
+        "train.steps": 1500,
+        "train.batch_size": 4,
+        "train.learning_rate": 1e-3,
+        "train.critic_learning_rate": 1e-3,
+        "loss.adversarial": 1.0,
+        "loss.feature_matching": 0.0,
+        "loss.intensity": 0.0,
+        "loss.circularity": 20.0,
+    },
+}
+_SAME_GRID_DEPTH = 4  # of the part that changes the grid
 
-def _defaults(task: Task) -> dict[str, Any]:
-    return {
-        "recipe": "discogan",
-        "depths": (2, 4, 6, 8),
-        "lam": 3.0,
-        "network.width": 16,
-        "network.critic_width": 16,
-        "train.steps": 3000,
-        "train.h_steps": 3000,
-        "train.batch_size": 16,
-        "train.learning_rate": 4e-3,
-        "train.critic_learning_rate": 4e-3,
-        "loss.adversarial": 0.1,
-        "loss.feature_matching": 0.9,
-        "loss.intensity": 10.0,
-        "loss.circularity": 5.0,
-    }
+
+def _defaults(task: Task, recipe: str) -> dict[str, Any]:
+    comparable = task.a.format.shape == task.b.format.shape
+    return _DEFAULTS | _BY_RECIPE.get(recipe, {}) | {"loss.identity": 10.0 if comparable else 0.0}
 
 
-def _mapping(target: Format, depth: int, width: int) -> Architecture:
+def _encoder_decoder(target: Format, depth: int, width: int) -> Architecture:
     size, _, output_channels = target.shape
     return {
         "family": "encoder_decoder",
@@ -40,26 +68,60 @@ def _mapping(target: Format, depth: int, width: int) -> Architecture:
     }
 
 
-def _deepen(shallow: Mapping, depth: int) -> Architecture:
+def _deeper_encoder_decoder(shallow: Mapping, depth: int) -> Architecture:
     kept = shallow.architecture["channels"]
-    added = _mapping(shallow.target, depth, kept[0])["channels"][len(kept) :]
+    added = _encoder_decoder(shallow.target, depth, kept[0])["channels"][len(kept) :]
     bypasses = [*shallow.architecture["bypasses"], len(kept)]
     return shallow.architecture | {"channels": kept + added, "bypasses": bypasses}
 
 
-def _code_shape(mapping: Mapping) -> tuple[int, ...]:
+def _innermost(mapping: Mapping) -> tuple[int, ...]:
     channels = mapping.architecture["channels"]
     return images.code_shape(size=mapping.source.shape[0], channels=channels)
 
 
+def _same_grid(target: Format, depth: int, width: int) -> Architecture:
+    outer = min(depth, _SAME_GRID_DEPTH)
+    inner = {"family": "same_grid", "grid_layers": depth - outer, "grid_blocks": 0}
+    return _encoder_decoder(target, outer, width) | inner
+
+
+def _residual(target: Format, depth: int, width: int) -> Architecture:
+    """Depth counts the convolutions in the residual blocks, two each."""
+    sizes = {"width": width, "blocks": depth // 2, "output_channels": target.shape[2]}
+    return {"family": "residual", **sizes, "gated_blocks": 0}
+
+
+def _with_blocks(shallow: Mapping, depth: int, key: str) -> Architecture:
+    return shallow.architecture | {key: shallow.architecture[key] + (depth - shallow.depth) // 2}
+
+
 KIND = Kind(
+    recipe="discogan",
     defaults=_defaults,
     min_depth=2,
     depth_step=2,
-    mapping=_mapping,
-    deepen=_deepen,
-    critic=lambda width: {"family": "image_critic", "width": width},
-    code_shape=_code_shape,
+    families={
+        "encoder_decoder": Family(_encoder_decoder, _deeper_encoder_decoder, _innermost),
+        "same_grid": Family(
+            _same_grid, lambda g, depth: _with_blocks(g, depth, "grid_blocks"), _innermost
+        ),
+        "residual": Family(
+            _residual,
+            lambda g, depth: _with_blocks(g, depth, "gated_blocks"),
+            lambda g: (*[g.source.shape[0] // 4] * 2, 4 * g.architecture["width"]),
+        ),
+    },
+    critics={
+        "encoder": lambda width: {"family": "image_critic", "width": width},
+        "unnormalized": lambda width: {
+            "family": "image_critic",
+            "width": width,
+            "normalized": False,
+        },
+        "patch": lambda width: {"family": "patch_critic", "width": width},
+    },
     distance=distances.frechet,
+    descriptor=descriptors.PRETRAINED,
     draw=sheets.draw,
 )

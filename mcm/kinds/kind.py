@@ -11,31 +11,52 @@ from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Start
 
 
+class Family(NamedTuple):
+    """Mappings of one design, at any depth.
+
+    Attributes:
+        mapping: A plain network, from the target's format, `depth` and `width`.
+        deepen: A network of `depth` that computes the same as a given one, from its weights.
+        code_shape: The shape of a mapping's innermost activations.
+    """
+
+    mapping: Callable[[Format, int, int], Architecture]
+    deepen: Callable[[Mapping, int], Architecture]
+    code_shape: Callable[[Mapping], tuple[int, ...]]
+
+
 class Kind(NamedTuple):
     """The networks, distance and pictures that suit one kind of data.
 
     Attributes:
-        defaults: Values for the config keys that were left unset, by dotted name.
+        recipe: The default recipe.
+        defaults: Values for the config keys that were left unset, given the task and the recipe.
         min_depth, depth_step: The depths that exist.
-        mapping: A plain network, from the target's format, `depth` and `width`.
-        deepen: A network of `depth` that computes the same as a given one, from its weights.
-        critic: A critic, from its `width`.
-        code_shape: The shape of a mapping's innermost activations.
+        families: The choices of `network.family`, by the name that their architectures carry.
+        critics: The choices of `network.critic`. Each makes a critic from its `width`.
         distance: What discrepancy is measured with.
+        descriptor: The default of the experiments that report similarity and separation.
         draw: Makes a PNG of labelled batches.
         adopt: Fits a task to a mapping that was trained elsewhere.
-        search: Where random weights will not do, finds the least depth's weights from a task
-            and a seed. Each deeper network then starts from the one before it.
+        search: Where random weights will not do, finds the least depth's weights from a task, a
+            seed, and how far items must move. Each deeper network starts from the one before it.
     """
 
-    defaults: Callable[[Task], dict[str, Any]]
+    recipe: str
+    defaults: Callable[[Task, str], dict[str, Any]]
     min_depth: int
     depth_step: int
-    mapping: Callable[[Format, int, int], Architecture]
-    deepen: Callable[[Mapping, int], Architecture]
-    critic: Callable[[int], Architecture]
-    code_shape: Callable[[Mapping], tuple[int, ...]]
+    families: dict[str, Family]
+    critics: dict[str, Callable[[int], Architecture]]
     distance: Distance
+    descriptor: str
     draw: Draw
     adopt: Callable[[Task, Mapping], Task] = lambda task, mapping: task
-    search: Callable[[Task, int], Start] | None = None
+    search: Callable[[Task, int, float], Start] | None = None
+
+    def depths(self, start: int, stop: int) -> tuple[int, ...]:
+        """A slice of the depths that exist."""
+        return tuple(self.min_depth + self.depth_step * index for index in range(start, stop))
+
+    def family_of(self, mapping: Mapping) -> Family:
+        return self.families[mapping.architecture["family"]]

@@ -8,9 +8,9 @@ import numpy as np
 
 from mcm.data.domains import Domain, Format, Task, array_digest
 from mcm.errors import InputError
-from mcm.evaluation import distances
+from mcm.evaluation import descriptors, distances
 from mcm.kinds import affine_search
-from mcm.kinds.kind import Kind
+from mcm.kinds.kind import Family, Kind
 from mcm.networks import vectors
 from mcm.networks.families import Architecture
 from mcm.reporting import scatter
@@ -19,15 +19,17 @@ from mcm.runtime.method import BACKWARD, FORWARD
 from mcm.runtime.stage import Start
 
 _SEARCH_ROWS = 5000
+_WITHOUT_FEATURES = ("wgan", "wgan_gp", "cyclegan")
 
 
-def _defaults(task: Task) -> dict[str, Any]:
+def _defaults(task: Task, recipe: str) -> dict[str, Any]:
     columns = max(task.a.format.shape[0], task.b.format.shape[0])
     width = min(max(4 * columns, 64), 512)
     return {
-        "recipe": "transport",
         "depths": (0, 1, 2, 3, 4),
         "lam": 0.4,
+        "network.family": "dense",
+        "network.critic": "dense",
         "network.width": width,
         "network.critic_width": width,
         "train.steps": 1000,
@@ -35,8 +37,8 @@ def _defaults(task: Task) -> dict[str, Any]:
         "train.batch_size": 256,
         "train.learning_rate": 2e-3,
         "train.critic_learning_rate": 1e-3,
-        "loss.adversarial": 0.1,
-        "loss.feature_matching": 0.9,
+        "loss.adversarial": 1.0 if recipe in _WITHOUT_FEATURES else 0.1,
+        "loss.feature_matching": 0.0 if recipe in _WITHOUT_FEATURES else 0.9,
         "loss.intensity": 0.0,
         "loss.circularity": 0.1,
     }
@@ -46,16 +48,20 @@ def _mapping(target: Format, depth: int, width: int) -> Architecture:
     return {"family": "dense", "depth": depth, "width": width, "outputs": target.shape[0]}
 
 
-def _search(task: Task, seed: int) -> Start:
+def _random_mapping(target: Format, depth: int, width: int) -> Architecture:
+    return _mapping(target, depth, width) | {"family": "mlp", "random_layers": depth}
+
+
+def _search(task: Task, seed: int, margin: float) -> Start:
     print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
     a, b = task.a.sample(_SEARCH_ROWS), task.b.sample(_SEARCH_ROWS)
     mean_a, mean_b = a.mean(0), b.mean(0)
-    forward, backward, ties = affine_search.search(a - mean_a, b - mean_b, seed=seed)
+    forward, backward, ties = affine_search.search(a - mean_a, b - mean_b, seed=seed, margin=margin)
     weights = {
         FORWARD: vectors.affine_weights(forward, mean_b - mean_a @ forward),
         BACKWARD: vectors.affine_weights(backward, mean_a - mean_b @ backward),
     }
-    if not ties:
+    if not ties or margin:
         return Start(weights)
     warning = (
         "Ambiguous: the search found different affine maps that match B about equally well. The "
@@ -84,15 +90,20 @@ def _adopt(task: Task, mapping: Mapping) -> Task:
     return dataclasses.replace(task, a=a, b=b)
 
 
+_DENSE = Family(
+    mapping=_mapping,
+    deepen=lambda shallow, depth: shallow.architecture | {"depth": depth},
+    code_shape=lambda mapping: mapping.target.shape,
+)
 KIND = Kind(
+    recipe="transport",
     defaults=_defaults,
     min_depth=0,
     depth_step=1,
-    mapping=_mapping,
-    deepen=lambda shallow, depth: shallow.architecture | {"depth": depth},
-    critic=lambda width: {"family": "dense_critic", "width": width},
-    code_shape=lambda mapping: mapping.target.shape,
+    families={"dense": _DENSE, "mlp": _DENSE._replace(mapping=_random_mapping)},
+    critics={"dense": lambda width: {"family": "dense_critic", "width": width}},
     distance=distances.transport,
+    descriptor=descriptors.DOWNLOAD_FREE,
     draw=scatter.draw,
     adopt=_adopt,
     search=_search,

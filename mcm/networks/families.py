@@ -8,17 +8,23 @@ from typing import Any, NamedTuple
 import jax
 from flax import traverse_util
 
-from mcm.networks import images, vectors
+from mcm.networks import images, residual, vectors
 from mcm.networks.normalization import STATISTICS
 
-Architecture = dict[str, Any]  # a "family", and the arguments of that family's module
+# A "family", the arguments of that family's module and, for a mapping that reads random values
+# beside each item, their number under "noise".
+Architecture = dict[str, Any]
 Weights = dict[str, Any]
 
 # Exported mappings refer to these names, and to the modules' argument and weight names.
 FAMILIES = {
     "encoder_decoder": images.EncoderDecoder,
+    "same_grid": images.EncoderDecoder,
     "image_critic": images.ImageCritic,
+    "residual": residual.ResidualGenerator,
+    "patch_critic": residual.PatchCritic,
     "dense": vectors.DenseMapping,
+    "mlp": vectors.DenseMapping,
     "dense_critic": vectors.DenseCritic,
 }
 
@@ -26,12 +32,13 @@ FAMILIES = {
 class Network(NamedTuple):
     """Pure functions over a network's weights.
 
-    `apply(weights, batch)` normalises with the batch's own statistics, unless the weights came
-    from `calibrate(weights, batch)`, which fixes that batch's statistics in them.
+    `apply(weights, batch, noise=None)` normalises with the batch's own statistics, unless the
+    weights came from `calibrate(weights, batch)`, which fixes that batch's statistics in them.
+    A network that reads no noise ignores it.
     """
 
     init: Callable[[jax.Array, jax.Array], Weights]
-    apply: Callable[[Weights, Any], Any]
+    apply: Callable[..., Any]
     calibrate: Callable[[Weights, Any], Weights]
 
 
@@ -43,17 +50,26 @@ def build(architecture: Architecture) -> Network:
 @functools.cache
 def _build(description: str) -> Network:
     arguments = json.loads(description)
+    noise_size = arguments.pop("noise", 0)
     module = FAMILIES[arguments.pop("family")](**arguments)
 
-    def calibrate(weights: Weights, batch: jax.Array) -> Weights:
-        learned = {"params": weights["params"]}
-        return learned | module.apply(learned, batch, mutable=[STATISTICS])[1]
+    def with_fixed_noise(batch: jax.Array) -> list[jax.Array]:
+        if not noise_size:
+            return [batch]
+        return [batch, jax.random.normal(jax.random.key(0), (len(batch), noise_size))]
 
-    return Network(
-        init=lambda key, batch: module.init(key, batch),
-        apply=lambda weights, batch: module.apply(weights, batch),
-        calibrate=calibrate,
-    )
+    def apply(weights: Weights, batch: jax.Array, noise: jax.Array | None = None) -> Any:
+        return module.apply(weights, batch, noise) if noise_size else module.apply(weights, batch)
+
+    def calibrate(weights: Weights, batch: jax.Array) -> Weights:
+        learned = learned_part(weights)
+        return learned | module.apply(learned, *with_fixed_noise(batch), mutable=[STATISTICS])[1]
+
+    return Network(lambda key, batch: module.init(key, *with_fixed_noise(batch)), apply, calibrate)
+
+
+def noise_size(architecture: Architecture) -> int:
+    return int(architecture.get("noise", 0))
 
 
 def learned_part(weights: Weights) -> Weights:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -37,21 +38,33 @@ class EncoderDecoder(nn.Module):
 
     For each n in `bypasses`, all that lies inside the first n layers is a residual branch that
     starts at zero. Such a network can take over a shallower one's weights and function.
+
+    Between the two halves come `grid_layers` 3x3 layers that keep the grid, and then `grid_blocks`
+    residual pairs of them, which also start at zero.
     """
 
     channels: Sequence[int]
     output_channels: int
     bypasses: Sequence[int] = ()
+    grid_layers: int = 0
+    grid_blocks: int = 0
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
         layer_inputs = []
         for layer, channels in enumerate(self.channels):
             layer_inputs.append(x)
             x = _Encode(channels, name=f"encode_{layer}")(x)
             if layer > 0:
                 x = Normalize(name=f"encode_norm_{layer}")(x)
+            elif noise is not None:
+                x += nn.Dense(channels, use_bias=False, name="noise")(noise)[:, None, None]
             x = nn.leaky_relu(x, _SLOPE)
+        for layer in range(self.grid_layers):
+            x = nn.leaky_relu(_keep_grid(x, f"grid_{layer}"), _SLOPE)
+        for block in range(self.grid_blocks):
+            hidden = nn.leaky_relu(_keep_grid(x, f"block_{block}_in"), _SLOPE)
+            x += _keep_grid(hidden, f"block_{block}_out", initial_scale=0.0)
         for layer in reversed(range(1, len(self.channels))):
             _, grid, _, channels = layer_inputs[layer].shape
             x = _Decode(channels, grid, name=f"decode_{layer}")(x)
@@ -63,9 +76,13 @@ class EncoderDecoder(nn.Module):
 
 
 class ImageCritic(nn.Module):
-    """An encoder down to a 4x4 grid and one logit. Also returns each layer's activations."""
+    """An encoder down to a 4x4 grid and one logit. Also returns each layer's activations.
+
+    Unless `normalized`, biases stand in for normalisation, so that each item is judged alone.
+    """
 
     width: int
+    normalized: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
@@ -73,7 +90,9 @@ class ImageCritic(nn.Module):
         plan = encoder_channels(depth=2 * _halvings(size), size=size, width=self.width)
         for layer, channels in enumerate(plan):
             x = _Encode(channels, name=f"encode_{layer}")(x)
-            if layer > 0:
+            if not self.normalized:
+                x += self.param(f"bias_{layer}", nn.initializers.zeros, (channels,))
+            elif layer > 0:
                 x = Normalize(name=f"encode_norm_{layer}")(x)
             x = nn.leaky_relu(x, _SLOPE)
             features.append(x)
@@ -109,15 +128,20 @@ class _Decode(nn.Module):
         return (x.reshape(count, -1) @ matrix.T).reshape(count, self.grid, self.grid, self.channels)
 
 
+def _keep_grid(x: jax.Array, name: str, initial_scale: float = 1.0) -> jax.Array:
+    x = nn.Conv(x.shape[-1], (3, 3), use_bias=False, kernel_init=_uniform, name=name)(x)
+    return Normalize(initial_scale, name=f"{name}_norm")(x)
+
+
 def _kernel(module: nn.Module, side: int, fine: int, coarse: int) -> jax.Array:
     return module.param("kernel", _uniform, (side, side, fine, coarse))
 
 
-def _uniform(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+def _uniform(key: jax.Array, shape: Sequence[int], dtype: Any = float) -> jax.Array:
     """Within 1 / sqrt(side * side * fine), which is PyTorch's default in both directions."""
     limit = math.prod(shape[:-1]) ** -0.5
     # Drawn flat, as XLA takes several times longer to compile a draw with four axes.
-    values = jax.random.uniform(key, (math.prod(shape),), minval=-limit, maxval=limit)
+    values = jax.random.uniform(key, (math.prod(shape),), dtype, minval=-limit, maxval=limit)
     return jax.lax.optimization_barrier(values).reshape(shape)
 
 

@@ -15,22 +15,28 @@ class DenseMapping(nn.Module):
 
     Each layer is a residual branch that starts at zero, so a network can take over a shallower
     one's weights and function. That adds no depth: s(x) - s(-x) = (1 + slope) x, so a bypass is
-    the same as two more units for each column.
+    the same as two more units for each column. Noise, if given, enters each of those layers.
+    The first `random_layers` start at random, not at zero.
     """
 
     depth: int
     width: int
     outputs: int
+    random_layers: int = 0
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
         # An affine map to fewer columns drops directions that the later layers may need.
         inputs = [x] if x.shape[1] > self.outputs else []
+        inputs += [] if noise is None else [noise]
         x = nn.Dense(self.outputs, name="affine")(x)
         for layer in range(self.depth):
             # Random biases spread the kinks over the data, not all through its mean.
             hidden = nn.Dense(self.width, bias_init=nn.initializers.normal(1.0), name=f"in_{layer}")
-            output = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros, name=f"out_{layer}")
+            start = (
+                nn.initializers.he_normal() if layer < self.random_layers else nn.initializers.zeros
+            )
+            output = nn.Dense(self.outputs, kernel_init=start, name=f"out_{layer}")
             x = x + output(nn.leaky_relu(hidden(jnp.hstack([x, *inputs])), _SLOPE))
         return x
 

@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 import jinja2
 
 from mcm import files
-from mcm.reporting import tables
 
 
 class Section(NamedTuple):
-    """A heading and a caption, over a PNG or a table whose first row holds its headings."""
+    """A heading and a caption, over a PNG or a table whose first row holds its headings.
+
+    `terms` are explained under it, and `sources` are texts to copy, each by its label.
+    """
 
     heading: str
     caption: str
     picture: bytes = b""
     table: Sequence[Sequence[str]] = ()
+    terms: Sequence[tuple[str, str]] = ()
+    sources: Sequence[tuple[str, str]] = ()
 
 
 def write(path: Path, *, summary: dict[str, Any], sections: Sequence[Section]) -> None:
@@ -27,10 +31,5 @@ def write(path: Path, *, summary: dict[str, Any], sections: Sequence[Section]) -
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = environment.get_template("report.html").render(
-        summary=summary,
-        results=tables.cells(summary["rows"]),
-        glossary=[tables.METRICS[name] for name in tables.shown_metrics(summary["rows"])],
-        sections=sections,
-    )
+    page = environment.get_template("report.html").render(summary=summary, sections=sections)
     files.write_bytes(path, page.encode(errors="replace"))

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from mcm.reporting.panels import Panels
 
 _COLUMNS = 12
-_CELL, _GAP, _LABEL_WIDTH = 64, 3, 150  # pixels
+_CELL, _GAP, _LABEL_WIDTH = 64, 3, 160  # pixels
 
 
 def draw(panels: Panels) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import jax
 import numpy as np
 
-from mcm.data.domains import Task
+from mcm.data.domains import PairedTask, Task
 from mcm.errors import DivergedError
 from mcm.runtime import devices
 from mcm.training import state as train_state
@@ -14,10 +14,12 @@ from mcm.training.state import Metrics, TrainState, Transform
 
 
 def draw_batch(task: Task, *, seed: int, step: int, batch_size: int) -> dict[str, np.ndarray]:
-    """A pure function of its arguments, so resuming replays nothing. A and B are drawn apart."""
+    """A pure function of its arguments, so resuming replays nothing."""
     batch = {}
     for index, (name, domain) in enumerate({"a": task.a, "b": task.b}.items()):
-        generator = np.random.default_rng([seed, step, index])
+        generator = np.random.default_rng(
+            [seed, step, 0 if isinstance(task, PairedTask) else index]
+        )
         rows = generator.integers(len(domain.train), size=batch_size)
         batch[name] = domain.format.encode(domain.train[rows])
     return batch

@@ -3,17 +3,20 @@
 import dataclasses
 import functools
 import math
+import zlib
 from collections.abc import Callable
 
 import jax
 import numpy as np
 
-from mcm.data.domains import Format
+from mcm.data.domains import Domain, Format
+from mcm.errors import InputError
 from mcm.networks import families
 from mcm.networks.families import Architecture, Weights
 
 _VALUES_PER_CALL = 2**16
 _MAX_ITEMS_PER_CALL = 512
+_CALIBRATION_VALUES = 2**20
 
 _compiled = functools.cache(jax.jit)
 
@@ -33,32 +36,69 @@ class Mapping:
     depth: int
     seed: int
 
-    def __call__(self, batch: np.ndarray) -> np.ndarray:
-        return self.target.decode(self.map_encoded(self.source.encode(batch)))
+    def __call__(self, batch: np.ndarray, *, noise: int | np.ndarray = 0) -> np.ndarray:
+        """If the mapping reads noise, each whole number gives every item another of its matches.
+
+        `noise` can also be the N x `noise_size` standard normal values themselves.
+        """
+        items = self.source.encode(batch)
+        return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
+
+    @property
+    def noise_size(self) -> int:
+        return families.noise_size(self.architecture)
 
     def __repr__(self) -> str:
         shapes = f"{self.source.shape} -> {self.target.shape}"
         return f"Mapping({self.source.kind}, {shapes}, depth={self.depth})"
 
-    def map_encoded(self, items: np.ndarray) -> np.ndarray:
-        """Runs the network alone, in calls of one fixed size so that it compiles once."""
+    def map_encoded(self, items: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+        """Runs the network alone, in calls of one fixed size so that it compiles once.
+
+        The default noise follows an item's place in the batch, so that equal items differ in it.
+        """
+        if noise is None:
+            noise = np.random.default_rng(0).normal(size=(len(items), self.noise_size))
         size = _VALUES_PER_CALL // math.prod(self.source.shape)
         size = min(max(size, 1), _MAX_ITEMS_PER_CALL)
         outputs = np.empty((len(items), *self.target.shape), np.float32)
         for start in range(0, len(items), size):
-            chunk = items[start : start + size]
-            padded = np.zeros((size, *self.source.shape), np.float32)
-            padded[: len(chunk)] = chunk
-            outputs[start : start + size] = np.asarray(self._network(padded))[: len(chunk)]
+            rows = slice(start, start + size)
+            mapped = self._network(_padded(items[rows], size), _padded(noise[rows], size))
+            outputs[rows] = np.asarray(mapped)[: len(items[rows])]
         return outputs
 
+    def _noise_for(self, items: np.ndarray, noise: int | np.ndarray) -> np.ndarray | None:
+        shape = (len(items), self.noise_size)
+        if not self.noise_size:
+            if np.ndim(noise) or noise:
+                raise InputError(
+                    "This mapping reads no noise. Drop it, or train with --config.network.noise."
+                )
+            return None
+        if isinstance(noise, int | np.integer) and noise >= 0:
+            # Seeded by the item itself, so that the rest of its batch makes no difference.
+            seeds = ([noise, zlib.crc32(item.tobytes())] for item in items)
+            drawn = [np.random.default_rng(seed).normal(size=self.noise_size) for seed in seeds]
+            return np.reshape(drawn, shape)
+        if np.shape(noise) != shape:
+            raise InputError(f"Give noise as a whole number from 0, or an array of shape {shape}.")
+        return np.asarray(noise)
+
     @functools.cached_property
-    def _network(self) -> Callable[[np.ndarray], jax.Array]:
+    def _network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:
         apply = _compiled(families.build(self.architecture).apply)
         return functools.partial(apply, jax.device_put(self.weights))
 
 
-def calibrate(architecture: Architecture, weights: Weights, items: np.ndarray) -> Weights:
-    """Fixes the normalisation statistics to those of `items`, in a copy on the host."""
+def calibrate(architecture: Architecture, weights: Weights, source: Domain) -> Weights:
+    """Fixes the normalisation statistics to those of training items, in a copy on the host."""
+    items = source.sample(min(max(_CALIBRATION_VALUES // math.prod(source.format.shape), 16), 1024))
     fixed = _compiled(families.build(architecture).calibrate)(jax.device_get(weights), items)
     return jax.tree.map(np.array, fixed)
+
+
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    padded = np.zeros((size, *rows.shape[1:]), np.float32)
+    padded[: len(rows)] = rows
+    return padded

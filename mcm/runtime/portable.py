@@ -11,7 +11,10 @@ from mcm.runtime.mapping import Mapping
 
 
 def write(mapping: Mapping, path: Path) -> None:
-    """The file takes a float32 batch of any length, in the units that `mapping` takes."""
+    """The file takes a float32 batch of any length, in the units that `mapping` takes.
+
+    If the mapping reads noise, that is the file's second argument.
+    """
     network = families.build(mapping.architecture)
     # Decoding is affine, so its values at 0 and 1 give the encoding as arithmetic on arrays.
     offset = mapping.source.decode(np.zeros(mapping.source.shape))
@@ -21,18 +24,22 @@ def write(mapping: Mapping, path: Path) -> None:
     coarse = offset.astype(np.float32)[None]
     fine = (offset - coarse).astype(np.float32)
 
-    def function(batch: jax.Array) -> jax.Array:
+    def function(batch: jax.Array, *noise: jax.Array) -> jax.Array:
         encoded = (jax.lax.optimization_barrier(batch - coarse) - fine) / factor[None]
-        return mapping.target.decode(network.apply(mapping.weights, encoded))
+        return mapping.target.decode(network.apply(mapping.weights, encoded, *noise))
 
-    shape = (*jax.export.symbolic_shape("batch"), *mapping.source.shape)
+    generator = np.random.default_rng(0)
+    probes = [offset + factor * generator.random((3, *mapping.source.shape))]
+    probes += [generator.normal(size=(3, mapping.noise_size))] if mapping.noise_size else []
+    probes = [probe.astype(np.float32) for probe in probes]
+
+    (count,) = jax.export.symbolic_shape("batch")
+    arguments = (jax.ShapeDtypeStruct((count, *probe.shape[1:]), np.float32) for probe in probes)
     exporter = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))
-    content = exporter(jax.ShapeDtypeStruct(shape, np.float32)).serialize()
+    content = exporter(*arguments).serialize()
 
-    probe = offset + factor * np.random.default_rng(0).random((3, *mapping.source.shape))
-    probe = probe.astype(np.float32)
-    expected = mapping(probe)
-    exported = jax.export.deserialize(content).call(probe)
+    expected = mapping(probes[0], noise=probes[1] if mapping.noise_size else 0)
+    exported = jax.export.deserialize(content).call(*probes)
     # Loose enough for the reduced-precision products that accelerators use by default.
     np.testing.assert_allclose(exported, expected, rtol=1e-5, atol=0.01 * np.ptp(expected))
     files.write_bytes(path, bytes(content))

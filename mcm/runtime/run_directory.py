@@ -16,6 +16,7 @@ from mcm.runtime.method import BACKWARD, FORWARD
 from mcm.runtime.stage import MAPPING_FOLDERS
 
 RUN_FILE, SUMMARY_FILE, REPORT_FILE, STAGES = "run.json", "summary.json", "report.html", "stages"
+TABLES = "tables"
 
 
 def begin(workdir: Path, config: dict[str, Any]) -> None:
@@ -23,7 +24,7 @@ def begin(workdir: Path, config: dict[str, Any]) -> None:
     if (workdir / RUN_FILE).exists():
         versions.read_record(workdir / RUN_FILE)
         return
-    ours = (SUMMARY_FILE, REPORT_FILE, STAGES, history.FILE_NAME)
+    ours = (SUMMARY_FILE, REPORT_FILE, STAGES, TABLES, history.FILE_NAME)
     if taken := [name for name in ours if (workdir / name).exists()]:
         raise InputError(f"{workdir} is not a run but holds {taken[0]}. Give another --workdir.")
     try:
@@ -53,8 +54,14 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
     stage = path
     if (path / SUMMARY_FILE).exists():
         summary = versions.read_record(path / SUMMARY_FILE)
-        by_role = {row["role"]: row["mapping"] for row in summary["rows"]}
-        chosen = by_role.get("g" if reverse else role) or summary["mapping"]
+        wanted = ("g" if reverse else role, summary["k1"])
+        found = (row["mapping"] for row in summary["rows"] if (row["role"], row["depth"]) == wanted)
+        chosen = next(found, summary["mapping"])
+        if chosen is None and summary["succeeded"]:
+            raise InputError(
+                f"The experiment in {path} has no final mapping. Name one of the folders that its "
+                f"{SUMMARY_FILE} lists under rows."
+            )
         if chosen is None:
             raise InputError(
                 f"No depth passed in {path}, so it has no final mapping. Its {REPORT_FILE} says "

@@ -2,27 +2,22 @@
 
 import contextlib
 import dataclasses
-import json
-import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import jax
 import tqdm
 
 from mcm.data.domains import Task
-from mcm.errors import DivergedError, InputError
-from mcm.runtime import checkpoints, devices, history, loop, mapping, mapping_store, versions
+from mcm.errors import DivergedError
+from mcm.runtime import cells, checkpoints, devices, history, loop, mapping, mapping_store
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.method import BACKWARD, FORWARD, Method, start_state
 from mcm.training.state import Params, TrainState
 
 MAPPING_FOLDERS = {FORWARD: "mapping", BACKWARD: "reverse_mapping"}
-_RESULT, _CHECKPOINTS = "result.json", "checkpoints"
-_CALIBRATION_VALUES = 2**20
 
 
 class Start(NamedTuple):
@@ -76,34 +71,15 @@ Observer = Callable[[Mapping], dict[str, float]]  # looks at the mapping so far;
 
 
 def run_stage(stage: Stage, *, cadence: Cadence, observe: Observer) -> Trained:
-    stage.directory.mkdir(parents=True, exist_ok=True)
-    result = stage.directory / _RESULT
-    try:
-        lock = filelock.FileLock(stage.directory / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(
-            f"Another process is training {stage.directory}. Wait for it, or use another --workdir."
-        ) from None
-    with lock:
-        _check_fingerprint(stage)
-        if result.exists():
-            print(f"{stage.directory.name}: already finished", file=sys.stderr)
-        else:
-            start = stage.start()
-            state = _train(stage, start.weights, cadence, observe)
-            names = list(stage.method.final_weights(state))
-            for name in names:
-                folder = stage.directory / MAPPING_FOLDERS[name]
-                mapping_store.save(folder, _current_mapping(stage, state, name))
-            versions.write_record(result, {"mappings": names, "warnings": start.warnings})
-    # Reading even a fresh result back keeps fresh and resumed runs on one path.
-    record = versions.read_record(result)
-    folders = {name: stage.directory / MAPPING_FOLDERS[name] for name in record["mappings"]}
-    mappings = {name: mapping_store.load(folder) for name, folder in folders.items()}
-    return Trained(stage.directory, mappings, tuple(record["warnings"]))
+    def work() -> cells.Record:
+        start = stage.start()
+        state = _train(stage, start.weights, cadence, observe)
+        names = list(stage.method.final_weights(state))
+        for name in names:
+            folder = stage.directory / MAPPING_FOLDERS[name]
+            mapping_store.save(folder, _current_mapping(stage, state, name))
+        return {"mappings": names, "warnings": start.warnings}
 
-
-def _check_fingerprint(stage: Stage) -> None:
     fingerprint = {
         "data.a": stage.task.a.digest,
         "data.b": stage.task.b.digest,
@@ -111,26 +87,14 @@ def _check_fingerprint(stage: Stage) -> None:
         "train.batch_size": stage.batch_size,
         **stage.settings,
     }
-    path = stage.directory / "stage.json"
-    # Until something has been saved, a corrected command loses nothing.
-    has_work = any(stage.directory.glob(f"{_CHECKPOINTS}/*")) or path.with_name(_RESULT).exists()
-    if not (has_work and path.exists()):
-        versions.write_record(path, {"fingerprint": fingerprint})
-    saved, wanted = versions.read_record(path)["fingerprint"], json.loads(json.dumps(fingerprint))
-    changes = [
-        f"{key} (was {saved.get(key)!s:.12}, now {wanted.get(key)!s:.12})"
-        for key in sorted(saved.keys() | wanted.keys())
-        if saved.get(key) != wanted.get(key)
-    ]
-    if changes:
-        raise InputError(
-            f"{stage.directory} was trained with other settings or data: {', '.join(changes)}. "
-            "Restore them, or give a new --workdir."
-        )
+    record = cells.complete(stage.directory, fingerprint, work)
+    folders = {name: stage.directory / MAPPING_FOLDERS[name] for name in record["mappings"]}
+    mappings = {name: mapping_store.load(folder) for name, folder in folders.items()}
+    return Trained(stage.directory, mappings, tuple(record["warnings"]))
 
 
 def _train(stage: Stage, given: Params, cadence: Cadence, observe: Observer) -> TrainState:
-    saved = stage.directory / _CHECKPOINTS
+    saved = stage.directory / cells.CHECKPOINTS
     state = start_state(stage.method, stage.task, seed=stage.seed, given=given)
     state = jax.device_put(state, devices.replicated())
     state = checkpoints.restore(saved, like=state) or state
@@ -147,7 +111,7 @@ def _train(stage: Stage, given: Params, cadence: Cadence, observe: Observer) -> 
         state,
         stage.task,
         seed=stage.seed,
-        batch_size=stage.batch_size,
+        batch_size=stage.batch_size * stage.method.shares,
         stops=stops,
     )
     log = history.History(stage.directory, step=first)
@@ -180,7 +144,5 @@ def _current_mapping(stage: Stage, state: TrainState, name: str) -> Mapping:
     a, b = stage.task.a, stage.task.b
     source, target = (a, b) if name == FORWARD else (b, a)
     architecture = stage.method.parts[name].architecture
-    count = min(max(_CALIBRATION_VALUES // math.prod(source.format.shape), 16), 1024)
-    weights = stage.method.final_weights(state)[name]
-    weights = mapping.calibrate(architecture, weights, source.sample(count))
+    weights = mapping.calibrate(architecture, stage.method.final_weights(state)[name], source)
     return Mapping(architecture, weights, source.format, target.format, stage.depth, stage.seed)

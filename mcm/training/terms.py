@@ -1,7 +1,7 @@
 """The summands of objectives.
 
 A term reads named results of a recipe's forward pass, so terms that need the same pass share it.
-A critic's result is a pair: one logit an item, and a list of hidden activations.
+A critic's result is a pair: its logits, and a list of hidden activations.
 """
 
 from collections.abc import Callable, Mapping
@@ -31,12 +31,39 @@ def adversarial(fake: str) -> Term:
     return lambda passes: jax.nn.softplus(-passes[fake][0]).mean()
 
 
-def feature_matching(real: str, fake: str) -> Term:
-    """The sum over the critic's layers of the mean squared gap between mean activations."""
+def least_squares(judged: str, *, label: float) -> Term:
+    """E (D(x) - label)^2, where 1 labels real items and 0 mapped ones."""
+    return lambda passes: jnp.square(passes[judged][0] - label).mean()
+
+
+def critic_score(judged: str) -> Term:
+    """E D(x). Its gap between real and mapped items estimates the Wasserstein-1 distance."""
+    return lambda passes: passes[judged][0].mean()
+
+
+def gradient_penalty(slopes: str) -> Term:
+    """E (|grad D(x)| - 1)^2, from a pass that holds the critic's gradient at each item."""
 
     def term(passes: Passes) -> jax.Array:
-        layers = zip(passes[real][1], passes[fake][1], strict=True)
-        return jnp.stack([_squared_gap_of_means(reals, fakes) for reals, fakes in layers]).sum()
+        squares = jnp.square(passes[slopes]).reshape(len(passes[slopes]), -1).sum(1)
+        return jnp.square(jnp.sqrt(squares + 1e-12) - 1).mean()  # a norm has no gradient at 0
+
+    return term
+
+
+def feature_matching(real: str, fake: str, *, published: bool = False) -> Term:
+    """The sum over the critic's layers of the mean squared gap between mean activations.
+
+    As `published` in DiscoGAN, it skips the first layer and keeps the batch's sampling noise.
+    """
+
+    def term(passes: Passes) -> jax.Array:
+        layers = list(zip(passes[real][1], passes[fake][1], strict=True))
+        if published:
+            gaps = [jnp.square(x.mean(0) - y.mean(0)).mean() for x, y in layers[1:]]
+        else:
+            gaps = [_squared_gap_of_means(reals, fakes) for reals, fakes in layers]
+        return jnp.stack(gaps).sum()
 
     return term
 
@@ -72,14 +99,22 @@ def transport(real: str, fake: str, *, blur: float) -> Term:
     return term
 
 
-def circularity(original: str, returned: str) -> Term:
-    """E (h'(h(x)) - x)^2, per coordinate (Eq. 3)."""
-    return lambda passes: jnp.square(passes[returned] - passes[original]).mean()
+def squared_risk(first: str, second: str) -> Term:
+    """E (x - y)^2, per coordinate. Circularity (Eq. 3) is this between x and h'(h(x))."""
+    return lambda passes: jnp.square(passes[second] - passes[first]).mean()
 
 
-def distillation(student: str, teacher: str) -> Term:
-    """R[h, g] = E |h(x) - g(x)|, per coordinate (Algorithm 1, line 3)."""
-    return lambda passes: jnp.abs(passes[student] - passes[teacher]).mean()
+def absolute_risk(first: str, second: str) -> Term:
+    """E |x - y|, per coordinate. R[h, g] (Algorithm 1, line 3) is this between h(x) and g(x)."""
+    return lambda passes: jnp.abs(passes[first] - passes[second]).mean()
+
+
+def nearness(original: str, moved: str, *, margin: float) -> Term:
+    """max(0, margin - E |x - h(x)|), which pushes h from the identity (Section 5.1).
+
+    The paper has no margin, and then the term falls without limit on unbounded outputs.
+    """
+    return lambda passes: jax.nn.relu(margin - absolute_risk(original, moved)(passes))
 
 
 def _squared_gap_of_means(reals: jax.Array, fakes: jax.Array) -> jax.Array:

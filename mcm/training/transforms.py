@@ -31,14 +31,20 @@ def chain(**transforms: Transform) -> Transform:
     return Transform(init, update)
 
 
-def repeat(transform: Transform, times: int) -> Transform:
-    """Runs a transform several times on the step's batch, and reports the last metrics."""
+def repeat(transform: Transform, shares: Sequence[int], *, of: int) -> Transform:
+    """Runs a transform once on each of the given shares of the batch; reports the last metrics.
+
+    Chaining these over different shares makes players take turns, each on fresh items.
+    """
 
     def update(key: jax.Array, params: Params, slot: Any, batch: Batch) -> _Update:
         metrics = Metrics()
         # Unrolled: convolutions inside lax.scan are much slower on CPU.
-        for own_key in jax.random.split(key, times):
-            params, slot, metrics = transform.update(own_key, params, slot, batch)
+        for share in shares:
+            # Strided, so that every device holds a part of every share.
+            items = {name: side[share::of] for name, side in batch.items()}
+            own_key = jax.random.fold_in(key, share)
+            params, slot, metrics = transform.update(own_key, params, slot, items)
         return params, slot, metrics
 
     return Transform(transform.init, update)

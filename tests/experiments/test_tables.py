@@ -111,7 +111,7 @@ def test_copying_the_input_warns(tmp_path, capsys):
 
 
 def test_fit_raises_when_no_depth_passes(tmp_path):
-    b = np.random.default_rng(1).integers(2, size=(400, 2))
+    b = np.random.default_rng(1).integers(2, size=(3000, 2))
     with pytest.raises(mcm.NoDepthPassedError, match=r"report\.html"):
-        mcm.fit(_skewed(400, 0), b, workdir=tmp_path, depths=[0], **QUICK)
+        mcm.fit(_skewed(3000, 0), b, workdir=tmp_path, depths=[0], threshold=0.02, **QUICK)
     assert _summary(tmp_path)["k1"] is None

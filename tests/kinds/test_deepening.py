@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -12,10 +14,18 @@ IMAGES, ROWS = ImageFormat(16, 3), TableFormat((), (0.0, 0.0, 0.0), 1.0)
 
 
 @pytest.mark.parametrize(
-    ("form", "depths"), [(IMAGES, (2, 6, 8)), (IMAGES, (6, 8)), (ROWS, (0, 1, 3))]
+    ("form", "name", "depths"),
+    [
+        (IMAGES, "encoder_decoder", (2, 6, 8)),
+        (IMAGES, "encoder_decoder", (6, 8)),
+        (IMAGES, "same_grid", (6, 10)),
+        (IMAGES, "residual", (2, 4)),
+        (ROWS, "dense", (0, 1, 3)),
+        (ROWS, "mlp", (1, 2)),
+    ],
 )
-def test_a_deepened_network_starts_as_the_shallow_one(form, depths):
-    kind, generator = KINDS[form.kind], np.random.default_rng(0)
+def test_a_deepened_network_starts_as_the_shallow_one(form, name, depths):
+    family, generator = KINDS[form.kind].families[name], np.random.default_rng(0)
     batch = generator.random((6, *form.shape), np.float32)
 
     def fresh(architecture):
@@ -26,12 +36,10 @@ def test_a_deepened_network_starts_as_the_shallow_one(form, depths):
     def outputs(architecture, weights):
         return jax.jit(families.build(architecture).apply)(families.unflatten(weights), batch)
 
-    shallow = kind.mapping(form, depths[0], 4)
-    for depth in depths[1:]:
-        weights = {
-            name: w + generator.normal(0, 0.1, w.shape) for name, w in fresh(shallow).items()
-        }
-        deep = kind.deepen(Mapping(shallow, {}, form, form, 0, 0), depth)
+    shallow = family.mapping(form, depths[0], 4)
+    for before, depth in itertools.pairwise(depths):
+        weights = {key: w + generator.normal(0, 0.1, w.shape) for key, w in fresh(shallow).items()}
+        deep = family.deepen(Mapping(shallow, {}, form, form, before, 0), depth)
         assert fresh(deep).keys() > weights.keys()
         grown = outputs(deep, fresh(deep) | weights)
         np.testing.assert_allclose(grown, outputs(shallow, weights), atol=1e-5)

@@ -8,15 +8,21 @@ ROWS = [
 
 def test_users_text_stays_text(tmp_path):
     markup = '"><script>alert(1)</script>'
-    summary = {"task": markup, "warnings": [markup], "findings": [markup], "notes": [markup]}
+    summary = {
+        "task": markup,
+        "experiment": markup,
+        "warnings": [markup],
+        "findings": [markup],
+        "notes": [markup],
+    }
     sections = [
-        report.Section(markup, markup, table=[[markup], [markup]]),
+        report.Section(markup, markup, table=[[markup], [markup]], sources=[(markup, markup)]),
         report.Section(markup, "", b"x"),
     ]
-    report.write(tmp_path / "report.html", summary=summary | {"rows": ROWS}, sections=sections)
+    report.write(tmp_path / "report.html", summary=summary, sections=sections)
     page = (tmp_path / "report.html").read_text()
     assert "<script>" not in page
-    assert page.count("&lt;script&gt;") == 11
+    assert page.count("&lt;script&gt;") == 14
 
 
 def test_seeds_of_g_get_a_mean_and_a_spread():
@@ -27,7 +33,7 @@ def test_seeds_of_g_get_a_mean_and_a_spread():
 
 
 def test_the_text_table():
-    assert tables.as_text(ROWS).splitlines() == [
+    assert tables.as_text(tables.cells(ROWS, brief=True)).splitlines() == [
         "            depth  seed  discrepancy  top-1",
         "g               4     0        0.500  0.961",
         "do nothing                   207.500",

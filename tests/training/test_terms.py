@@ -49,8 +49,8 @@ def test_intensity_compares_channel_means():
 
 def test_circularity_and_distillation():
     passes = {"x": jnp.array([[1.0, 2.0], [0.0, 0.0]]), "y": jnp.array([[2.0, -1.0], [0.0, 2.0]])}
-    assert terms.circularity("x", "y")(passes) == pytest.approx((1 + 9 + 0 + 4) / 4)
-    assert terms.distillation("x", "y")(passes) == pytest.approx((1 + 3 + 0 + 2) / 4)
+    assert terms.squared_risk("x", "y")(passes) == pytest.approx((1 + 9 + 0 + 4) / 4)
+    assert terms.absolute_risk("x", "y")(passes) == pytest.approx((1 + 3 + 0 + 2) / 4)
 
 
 def test_transport_matches_rows_whatever_their_order():
@@ -65,3 +65,30 @@ def test_transport_is_stationary_at_the_target_and_finite_for_an_outlier():
     gradient = jax.jit(jax.grad(lambda fake: term({"real": real, "fake": fake})))
     assert jnp.abs(gradient(real)).max() < 0.01 * jnp.abs(gradient(real + 1)).max()
     assert jnp.isfinite(gradient(real.at[0].set(1e4))).all()
+
+
+def test_published_feature_matching_skips_the_first_layer_and_keeps_the_noise():
+    passes = {
+        "real": _judged([], [[9.0], [9.0]], [[0.0], [2.0]]),
+        "fake": _judged([], [[0.0], [0.0]], [[3.0], [5.0]]),
+    }
+    assert terms.feature_matching("real", "fake", published=True)(passes) == 9
+
+
+def test_least_squares_and_the_critics_score():
+    passes = {"patches": _judged([[0.0, 3.0]])}
+    assert terms.least_squares("patches", label=1)(passes) == (1 + 4) / 2
+    assert terms.critic_score("patches")(passes) == 1.5
+
+
+def test_gradient_penalty_is_for_each_item_and_smooth_at_zero():
+    slopes = jnp.array([[[3.0], [4.0]], [[0.0], [0.0]]])
+    value, gradient = jax.value_and_grad(lambda x: terms.gradient_penalty("x")({"x": x}))(slopes)
+    assert value == pytest.approx((16 + 1) / 2)
+    assert jnp.isfinite(gradient).all()
+
+
+@pytest.mark.parametrize(("margin", "expected"), [(2.0, 0.5), (1.0, 0.0)])
+def test_nearness_stops_at_its_margin(margin, expected):
+    passes = {"x": jnp.array([[0.0, 0.0]]), "y": jnp.array([[1.0, -2.0]])}
+    assert terms.nearness("x", "y", margin=margin)(passes) == expected

@@ -41,9 +41,14 @@ def test_chain_refuses_to_lose_a_metric():
         _after(chain(p=_changing_x(abs, "same"), q=_changing_x(abs, "same")))
 
 
-def test_repeat():
-    state, _ = _after(repeat(_changing_x(lambda x: x * 2, "double"), 3))
-    assert (state.params, state.slots, state.step) == ({"x": 24, "y": -5}, 3, 1)
+def test_each_turn_gets_its_own_share_of_the_batch():
+    def update(key, params, slot, batch):
+        return params, [*slot, batch["a"].tolist()], {}
+
+    record = Transform(lambda params: [], update)
+    turns = chain(first=repeat(record, [0, 1], of=3), second=repeat(record, [2], of=3))
+    _, slots, _ = turns.update(KEY, PARAMS, turns.init(PARAMS), {"a": jnp.arange(6)})
+    assert slots == {"first": [[0, 3], [1, 4]], "second": [[2, 5]]}
 
 
 def test_clipping_changes_only_what_it_owns():

@@ -70,8 +70,19 @@ def nearest_classes(images: np.ndarray) -> np.ndarray:
     return np.where(nearest < len(CLASSES), nearest, IGNORED).reshape(images.shape[:-1])
 
 
-def pixel_accuracy(outputs: np.ndarray, targets: np.ndarray) -> float:
-    """Returns the share of the targets' scored pixels whose class is right; 0 if none is scored."""
-    truth = nearest_classes(targets)
-    scored = truth != IGNORED
-    return float((nearest_classes(outputs) == truth)[scored].sum() / max(scored.sum(), 1))
+def score(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    """Table 6's metrics, over the targets' scored pixels and the classes that occur in them."""
+    truth, guesses = nearest_classes(targets).ravel(), nearest_classes(outputs).ravel()
+    truth, guesses = truth[truth != IGNORED], guesses[truth != IGNORED]
+    if not len(truth):
+        return {}
+    actual, claimed, right = (
+        np.bincount(classes, minlength=len(CLASSES))
+        for classes in (truth, guesses[guesses != IGNORED], truth[truth == guesses])
+    )
+    occurs = actual > 0
+    return {
+        "pixel_accuracy": float(right.sum() / actual.sum()),
+        "class_accuracy": float((right[occurs] / actual[occurs]).mean()),
+        "class_iou": float((right[occurs] / (actual + claimed - right)[occurs]).mean()),
+    }

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from PIL import Image
 
 from mcm.data.images import labels
@@ -14,10 +15,21 @@ def test_label_ids_come_back_as_train_ids():
 
 def test_truth_scores_one_against_itself_and_through_noise():
     noise = np.random.default_rng(0).uniform(-4, 4, EVERY_ID.shape)
-    assert labels.pixel_accuracy(EVERY_ID, EVERY_ID) == 1
-    assert labels.pixel_accuracy((EVERY_ID + noise) / 255, EVERY_ID) == 1
+    assert set(labels.score((EVERY_ID + noise) / 255, EVERY_ID).values()) == {1}
 
 
 def test_only_scored_pixels_count():
     all_road = np.broadcast_to(EVERY_ID[0, 7], EVERY_ID.shape)
-    assert labels.pixel_accuracy(all_road, EVERY_ID) == 1 / 19
+    assert labels.score(all_road, EVERY_ID)["pixel_accuracy"] == 1 / 19
+
+
+def test_classes_count_equally_however_large():
+    road, car, void = 7, 26, 0
+    truth, guesses = EVERY_ID[0, [[road, road, road, car, void], [road, car, void, car, car]]]
+    assert labels.score(guesses, truth) == pytest.approx(
+        {
+            "pixel_accuracy": 2 / 4,
+            "class_accuracy": (1 / 3 + 1) / 2,
+            "class_iou": (1 / 3 + 1 / 2) / 2,
+        }
+    )

@@ -1,8 +1,9 @@
-"""The tasks that ship with mcm: Fashion-MNIST shoes and bags, and edge drawings of them."""
+"""Fashion-MNIST shoes and bags, and edge drawings of them."""
 
 import functools
 import lzma
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from PIL import Image
@@ -10,7 +11,7 @@ from PIL import Image
 from mcm.data.domains import Domain, Pairs, Task, array_digest
 from mcm.data.images.format import ImageFormat
 
-FOLDER = Path(__file__).parent / "fashion_mnist"
+FOLDER = Path(__file__).parent.parent / "fashion_mnist"
 
 # How many items each part takes from a collection's file, in order. No item is in two parts.
 PARTS = {
@@ -44,6 +45,30 @@ def load(name: str, *, size: int = 0, channels: int = 0) -> tuple[Task, Pairs | 
     if source[0] != target[0]:
         return task, None
     return task, Pairs(_render(*source, form, part="test"), _render(*target, form, part="test"))
+
+
+def load_negated(*, size: int, channels: int) -> tuple[Task, None]:
+    """Shoes, half of them as negatives: negation is a planted symmetry of both sides."""
+    form = ImageFormat(size=size or 32, channels=channels or 1)
+
+    def domain(side: str) -> Domain:
+        parts = [_render("shoes", "photos", form, part=part) for part in (side, f"{side}_held_out")]
+        for images in parts:
+            images[::2] = 255 - images[::2]
+        return Domain(parts[0], parts[1], form, array_digest(*parts))
+
+    return Task("negated_shoes", domain("a"), domain("b"), _NOTES), None
+
+
+def training_pairs(task: Task) -> Pairs | None:
+    """A's training items with their true matches, if this is one of the tasks that has them."""
+    if task.name not in TASKS or task.notes != _NOTES:
+        return None
+    source, target = TASKS[task.name]
+    if source[0] != target[0]:
+        return None
+    form = cast(ImageFormat, task.a.format)
+    return Pairs(_render(*source, form, part="a"), _render(*target, form, part="a"))
 
 
 def draw_edges(photos: np.ndarray) -> np.ndarray:

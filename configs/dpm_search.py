@@ -1,0 +1,13 @@
+"""Prediction 3, Table 3: a search for density-preserving maps from A to A."""
+
+from ml_collections import ConfigDict
+
+from mcm.config import defaults
+
+
+def get_config(task: str = "shoes2edges") -> ConfigDict:
+    config = defaults()
+    config.experiment = "dpm_search"
+    config.data.task = task
+    config.num_seeds = 1
+    return config

@@ -1,0 +1,13 @@
+"""Table 2b: the norms of 18-layer networks fitted to the mapping of each depth."""
+
+from ml_collections import ConfigDict
+
+from mcm.config import defaults
+
+
+def get_config(task: str = "edges2shoes") -> ConfigDict:
+    config = defaults()
+    config.experiment = "norms"
+    config.data.task = task
+    config.num_seeds = 1
+    return config

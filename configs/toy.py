@@ -1,0 +1,13 @@
+"""Section 3.1 and Theorem 1: how many distinct maps do many seeds find?"""
+
+from ml_collections import ConfigDict
+
+from mcm.config import defaults
+
+
+def get_config(task: str = "segments") -> ConfigDict:
+    config = defaults()
+    config.experiment = "toy"
+    config.data.task = task
+    config.num_seeds = 48
+    return config

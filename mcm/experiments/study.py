@@ -1,0 +1,110 @@
+"""What the experiments that fill a table share: their cells, their rows and their report."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mcm.data.domains import Pairs
+from mcm.errors import DivergedError
+from mcm.experiments import figures, publishing, scoring
+from mcm.experiments.context import Context
+from mcm.reporting import summaries
+from mcm.reporting.report import Section
+from mcm.reporting.tables import Row, role_name
+from mcm.runtime.stage import Trained
+
+TRUTH = ("l1", "top1", "relative_error", "pixel_accuracy", "class_accuracy", "class_iou")
+SEMANTICS = (
+    *("similarity", "chance_similarity", "separation"),
+    *("descriptor_frechet", "descriptor_kernel"),
+)
+
+
+class Study:
+    """Collects trained cells. One that diverges becomes a warning, and the rest go on."""
+
+    def __init__(self, context: Context, pairs: Pairs | None) -> None:
+        self.context, self.pairs = context, scoring.limited(context, pairs)
+        self.scored: list[tuple[Row, Trained]] = []
+        self.findings: list[str] = []
+        self.warnings: list[str] = []
+
+    @property
+    def seeds(self) -> range:
+        config = self.context.config
+        return range(config.seed, config.seed + config.num_seeds)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row, _ in self.scored]
+
+    def attempt(self, train: Callable[..., Trained], *args: Any, **kwargs: Any) -> Trained | None:
+        try:
+            return train(*args, **kwargs)
+        except DivergedError as error:
+            self.warnings.append(f"Failed: {error}")
+            return None
+
+    def score(self, role: str, stage: Trained, **facts: Any) -> Row:
+        row = scoring.trained_row(self.context, role, stage, self.pairs) | facts
+        self.scored.append((row, stage))
+        self.warnings += stage.warnings
+        return row
+
+    def features_note(self) -> str:
+        if judge := self.context.judge:
+            return f"Descriptor: {judge.name}."
+        return "No descriptor was used."
+
+    def table(
+        self,
+        name: str,
+        caption: str,
+        metrics: Sequence[str],
+        *,
+        rows: Sequence[Row],
+        by: Sequence[str] = ("role", "depth"),
+        seeds: bool = True,
+    ) -> summaries.Table:
+        """Unless `seeds` is false, the caption says that each line sums up several."""
+        caption, count = f"{caption} Task: {self.context.task.name}.", len(self.seeds)
+        if seeds:
+            caption += (
+                f" Mean ± standard deviation of {count} seeds." if count > 1 else " One seed."
+            )
+        return summaries.over_seeds(rows, name=name, caption=caption, by=by, metrics=metrics)
+
+    def samples(self) -> list[Section]:
+        """The first seed's outputs, for each cell."""
+        mappings = {label(row): stage.mapping for row, stage in reversed(self.scored)}
+        in_order = {name: mappings[name] for name in map(label, self.rows)}
+        return [figures.samples(self.context, in_order, self.pairs)] if in_order else []
+
+    def publish(
+        self,
+        rows: list[Row],
+        tables: Sequence[summaries.Table],
+        sections: Sequence[Section],
+        **fields: Any,
+    ) -> dict[str, Any]:
+        stages = [stage for _, stage in self.scored]
+        first_seeds = [stage for stage in stages if stage.mapping.seed == self.seeds[0]]
+        summary = {
+            "succeeded": any(row["mapping"] for row in rows),
+            "threshold": self.context.threshold,
+            "findings": self.findings,
+            "warnings": list(dict.fromkeys(self.warnings)),
+            "notes": scoring.notes(self.context, self.pairs),
+            "rows": rows,
+        }
+        return publishing.write(
+            self.context,
+            summary | fields,
+            tables=tables,
+            sections=[*sections, *figures.training(first_seeds)],
+            stages=stages,
+        )
+
+
+def label(row: Row) -> str:
+    lam = f", lambda {row['lam']:g}" if "lam" in row else ""
+    return f"{role_name(row['role'])}, depth {row['depth']}{lam}"

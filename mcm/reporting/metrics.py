@@ -1,0 +1,58 @@
+"""Each metric's heading and meaning, in the order shown."""
+
+_NORMS = {
+    "l1_norm": ("L1 norm", "The sum of the weights' absolute values."),
+    "l1_norm_per_layer": ("L1 a layer", "Its mean over layers, counting normalisations."),
+    "l2_norm": ("L2 norm", "The root of the sum of the weights' squares."),
+    "l2_norm_per_layer": ("L2 a layer", "Its mean over layers, counting normalisations."),
+}
+METRICS = {
+    "discrepancy": ("discrepancy", "Distance from mapped held-out items of A to held-out B."),
+    "relative_discrepancy": (
+        "relative",
+        "The discrepancy, scaled so that the floor is 0 and a constant map to B's mean is 1.",
+    ),
+    "classifier": (
+        "classifier",
+        "|1 - 2 x error| of a classifier that tells outputs from B: 0 if it cannot, at most 1.",
+    ),
+    "diversity": ("diversity", "The outputs' spread over B's. Far below 1 is collapse."),
+    "disagreement": (
+        "disagreement",
+        "The gap to the next seed's outputs, where unrelated items of B differ by 1.",
+    ),
+    "similarity": (
+        "similarity",
+        "The cosine between the descriptors of an input and its output. Doing nothing scores 1.",
+    ),
+    "chance_similarity": ("by chance", "The same between an input and another input's output."),
+    "separation": (
+        "separation",
+        "How often a linear classifier on the descriptor calls inputs A and outputs B.",
+    ),
+    "descriptor_frechet": (
+        "Frechet",
+        "Frechet distance to B on the descriptor. It is not comparable with published FID.",
+    ),
+    "descriptor_kernel": ("kernel", "Kernel distance to B on the descriptor."),
+    "distance_to_g": ("distance to g", "R[h, g]: the mean absolute gap to g's outputs."),
+    "distance_from_identity": (
+        "distance",
+        "The gap between inputs and outputs, where unrelated items differ by 1.",
+    ),
+    "circularity": ("circularity", "The same gap after a trip there and back."),
+    "found": ("DPM found", "1 if the map counts as a DPM, else 0."),
+    "seeds": ("seeds", "How many networks were trained, each from its own random weights."),
+    "matching_seeds": ("matching", "How many of them are within the threshold."),
+    "distinct_maps": ("distinct", "The fewest classes of mutually close maps that hold those."),
+    "l1": ("L1", "Mean absolute error against the true targets."),
+    "top1": ("top-1", "How often an output's nearest true target is its own."),
+    "relative_error": (
+        "error",
+        "Squared error against the true targets, over a shuffled pairing's.",
+    ),
+    "pixel_accuracy": ("pixel accuracy", "The share of pixels given their true class."),
+    "class_accuracy": ("class accuracy", "That share within a class, averaged over the classes."),
+    "class_iou": ("class IoU", "Intersection over union, averaged over the classes."),
+    **_NORMS,
+}
