@@ -1,4 +1,4 @@
-"""Maps an image, a table or a folder of either with a trained mapping.
+"""Maps an image, a table, a file of sets or a folder of them with a trained mapping.
 
 python -m mcm.apply --mapping=DIR --input=PATH --output=PATH
 """
@@ -39,7 +39,7 @@ def _main() -> None:
         skip_bad_files=_SKIP_BAD_FILES.value,
         table_options={flag.name: flag.value for flag in _TABLE_FLAGS},
     )
-    noun = "image" if mapping.source.kind == "images" else "row"
+    noun = {"images": "image", "vectors": "row", "sets": "set"}[mapping.source.kind]
     print(f"Mapped {count:,} {noun}{'' if count == 1 else 's'} to {output}")
 
 

@@ -51,6 +51,13 @@ def defaults() -> ConfigDict:
         "sweep": {"supervised": False, **_unset(k2=tuple, lam=tuple)},
         "norms": {"depth": 18},
         "dpm": {"weight": 1.0, "margin": 0.5},
+        "sets": {"restarts": 16, "learning_rate": 0.02},
+        "generalization": {
+            "n": (2, 4, 8, 16),
+            "m": (16, 64, 256, 1024, 4096),
+            "widths": (4, 16, 64, 128),
+            "error": 0.3,
+        },
         "network": {"noise": 0, **_unset(family=str, width=int, critic=str, critic_width=int)},
         "train": {
             **_unset(steps=int, h_steps=int, batch_size=int, turns=tuple, optimizer=str),

@@ -33,10 +33,11 @@ def _main() -> None:
     config_file = config_flags.get_config_filename(flags.FLAGS["config"]).partition(":")[0]
     config.name = config.name or Path(config_file).stem
     summary = mcm.run(config, _WORKDIR.value)
+    if "disagreement" in summary:  # Algorithm 1's verdict
+        rows = [row for row in summary["rows"] if row["role"] != "restart"]
+        print("", tables.as_text(tables.cells(rows, brief=True)), sep="\n")
     for table in summary["tables"]:
         print("", table["caption"], tables.as_text(table["cells"]), sep="\n")
-    if not summary["tables"]:
-        print("", tables.as_text(tables.cells(summary["rows"], brief=True)), sep="\n")
     print("", *summary["findings"], sep="\n")
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")

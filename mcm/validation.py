@@ -28,19 +28,21 @@ _CHOICES: dict[str, Collection[str]] = {
 }
 _AT_LEAST = {
     0: (
-        *("seed", "threshold", "lam", "network.noise", "dpm.weight"),
+        *("seed", "threshold", "lam", "network.noise", "dpm.weight", "sets.learning_rate"),
         *("train.learning_rate", "train.critic_learning_rate", "train.average_decay"),
         *("train.weight_decay", "train.decay_share", "loss.adversarial", "loss.feature_matching"),
         *("loss.intensity", "loss.circularity", "loss.identity", "loss.curriculum", "loss.penalty"),
     ),
-    0.001: ("loss.blur", "loss.clip", "dpm.margin"),
+    0.001: ("loss.blur", "loss.clip", "dpm.margin", "generalization.error"),
     1: (
         *("num_seeds", "network.width", "network.critic_width", "train.steps", "train.h_steps"),
         *("train.batch_size", "train.log_every", "train.evaluate_every", "train.checkpoint_every"),
+        "sets.restarts",
     ),
 }
 _BELONGS_TO = {
-    **dict.fromkeys(("compare", "g", "k1", "k2"), ("alg1",)),
+    "compare": ("alg1",),
+    **dict.fromkeys(("g", "k1", "k2"), ("alg1", "sets")),
     "sweep.supervised": ("depth_sweep", "gan_only"),
 }
 
@@ -52,8 +54,8 @@ def check(config: ConfigDict) -> None:
         for key in keys:
             if config[key] is not None and not least <= config[key] < math.inf:
                 _refuse(config, key, f"{least} or more")
-    if config.seed + config.num_seeds > _MAX_SEED:
-        _refuse(config, "seed", f"less than {_MAX_SEED - config.num_seeds}")
+    if config.seed + (count := max(config.num_seeds, config.sets.restarts)) > _MAX_SEED:
+        _refuse(config, "seed", f"less than {_MAX_SEED - count}")
     if (config.train.average_decay or 0) >= 1:
         _refuse(config, "train.average_decay", "less than 1")
     if (config.train.decay_share or 0) > 1:
@@ -64,6 +66,9 @@ def check(config: ConfigDict) -> None:
         _refuse(config, "train.turns", "() or two whole numbers: the critics' and the mappings'")
     if config.sweep.lam is not None and not _within(config.sweep.lam, 0, math.inf):
         _refuse(config, "sweep.lam", "one or more numbers from 0")
+    for key, least in {"n": 2, "m": 1, "widths": 2}.items():
+        if not _within(config.generalization[key], least, 10**6, int):
+            _refuse(config, f"generalization.{key}", f"one or more whole numbers from {least}")
     if config.g and config.k1 is not None:
         raise InputError("A supplied g fixes k1. Give --config.g or --config.k1, not both.")
     for key, experiments in _BELONGS_TO.items():
@@ -101,6 +106,10 @@ def _check_training(config: ConfigDict, task: Task) -> None:
         _refuse(config, "train.batch_size", "2 or more, as these losses or networks need")
     if config.recipe == "wgan_gp" and config.network.critic == "encoder":
         _refuse(config, "network.critic", "unnormalized, as a gradient penalty is for each item")
+    if config.recipe == "set_transport" and task.kind != "sets":
+        _refuse(config, "recipe", f"transport for {task.kind}")
+    if config.recipe == "set_transport" and config.train.batch_size < 4:
+        _refuse(config, "train.batch_size", "4 or more, as this recipe compares a batch's halves")
     unlike = task.a.format.shape != task.b.format.shape
     if config.recipe == "cyclegan" and config.loss.identity and unlike:
         _refuse(config, "loss.identity", "0, as items of A and B differ in shape")

@@ -34,7 +34,7 @@ def train(make_config):
         for index in range(steps):
             batch = loop.draw_batch(task, seed=0, step=index, batch_size=8 * method.shares)
             after, metrics = advance(after, batch)
-            history.append(metrics)
+            history.append({name: float(value) for name, value in metrics.items()})
         return method, before, after, history, settings.read
 
     return train

@@ -8,6 +8,8 @@ import numpy as np
 
 from mcm.data.images import mapping_files as images
 from mcm.data.images.format import ImageFormat
+from mcm.data.sets import mapping_files as sets
+from mcm.data.sets.format import SetFormat
 from mcm.data.tables import mapping_files as tables
 from mcm.data.tables.options import TableOptions
 from mcm.data.tables.reading import TABLE_SUFFIXES
@@ -35,4 +37,8 @@ def map_files(
             )
         return images.map_files(function, source=source, skip_bad_files=skip_bad_files, **paths)
     options = TableOptions(**table_options)
+    if isinstance(source, SetFormat):
+        return sets.map_files(
+            function, source=source, target=target, npz_key=options.npz_key, **paths
+        )
     return tables.map_files(function, source=source, target=target, options=options, **paths)

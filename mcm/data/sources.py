@@ -11,12 +11,14 @@ import numpy as np
 from mcm.data import builtin, halving
 from mcm.data.domains import Pairs, Task
 from mcm.data.images import sources as images
+from mcm.data.sets import sources as sets
 from mcm.data.tables import sources as tables
+from mcm.data.tables.sources import is_given
 from mcm.errors import InputError
 
 Source = str | Path | np.ndarray
 
-KINDS = ("images", "vectors")
+KINDS = ("images", "vectors", "sets")
 OPTIONS = dataclasses.asdict(images.ImageOptions()) | dataclasses.asdict(tables.TableOptions())
 
 
@@ -36,17 +38,17 @@ def load(
     image_options = _options(images.ImageOptions, options)
     if kind not in ("", *KINDS):
         raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(KINDS)}.")
-    if not (root or _given(a) or _given(b)):
-        _check_builtin(task, has_pairs=_given(pairs_a) or _given(pairs_b))
+    if not (root or is_given(a) or is_given(b)):
+        _check_builtin(task, has_pairs=is_given(pairs_a) or is_given(pairs_b))
         _refuse_unused(options, ("image_size", "channels"), "a built-in task")
         return builtin.load(task, size=image_options.image_size, channels=image_options.channels)
     if root:
-        if _given(a) or _given(b):
+        if is_given(a) or is_given(b):
             raise InputError("Give either --config.data.root or --config.data.a and b, not both.")
         _refuse_unused(options, vars(image_options), "images")
         preset = "" if task in builtin.TASKS else task
         return images.load_root(root, options=image_options, preset=preset, **pairs)
-    if not (_given(a) and _given(b)):
+    if not (is_given(a) and is_given(b)):
         raise InputError("A mapping needs two sides. Set --config.data.a and --config.data.b.")
     kind_a, kind_b = (kind or _kind_of(source, options["npz_key"]) for source in (a, b))
     if kind_a != kind_b:
@@ -55,13 +57,16 @@ def load(
         _refuse_unused(options, vars(image_options), "images")
         return images.load_sides(a, b, options=image_options, **pairs)
     table_options = _options(tables.TableOptions, options)
+    if kind_a == "sets":
+        _refuse_unused(options, sets.OPTIONS, "sets")
+        return sets.load_sides(a, b, **{key: options[key] for key in sets.OPTIONS}, **pairs)
     _refuse_unused(options, vars(table_options), "tables")
     return tables.load_sides(a, b, options=table_options, **pairs)
 
 
 def load_one_side(*, a: Source, b: Source, **keys: Any) -> tuple[Task, Pairs | None]:
     """For an experiment that reads only A, so that B need not be given."""
-    if _given(b) or not _given(a):
+    if is_given(b) or not is_given(a):
         return load(a=a, b=b, **keys)
     task, _ = load(a=a, b=a, **keys | {"paired": "no"})
     _, looks_paired = halving.decide("no", "paired")
@@ -78,10 +83,6 @@ def as_array(items: Any, *, name: str) -> np.ndarray:
 
 def _options(cls: Any, values: dict[str, Any]) -> Any:
     return cls(**{field.name: values[field.name] for field in dataclasses.fields(cls)})
-
-
-def _given(source: Source) -> bool:
-    return not isinstance(source, str) or source != ""
 
 
 def _check_builtin(task: str, *, has_pairs: bool) -> None:
@@ -123,11 +124,8 @@ def _kind_of(source: Source, npz_key: str) -> str:
 
 
 def _kind_of_array(shape: tuple[int, ...]) -> str:
-    if len(shape) == 3 and min(shape[1:]) < 8:
-        raise InputError(
-            f"An array of shape {shape} is neither rows nor clearly images. Reshape it to N x D, "
-            "or set --config.data.kind=images."
-        )
+    if len(shape) == 3 and min(shape[1:]) < 8:  # no image is that thin
+        return "sets"
     return "images" if len(shape) > 2 else "vectors"
 
 

@@ -1,6 +1,7 @@
 """Scores against true pairs. They are reported, and never used for a choice."""
 
 import numpy as np
+from scipy import optimize
 
 from mcm.evaluation.distances import squared_distances
 
@@ -21,3 +22,14 @@ def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     if (shuffled := 2 * targets.var(0).mean()) > 0:
         scores["relative_error"] = float(np.square(outputs - targets).mean() / shuffled)
     return scores
+
+
+def matched_error(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    """For N x n x D sets: `relative_error` once each output's rows are put in their best order."""
+    outputs, targets = (sets - targets.mean((0, 1)) for sets in (outputs, targets))
+    reordered = [
+        output[optimize.linear_sum_assignment(squared_distances(target, output))[1]]
+        for output, target in zip(outputs, targets, strict=True)
+    ]
+    error = score_pairs(np.array(reordered), targets).get("relative_error")
+    return {} if error is None else {"matched_error": error}

@@ -10,7 +10,7 @@ import numpy as np
 from mcm.data import pretrained
 from mcm.data.domains import Task
 from mcm.errors import InputError
-from mcm.evaluation.discrepancy import principal_axes
+from mcm.evaluation.discrepancy import Features, flattened, principal_axes
 from mcm.networks import resnet
 
 Describe = Callable[[np.ndarray], np.ndarray]  # takes items in the user's units
@@ -27,7 +27,7 @@ class Descriptor(NamedTuple):
     describe: Describe
 
 
-def choose(source: str | Describe, task: Task) -> Descriptor | None:
+def choose(source: str | Describe, task: Task, features: Features = flattened) -> Descriptor | None:
     """Returns None if the download-free features are needed, but A's items cannot stand for B's."""
     if isinstance(source, str) and ":" in source:
         return Descriptor(source, _imported(source))
@@ -44,7 +44,7 @@ def choose(source: str | Describe, task: Task) -> Descriptor | None:
             return Descriptor(source, from_resnet(pretrained.load(source)))
         except pretrained.UnavailableError as error:
             name += f", as {source} could not be fetched ({error})"
-    describe = _principal_components(task)
+    describe = _principal_components(task, features)
     return None if describe is None else Descriptor(name, describe)
 
 
@@ -66,9 +66,9 @@ def from_resnet(model: pretrained.Pretrained, *, size: int = 0) -> Describe:
     return describe
 
 
-def _principal_components(task: Task) -> Describe | None:
+def _principal_components(task: Task, features: Features) -> Describe | None:
     def flat(items: np.ndarray) -> np.ndarray:
-        return task.b.format.encode(items).reshape(len(items), -1)
+        return features(task.b.format.encode(items))
 
     try:
         sides = [flat(side.format.decode(side.sample(_FITTING_ITEMS))) for side in (task.a, task.b)]

@@ -9,10 +9,15 @@ from mcm.data.domains import Domain
 from mcm.theory import classifier_discrepancy
 
 Distance = Callable[[np.ndarray, np.ndarray], float]
+Features = Callable[[np.ndarray], np.ndarray]  # one row for each item
 
 _COMPONENTS = 64
 _FITTING_ITEMS = 2000
 _FLOOR_SAMPLES = 12
+
+
+def flattened(items: np.ndarray) -> np.ndarray:
+    return items.reshape(len(items), -1)
 
 
 class Evaluator:
@@ -25,15 +30,17 @@ class Evaluator:
         noise: The standard deviation of their relative discrepancy from sample to sample.
     """
 
-    def __init__(self, b: Domain, *, distance: Distance, count: int) -> None:
-        sample = b.sample(2 * _FITTING_ITEMS)
+    def __init__(
+        self, b: Domain, *, distance: Distance, count: int, features: Features = flattened
+    ) -> None:
+        sample = features(b.sample(2 * _FITTING_ITEMS))
         fitting, spare = sample[: len(sample) // 2], sample[len(sample) // 2 :]
         self.count = min(count, len(spare))
-        self._distance = distance
+        self._distance, self._rows = distance, features
         self._mean = fitting.mean(0)
-        self._axes = principal_axes((fitting - self._mean).reshape(len(fitting), -1))
-        held_out = b.held_out()
-        self._reference = self._features(held_out)
+        self._axes = principal_axes(fitting - self._mean)
+        held_out = features(b.held_out())
+        self._reference = self._components(held_out)
         self._spread = _spread(held_out)
         constant = distance(np.zeros((self.count, self._axes.shape[1])), self._reference)
 
@@ -55,20 +62,20 @@ class Evaluator:
         `relative_discrepancy` is 0 for B's own items and 1 for a constant map to B's mean.
         `diversity` is the items' standard deviation over B's.
         """
-        scores = self._measure(outputs)
+        scores = self._measure(self._rows(outputs))
         excess = scores["discrepancy"] - self.floor["discrepancy"]
         return scores | {"relative_discrepancy": excess / self._span}
 
     def _measure(self, outputs: np.ndarray) -> dict[str, float]:
-        features = self._features(outputs[: self.count])
+        features = self._components(outputs[: self.count])
         return {
             "discrepancy": self._distance(features, self._reference),
             "classifier": classifier_discrepancy(features, self._reference),
             "diversity": _spread(outputs) / max(self._spread, 1e-12),
         }
 
-    def _features(self, items: np.ndarray) -> np.ndarray:
-        return ((items - self._mean).reshape(len(items), -1) @ self._axes).astype(np.float64)
+    def _components(self, rows: np.ndarray) -> np.ndarray:
+        return ((rows - self._mean) @ self._axes).astype(np.float64)
 
 
 def principal_axes(centred: np.ndarray) -> np.ndarray:

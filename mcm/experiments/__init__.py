@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from mcm.data.domains import Pairs
-from mcm.experiments import alg1, comparison, depth_sweep, dpm_search, norms, toy
+from mcm.experiments import (
+    alg1,
+    comparison,
+    depth_sweep,
+    dpm_search,
+    generalization,
+    norms,
+    sets,
+    toy,
+)
 from mcm.experiments.context import Context
 from mcm.kinds.kind import Kind
 
@@ -33,4 +42,6 @@ EXPERIMENTS = {
     "norms": Experiment(norms.run, norms.defaults),
     "dpm_search": Experiment(dpm_search.run, dpm_search.defaults, two_sided=False),
     "toy": Experiment(toy.run, toy.defaults),
+    "sets": Experiment(sets.run, sets.defaults),
+    "generalization": Experiment(generalization.run, generalization.defaults),
 }

@@ -17,11 +17,15 @@ _CLEARLY_WORSE = 0.01
 
 
 def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
+    # Every choice is made before the pairs are first passed on.
+    return results.publish(*train(context), pairs)
+
+
+def train(context: Context) -> tuple[Context, Outcome]:
     context, outcome = find_g(context)
     for g in outcome.with_role("g"):
         _train_h_and_repeats(context, outcome, g)
-    # Every choice is made before the pairs are first passed on.
-    return results.publish(context, outcome, pairs)
+    return context, outcome
 
 
 def find_g(context: Context) -> tuple[Context, Outcome]:

@@ -45,12 +45,13 @@ class Context:
 
     @functools.cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self.task.b, distance=self.kind.distance, count=len(self.inputs))
+        kind, count = self.kind, len(self.inputs)
+        return Evaluator(self.task.b, distance=kind.distance, count=count, features=kind.features)
 
     @functools.cached_property
     def judge(self) -> Judge | None:
         source = self.describe or self.config.descriptor
-        descriptor = descriptors.choose(source, self.task) if source else None
+        descriptor = descriptors.choose(source, self.task, self.kind.features) if source else None
         return descriptor and Judge(descriptor, self.task)
 
     @functools.cached_property

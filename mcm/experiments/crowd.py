@@ -6,14 +6,16 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from mcm import recipes
-from mcm.experiments import stages
+from mcm import recipes, theory
+from mcm.experiments import scoring, stages
 from mcm.experiments.context import Context
 from mcm.runtime import cells, ensemble, mapping, mapping_store
 from mcm.runtime.method import FORWARD, Settings
 from mcm.runtime.stage import MAPPING_FOLDERS, Trained
 
 _ITEMS = 5000
+_CLOSE = 0.25  # in gaps
+CLOSENESS = f"Maps count as one if they differ by at most {_CLOSE:g} of B's typical gap."
 
 
 def train(
@@ -50,3 +52,18 @@ def train(
         (Trained(directory / seed, {FORWARD: mapping_store.load(directory / seed / folder)}), score)
         for seed, score in record["relative_discrepancies"].items()
     ]
+
+
+def classes(
+    context: Context, trained: Sequence[tuple[Trained, float]]
+) -> tuple[list[list[Trained]], bool]:
+    """Groups the seeds that match B, largest class first, and says if no fewer would do."""
+    matching = [stage for stage, discrepancy in trained if discrepancy <= context.threshold]
+    if not matching:
+        return [], True
+    outputs = [scoring.expected_outputs(context, stage.mapping) for stage in matching]
+    close = theory.closeness_matrix(
+        outputs, distance=theory.pointwise_distance, epsilon=_CLOSE * context.gap
+    )
+    cover = theory.covering_number(close)
+    return [[matching[index] for index in members] for members in cover.classes], cover.exact

@@ -10,7 +10,7 @@ from mcm.data.domains import Pairs
 from mcm.evaluation import norms, verdict
 from mcm.experiments import control, publishing, scoring, stages
 from mcm.experiments.context import Context
-from mcm.experiments.study import SEMANTICS, TRUTH, Study
+from mcm.experiments.study import LABELS, SEMANTICS, TRUTH, Study
 from mcm.kinds.kind import Kind
 from mcm.reporting import summaries, trends
 from mcm.reporting.report import Section
@@ -18,7 +18,7 @@ from mcm.reporting.tables import Row
 from mcm.runtime.method import DIRECTIONS
 
 _MATCHING = ("discrepancy", "relative_discrepancy", "classifier", "diversity", "disagreement")
-_DRAWN = ("discrepancy", "similarity", "separation", "disagreement", "l1", "top1", *TRUTH[3:])
+_DRAWN = ("discrepancy", "similarity", "separation", "disagreement", "l1", "top1", *LABELS)
 
 
 def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:

@@ -43,14 +43,14 @@ def write(
         for suffix, (_, render) in summaries.FORMATS.items():
             path = workdir / run_directory.TABLES / f"{table.name}.{suffix}"
             files.write_bytes(path, render(table).encode(errors="replace"))
-    everything = [*map(_section, tables), *sections]
-    report.write(workdir / run_directory.REPORT_FILE, summary=summary, sections=everything)
+    shown = [section for section in sections if section.picture or len(section.table) > 1]
+    report.write(workdir / run_directory.REPORT_FILE, summary=summary, sections=shown)
     directories = list(dict.fromkeys(stage.directory for stage in stages))
     run_directory.finish(workdir, context.config.to_dict(), summary, directories)
     return summary
 
 
-def _section(table: summaries.Table) -> Section:
+def table_section(table: summaries.Table) -> Section:
     return Section(
         table.name.replace("_", " ").capitalize(),
         table.caption,

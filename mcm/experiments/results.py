@@ -1,6 +1,7 @@
 """Scores Algorithm 1's outcome, and gives the verdict on it."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mcm.evaluation import verdict
 from mcm.experiments import figures, publishing, scoring
 from mcm.experiments.context import Context
 from mcm.experiments.outcome import Outcome
-from mcm.reporting import curves, tables
+from mcm.reporting import curves, summaries, tables
 from mcm.reporting.metrics import METRICS
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row
@@ -21,9 +22,19 @@ _ROLES = (
 )
 
 
-def publish(context: Context, outcome: Outcome, pairs: Pairs | None) -> dict[str, Any]:
+class Extra(NamedTuple):
+    """What another experiment adds to Algorithm 1's summary and report."""
+
+    rows: Sequence[Row] = ()
+    tables: Sequence[summaries.Table] = ()
+    sections: Sequence[Section] = ()
+
+
+def publish(
+    context: Context, outcome: Outcome, pairs: Pairs | None, extra: Extra | None = None
+) -> dict[str, Any]:
     """Returns the summary, as written to summary.json."""
-    pairs = scoring.limited(context, pairs)
+    pairs, extra = scoring.limited(context, pairs), extra or Extra()
     rows = [scoring.trained_row(context, role, stage, pairs) for role, stage in outcome.trained]
     rows += scoring.reference_rows(context, pairs)
     per_item = _disagreement(context, outcome)
@@ -42,14 +53,15 @@ def publish(context: Context, outcome: Outcome, pairs: Pairs | None) -> dict[str
         "findings": findings,
         "warnings": warnings,
         "notes": scoring.notes(context, pairs),
-        "rows": rows,
+        "rows": [*rows, *extra.rows],
     }
     terms = [METRICS[name] for name in tables.shown_metrics(rows)]
     sections = [Section("Results", _ROLES, table=tables.cells(rows), terms=terms)]
+    sections += [*map(publishing.table_section, extra.tables), *extra.sections]
     if outcome.trained:
         sections += _pictures(context, outcome, rows, pairs, per_item)
     stages = [stage for _, stage in outcome.trained]
-    return publishing.write(context, summary, sections=sections, stages=stages)
+    return publishing.write(context, summary, sections=sections, stages=stages, tables=extra.tables)
 
 
 def _pictures(

@@ -112,4 +112,6 @@ def _against_truth(
     target = context.task.b.format
     outputs, targets = function(pairs.inputs), target.decode(target.encode(pairs.targets))
     scores = alignment.score_pairs(outputs, targets)
+    if target.kind == "sets":
+        scores |= alignment.matched_error(outputs, targets)
     return scores | (labels.score(outputs, targets) if getattr(target, "palette", "") else {})

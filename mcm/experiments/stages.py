@@ -26,10 +26,11 @@ def train_plain(context: Context, *, depth: int, seed: int, margin: float = 0) -
     start: Callable[[], Start] = _random_start
     if margin:
         settings.read["dpm.margin"] = context.config.dpm.margin
-    if kind.search and settings["search"]:
+    search = kind.families[settings["network.family"]].search
+    if search and settings["search"]:
         if depth == kind.min_depth:
             # Descent on small batches only adds noise to what the search found on many rows.
-            start, steps = functools.partial(kind.search, context.task, seed, margin), 0
+            start, steps = functools.partial(search, context.task, seed, margin), 0
         else:
             before = train_plain(context, depth=depth - kind.depth_step, seed=seed, margin=margin)
             settings.read["shallower network"] = mapping_store.digest(before.export)

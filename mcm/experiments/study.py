@@ -12,7 +12,8 @@ from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, role_name
 from mcm.runtime.stage import Trained
 
-TRUTH = ("l1", "top1", "relative_error", "pixel_accuracy", "class_accuracy", "class_iou")
+LABELS = ("pixel_accuracy", "class_accuracy", "class_iou")
+TRUTH = ("l1", "top1", "relative_error", "matched_error", *LABELS)
 SEMANTICS = (
     *("similarity", "chance_similarity", "separation"),
     *("descriptor_frechet", "descriptor_kernel"),
@@ -100,7 +101,11 @@ class Study:
             self.context,
             summary | fields,
             tables=tables,
-            sections=[*sections, *figures.training(first_seeds)],
+            sections=[
+                *map(publishing.table_section, tables),
+                *sections,
+                *figures.training(first_seeds),
+            ],
             stages=stages,
         )
 

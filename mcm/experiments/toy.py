@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from mcm import theory
 from mcm.data.domains import Pairs
 from mcm.experiments import crowd, publishing, scoring
 from mcm.experiments.context import Context
@@ -17,7 +16,6 @@ from mcm.reporting import solutions
 from mcm.reporting.report import Section
 from mcm.runtime.stage import Trained
 
-_CLOSE = 0.25  # in gaps
 _METRICS = ("seeds", "matching_seeds", "distinct_maps")
 
 
@@ -57,8 +55,9 @@ def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
         study.score("g", members[0], seeds_in_class=len(members))
     study.findings += _findings(minimal, symmetries)
     lines = [_line(study, count) for count in (*mappings, *symmetries)]
-    caption = f"Maps count as one if they differ by at most {_CLOSE:g} of B's typical gap."
-    table = study.table("counts", caption, _METRICS, rows=lines, by=("maps", "depth"), seeds=False)
+    table = study.table(
+        "counts", crowd.CLOSENESS, _METRICS, rows=lines, by=("maps", "depth"), seeds=False
+    )
     rows = study.rows + scoring.reference_rows(context, study.pairs)
     counts = [{"maps": line["maps"], "depth": line["depth"], **line["metrics"]} for line in lines]
     sections = [_picture(context, mappings)]
@@ -68,16 +67,7 @@ def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
 def _count(study: Study, context: Context, maps: str, depth: int) -> _Count:
     name = f"{maps.lower().replace(' ', '-')}-k{depth}"
     trained = crowd.train(context, name, depth=depth, seeds=study.seeds)
-    matching = [stage for stage, discrepancy in trained if discrepancy <= context.threshold]
-    if not matching:
-        return _Count(maps, depth, [], exact=True)
-    outputs = [scoring.expected_outputs(context, stage.mapping) for stage in matching]
-    close = theory.closeness_matrix(
-        outputs, distance=theory.pointwise_distance, epsilon=_CLOSE * context.gap
-    )
-    cover = theory.covering_number(close)
-    classes = [[matching[index] for index in members] for members in cover.classes]
-    return _Count(maps, depth, sorted(classes, key=len, reverse=True), cover.exact)
+    return _Count(maps, depth, *crowd.classes(context, trained))
 
 
 def _line(study: Study, count: _Count) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mcm.data.domains import Format, Task
-from mcm.evaluation.discrepancy import Distance
+from mcm.evaluation.discrepancy import Distance, Features, flattened
 from mcm.networks.families import Architecture
 from mcm.reporting.panels import Draw
 from mcm.runtime.mapping import Mapping
@@ -18,11 +18,14 @@ class Family(NamedTuple):
         mapping: A plain network, from the target's format, `depth` and `width`.
         deepen: A network of `depth` that computes the same as a given one, from its weights.
         code_shape: The shape of a mapping's innermost activations.
+        search: Where random weights will not do, finds the least depth's weights from a task, a
+            seed, and how far items must move. Each deeper network starts from the one before it.
     """
 
     mapping: Callable[[Format, int, int], Architecture]
     deepen: Callable[[Mapping, int], Architecture]
     code_shape: Callable[[Mapping], tuple[int, ...]]
+    search: Callable[[Task, int, float], Start] | None = None
 
 
 class Kind(NamedTuple):
@@ -38,8 +41,7 @@ class Kind(NamedTuple):
         descriptor: The default of the experiments that report similarity and separation.
         draw: Makes a PNG of labelled batches.
         adopt: Fits a task to a mapping that was trained elsewhere.
-        search: Where random weights will not do, finds the least depth's weights from a task, a
-            seed, and how far items must move. Each deeper network starts from the one before it.
+        features: The rows of numbers by which encoded items are compared with B.
     """
 
     recipe: str
@@ -52,7 +54,7 @@ class Kind(NamedTuple):
     descriptor: str
     draw: Draw
     adopt: Callable[[Task, Mapping], Task] = lambda task, mapping: task
-    search: Callable[[Task, int, float], Start] | None = None
+    features: Features = flattened
 
     def depths(self, start: int, stop: int) -> tuple[int, ...]:
         """A slice of the depths that exist."""

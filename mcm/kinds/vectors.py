@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from mcm.evaluation import descriptors, distances
 from mcm.kinds import affine_search
 from mcm.kinds.kind import Family, Kind
 from mcm.networks import vectors
-from mcm.networks.families import Architecture
+from mcm.networks.families import Architecture, Weights
 from mcm.reporting import scatter
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.method import BACKWARD, FORWARD
@@ -23,7 +24,7 @@ _WITHOUT_FEATURES = ("wgan", "wgan_gp", "cyclegan")
 
 
 def _defaults(task: Task, recipe: str) -> dict[str, Any]:
-    columns = max(task.a.format.shape[0], task.b.format.shape[0])
+    columns = max(task.a.format.shape[-1], task.b.format.shape[-1])
     width = min(max(4 * columns, 64), 512)
     return {
         "depths": (0, 1, 2, 3, 4),
@@ -53,13 +54,20 @@ def _random_mapping(target: Format, depth: int, width: int) -> Architecture:
 
 
 def _search(task: Task, seed: int, margin: float) -> Start:
-    print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
     a, b = task.a.sample(_SEARCH_ROWS), task.b.sample(_SEARCH_ROWS)
+    return affine_start(a, b, vectors.affine_weights, seed=seed, margin=margin)
+
+
+def affine_start(
+    a: np.ndarray, b: np.ndarray, as_weights: Callable[..., Weights], *, seed: int, margin: float
+) -> Start:
+    """`as_weights` turns a matrix and an offset into a network's weights."""
+    print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
     mean_a, mean_b = a.mean(0), b.mean(0)
     forward, backward, ties = affine_search.search(a - mean_a, b - mean_b, seed=seed, margin=margin)
     weights = {
-        FORWARD: vectors.affine_weights(forward, mean_b - mean_a @ forward),
-        BACKWARD: vectors.affine_weights(backward, mean_a - mean_b @ backward),
+        FORWARD: as_weights(forward, mean_b - mean_a @ forward),
+        BACKWARD: as_weights(backward, mean_a - mean_b @ backward),
     }
     if not ties or margin:
         return Start(weights)
@@ -76,7 +84,7 @@ def _adopt(task: Task, mapping: Mapping) -> Task:
 
     def rescaled(domain: Domain, theirs: Any) -> Domain:
         ours: Any = domain.format
-        if ours.columns and theirs.columns and ours.columns != theirs.columns:
+        if getattr(ours, "columns", ()) and theirs.columns and ours.columns != theirs.columns:
             raise InputError(
                 f"g was trained on the columns {theirs.columns}, not {ours.columns}. "
                 "Give tables with its columns in that order, or leave out --config.g."
@@ -94,6 +102,7 @@ _DENSE = Family(
     mapping=_mapping,
     deepen=lambda shallow, depth: shallow.architecture | {"depth": depth},
     code_shape=lambda mapping: mapping.target.shape,
+    search=_search,
 )
 KIND = Kind(
     recipe="transport",
@@ -106,5 +115,4 @@ KIND = Kind(
     descriptor=descriptors.DOWNLOAD_FREE,
     draw=scatter.draw,
     adopt=_adopt,
-    search=_search,
 )

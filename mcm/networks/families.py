@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 from flax import traverse_util
 
-from mcm.networks import images, residual, vectors
+from mcm.networks import images, residual, set_mappings, sets, vectors
 from mcm.networks.normalization import STATISTICS
 
 # A "family", the arguments of that family's module and, for a mapping that reads random values
@@ -26,6 +26,13 @@ FAMILIES = {
     "dense": vectors.DenseMapping,
     "mlp": vectors.DenseMapping,
     "dense_critic": vectors.DenseCritic,
+    "equivariant": set_mappings.EquivariantMapping,
+    "flat": set_mappings.FlatMapping,
+    "invariant_critic": set_mappings.InvariantCritic,
+    "flat_mlp": sets.FlatMLP,
+    "sorted_mlp": sets.SortedMLP,
+    "sorted_features": sets.SortedFeatures,
+    "deep_sets": sets.DeepSets,
 }
 
 

@@ -6,8 +6,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.linen import initializers
 
-_SLOPE = 0.2
+SLOPE = 0.2
 
 
 class DenseMapping(nn.Module):
@@ -27,18 +28,22 @@ class DenseMapping(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
         # An affine map to fewer columns drops directions that the later layers may need.
-        inputs = [x] if x.shape[1] > self.outputs else []
-        inputs += [] if noise is None else [noise]
-        x = nn.Dense(self.outputs, name="affine")(x)
-        for layer in range(self.depth):
+        inputs = [x] if x.shape[-1] > self.outputs else []
+        if noise is not None:  # the rows of a set share theirs
+            shared = jnp.expand_dims(noise, range(1, x.ndim - 1))
+            inputs.append(jnp.broadcast_to(shared, (*x.shape[:-1], noise.shape[1])))
+        x = self.layer(self.outputs, name="affine")(x)
+        for index in range(self.depth):
             # Random biases spread the kinks over the data, not all through its mean.
-            hidden = nn.Dense(self.width, bias_init=nn.initializers.normal(1.0), name=f"in_{layer}")
-            start = (
-                nn.initializers.he_normal() if layer < self.random_layers else nn.initializers.zeros
-            )
-            output = nn.Dense(self.outputs, kernel_init=start, name=f"out_{layer}")
-            x = x + output(nn.leaky_relu(hidden(jnp.hstack([x, *inputs])), _SLOPE))
+            hidden = self.layer(self.width, bias_init=initializers.normal(1.0), name=f"in_{index}")
+            start = initializers.he_normal() if index < self.random_layers else initializers.zeros
+            output = self.layer(self.outputs, kernel_init=start, name=f"out_{index}")
+            x += output(nn.leaky_relu(hidden(jnp.concatenate([x, *inputs], -1)), SLOPE))
         return x
+
+    @nn.nowrap
+    def layer(self, outputs: int, **options: Any) -> nn.Module:
+        return nn.Dense(outputs, **options)
 
 
 class DenseCritic(nn.Module):
@@ -50,7 +55,7 @@ class DenseCritic(nn.Module):
     def __call__(self, x: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
         features = []
         for _ in range(3):
-            x = nn.leaky_relu(nn.Dense(self.width)(x), _SLOPE)
+            x = nn.leaky_relu(nn.Dense(self.width)(x), SLOPE)
             features.append(x)
         return nn.Dense(1)(x).reshape(-1), features
 

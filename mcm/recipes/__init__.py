@@ -4,8 +4,11 @@ Each function takes `parts`, the networks that it may draw on, by these names: `
 `critic_a`, `critic_b` and, to guide `a_to_b`, `g`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import optax
 
 from mcm.networks import families
@@ -14,6 +17,7 @@ from mcm.recipes.game import play
 from mcm.recipes.plans import Plan, Planner
 from mcm.runtime.method import FORWARD, Method, Part, Settings
 from mcm.training import terms
+from mcm.training.terms import Passes
 
 _EARLY_SHARE, _LATE_SHARE = 0.01, 0.5  # of circularity in DiscoGAN's objective
 
@@ -35,6 +39,7 @@ RECIPES = {
     "wgan_gp": Recipe(plans.penalized_wasserstein, (plans.squared_return,)),
     "cyclegan": Recipe(plans.least_squares, (plans.absolute_return, plans.identity)),
     "transport": Recipe(plans.transport, (plans.squared_return,)),
+    "set_transport": Recipe(plans.sliced_transport, (plans.squared_return,)),
 }
 
 
@@ -69,6 +74,21 @@ def supervised(parts: dict[str, Part], settings: Settings) -> Method:
     """The risk against true targets, for a control whose batches are pairs."""
     risk = {"risk": (1.0, terms.absolute_risk("fake_b", "b"))}
     plan = Plan(plans.mapped("a", "b"), risk)
+    return play(parts, settings, plan, steps=settings["train.steps"])
+
+
+def regression(parts: dict[str, Part], settings: Settings, *, shuffle: bool) -> Method:
+    """The squared risk of a network on sets. With `shuffle`, each step reorders their rows."""
+
+    def predict(network: Callable[[jax.Array], jax.Array], passes: Passes) -> jax.Array:
+        sets = passes["a"]
+        if shuffle:
+            order = jax.random.uniform(passes["key"], sets.shape[:2]).argsort(1)
+            sets = jnp.take_along_axis(sets, order[..., None], axis=1)
+        return network(sets)
+
+    risk = {"risk": (1.0, terms.squared_risk("predicted", "b"))}
+    plan = Plan({"predicted": plans.Pass(FORWARD, predict)}, risk)
     return play(parts, settings, plan, steps=settings["train.steps"])
 
 

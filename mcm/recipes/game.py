@@ -23,7 +23,7 @@ OPTIMIZERS = {
 def play(parts: dict[str, Part], settings: Settings, *plans: Plan, steps: int) -> Method:
     """The method's result is the mappings' averaged weights."""
     passes = {name: each for plan in plans for name, each in plan.passes.items()}
-    used = {each.network: parts[each.network] for each in passes.values()}
+    used = {each.network: parts[each.network] for each in passes.values() if each.network}
     mappings = [name for name in used if name in (FORWARD, BACKWARD)]
     critics = [name for name in used if name.startswith("critic")]
     turns = settings["train.turns"] if critics else ()
@@ -64,9 +64,14 @@ def _forward(parts: dict[str, Part], passes: dict[str, Pass]) -> Forward:
         # One draw serves every network, so that h is compared with g under the same noise.
         noise = jax.random.normal(key, (len(batch["a"]), noise_size)) if noise_size else None
         results: dict[str, Any] = {**batch, "key": key}
+        networks = {
+            name: functools.partial(
+                families.build(part.architecture).apply, params[name], noise=noise
+            )
+            for name, part in parts.items()
+        }
         for name, (network, run) in passes.items():
-            apply = families.build(parts[network].architecture).apply
-            results[name] = run(functools.partial(apply, params[network], noise=noise), results)
+            results[name] = run(networks.get(network), results)
         return results
 
     return forward

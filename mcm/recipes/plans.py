@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from mcm.networks.set_mappings import sorted_slices
 from mcm.runtime.method import Settings
 from mcm.training import terms
 from mcm.training.terms import Passes, Term
@@ -14,10 +15,10 @@ _Terms = Mapping[str, tuple[Any, Term]]
 
 
 class Pass(NamedTuple):
-    """`run` gets the network as a function, and the batch, earlier passes and a "key"."""
+    """`run` gets the network, if any, as a function, and the batch, earlier passes and a "key"."""
 
     network: str
-    run: Callable[[Callable[[Any], Any], Passes], Any]
+    run: Callable[[Any, Passes], Any]
 
 
 class Plan(NamedTuple):
@@ -80,6 +81,18 @@ def transport(source: str, target: str, settings: Settings) -> Plan:
     """A transport distance for a critic. It keeps a good start, as a GAN does not."""
     distance = terms.transport(target, f"fake_{target}", blur=settings["loss.blur"])
     return Plan(mapped(source, target), {f"transport_{target}": (1.0, distance)})
+
+
+def sliced_transport(source: str, target: str, settings: Settings) -> Plan:
+    """The same between sets, on features that ignore the order of their rows."""
+
+    def sliced(reads: str) -> Pass:
+        return Pass("", lambda _, passes: sorted_slices(passes["key"], passes[reads]))
+
+    real, fake = f"sliced_{target}", f"sliced_fake_{target}"
+    passes = mapped(source, target) | {real: sliced(target), fake: sliced(f"fake_{target}")}
+    distance = terms.unbiased_transport(real, fake, blur=settings["loss.blur"])
+    return Plan(passes, {f"transport_{target}": (1.0, distance)})
 
 
 def squared_return(source: str, target: str, settings: Settings) -> Plan:

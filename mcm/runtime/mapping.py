@@ -26,7 +26,8 @@ class Mapping:
     """A callable from a NumPy batch of A to a NumPy batch of B.
 
     Images go in as N x H x W x C, uint8 or floats in [0, 1], and come out as floats in [0, 1].
-    Vectors are N x D, in the user's own units. An item's result does not depend on its batch.
+    Vectors are N x D and sets N x n x D, in the user's own units. An item's result does not depend
+    on its batch.
     """
 
     architecture: Architecture

@@ -13,6 +13,7 @@ import numpy as np
 from mcm import files
 from mcm.data.domains import Format, array_digest
 from mcm.data.images.format import ImageFormat
+from mcm.data.sets.format import SetFormat
 from mcm.data.tables.format import TableFormat
 from mcm.errors import InputError
 from mcm.networks import families
@@ -21,7 +22,7 @@ from mcm.runtime.mapping import Mapping
 
 DESCRIPTION_FILE = "mapping.json"
 _WEIGHTS_FILE = "weights.npz"
-_FORMATS = {"images": ImageFormat, "vectors": TableFormat}
+_FORMATS = {form.kind: form for form in (ImageFormat, TableFormat, SetFormat)}
 
 
 def save(directory: Path, mapping: Mapping) -> None:

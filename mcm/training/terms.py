@@ -99,6 +99,25 @@ def transport(real: str, fake: str, *, blur: float) -> Term:
     return term
 
 
+def unbiased_transport(real: str, fake: str, *, blur: float) -> Term:
+    """As `transport`, but OT(fake, fake) is between the batch's two halves.
+
+    In many dimensions, matching small batches costs much even when their laws are equal, and less
+    if the fakes shrink. Independent halves carry the same bias, so it cancels.
+    """
+
+    def term(passes: Passes) -> jax.Array:
+        half = len(passes[real]) // 2
+        x, y = (
+            passes[name][: 2 * half].reshape(half, 2, -1).swapaxes(0, 1) for name in (fake, real)
+        )
+        softness = blur * 2 * y.var((0, 1)).mean() + 1e-6
+        between = sinkhorn.cost(x[0], y[0], softness) + sinkhorn.cost(x[1], y[1], softness)
+        return (between - sinkhorn.cost(x[0], x[1], softness)) / 2
+
+    return term
+
+
 def squared_risk(first: str, second: str) -> Term:
     """E (x - y)^2, per coordinate. Circularity (Eq. 3) is this between x and h'(h(x))."""
     return lambda passes: jnp.square(passes[second] - passes[first]).mean()

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from mcm.data.builtin import fashion, points, scenes
+from mcm.data.builtin import clouds, fashion, points, scenes
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError
 
@@ -13,6 +13,8 @@ TASKS: dict[str, Callable[..., tuple[Task, Pairs | None]]] = {
     "negated_shoes": fashion.load_negated,
     **{name: functools.partial(scenes.load, name) for name in scenes.TASKS},
     **{name: functools.partial(points.load, name) for name in points.DOMAINS},
+    "spirals": clouds.load_spirals,
+    "bags2shoes_clouds": clouds.load_images,
 }
 
 

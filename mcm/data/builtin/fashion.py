@@ -28,8 +28,9 @@ TASKS = {
     "bags2shoes": (("bags", "photos"), ("shoes", "photos")),
 }
 
+CREDIT = "Images: Fashion-MNIST, copyright 2017 Zalando SE, MIT licence."
 _NOTES = (
-    "Images: Fashion-MNIST, copyright 2017 Zalando SE, MIT licence.",
+    CREDIT,
     "A and B come from disjoint items; validation and test items are separate again.",
 )
 
@@ -71,6 +72,12 @@ def training_pairs(task: Task) -> Pairs | None:
     return Pairs(_render(*source, form, part="a"), _render(*target, form, part="a"))
 
 
+@functools.cache
+def photos(collection: str) -> np.ndarray:
+    content = lzma.decompress((FOLDER / f"{collection}.xz").read_bytes())
+    return np.frombuffer(content, np.uint8).reshape(-1, 28, 28, 1)
+
+
 def draw_edges(photos: np.ndarray) -> np.ndarray:
     """Draws the Sobel gradient magnitude of N x H x W x C uint8 images, dark on white."""
     padded = np.pad(photos.astype(np.float32), ((0, 0), (1, 1), (1, 1), (0, 0)))
@@ -96,9 +103,6 @@ def _render(collection: str, rendering: str, form: ImageFormat, *, part: str) ->
     return np.stack([form.prepare(Image.fromarray(image[..., 0])) for image in images])
 
 
-@functools.cache
 def _parts(collection: str) -> dict[str, np.ndarray]:
-    content = lzma.decompress((FOLDER / f"{collection}.xz").read_bytes())
-    images = np.frombuffer(content, np.uint8).reshape(-1, 28, 28, 1)
-    sizes = PARTS[collection]
+    images, sizes = photos(collection), PARTS[collection]
     return dict(zip(sizes, np.split(images, np.cumsum(list(sizes.values()))[:-1]), strict=True))

@@ -15,7 +15,7 @@ from mcm.data.tables.reading import TABLE_SUFFIXES, Source, open_table
 from mcm.data.tables.table import Table, listing, rows_per_chunk
 from mcm.errors import InputError
 
-__all__ = ["TABLE_SUFFIXES", "TableOptions", "load_sides"]
+__all__ = ["TABLE_SUFFIXES", "TableOptions", "is_given", "load_sides", "task_name"]
 
 MAX_CELLS = 1_000_000_000
 
@@ -24,7 +24,7 @@ def load_sides(
     a: Source, b: Source, *, options: TableOptions, pairs_a: Source = "", pairs_b: Source = ""
 ) -> tuple[Task, Pairs | None]:
     """Each source is a path or a 2-D array. Domains and pairs are in the user's units."""
-    if _is_given(pairs_a) != _is_given(pairs_b):
+    if is_given(pairs_a) != is_given(pairs_b):
         raise InputError("True pairs need both sides. Give data.pairs_a and data.pairs_b.")
     # Both are opened before either is read, so that a mistake in B does not wait for a long A.
     table_a = open_table(a, options=options, array_name="Array A")
@@ -34,8 +34,8 @@ def load_sides(
     domain_a, format_a = _load_domain("a", rows_a, table_a, options)
     domain_b, format_b = _load_domain("b", rows_b, table_b, options)
     notes = (_describe("A", table_a, domain_a), _describe("B", table_b, domain_b), note)
-    task = Task(_task_name(a, b), domain_a, domain_b, tuple(filter(None, notes)))
-    if not _is_given(pairs_a):
+    task = Task(task_name(a, b), domain_a, domain_b, tuple(filter(None, notes)))
+    if not is_given(pairs_a):
         return task, None
     return task, pairing.true_pairs(
         _read(open_table(pairs_a, options=options, expected=format_a, array_name="Array pairs_a")),
@@ -43,7 +43,7 @@ def load_sides(
     )
 
 
-def _is_given(source: Source) -> bool:
+def is_given(source: Source) -> bool:
     return not isinstance(source, str) or source != ""
 
 
@@ -59,7 +59,7 @@ def _check_named_columns(options: TableOptions, *tables: Table) -> None:
             )
 
 
-def _task_name(a: Source, b: Source) -> str:
+def task_name(a: Source, b: Source) -> str:
     stems = [Path(side).stem if isinstance(side, str | os.PathLike) else "" for side in (a, b)]
     if not any(stems):
         return "arrays"

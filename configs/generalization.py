@@ -1,0 +1,19 @@
+"""Plain, augmented, sorted and Deep Sets models across n and m, beside the bounds.
+
+    python -m mcm.main --config=configs/generalization.py
+
+It takes about 10 minutes on 2 CPU cores. Expect the sorted model with 64 samples to beat the plain
+one with 4,096 at n = 8. The task supplies the two collections of sets to tell apart.
+"""
+
+from ml_collections import ConfigDict
+
+from mcm.config import defaults
+
+
+def get_config(task: str = "bags2shoes_clouds") -> ConfigDict:
+    config = defaults()
+    config.experiment = "generalization"
+    config.data.task = task
+    config.num_seeds = 5
+    return config
