@@ -10,8 +10,9 @@ BIN := $(VENV)/bin
 run: $(VENV)/.installed
 	$(BIN)/python -m mcm.main --config=configs/alg1.py $(ARGS)
 
+# Spare BLAS threads would spin on the cores that the other test process needs.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

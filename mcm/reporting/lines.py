@@ -37,8 +37,8 @@ def draw(panels: Sequence[Panel]) -> bytes:
         places: set[int] = set()
         for label, line in {**panel.lines, **panel.guides}.items():
             shown = sorted(at for at in line if not panel.log or 0 < line[at] < math.inf)
-            style = {"markersize": 3, "linewidth": 1.2}
-            (legend[label],) = axis.plot(shown, [line[at] for at in shown], styles[label], **style)
+            values = [line[at] for at in shown]
+            (legend[label],) = axis.plot(shown, values, styles[label], markersize=3, linewidth=1.2)
             places |= set(shown)
         axis.set(title=panel.title, xlabel=panel.against)
         if places:

@@ -34,6 +34,8 @@ def load(tmp_path, monkeypatch):
         ({"a": "images.npz", "b": "root/trainB"}, "images"),
         ({"root": "root"}, "images"),
         ({"a": "rows.npy", "b": "rows.csv"}, "vectors"),
+        ({"a": "clouds.npy", "b": "clouds.npy"}, "sets"),
+        ({"a": "images.npy", "b": "images.npz", "kind": "sets"}, "sets"),
     ],
 )
 def test_the_kind_follows_from_the_data(load, keys, kind):
@@ -51,7 +53,6 @@ def test_the_kind_follows_from_the_data(load, keys, kind):
         ({"a": "rows.csv", "root": "root"}, "not both"),
         ({"a": "book.xlsx", "b": "rows.csv"}, "neither a folder of images nor a table"),
         ({"a": "broken.npy", "b": "rows.csv"}, "broken.npy"),
-        ({"a": "clouds.npy", "b": "clouds.npy"}, "data.kind"),
         ({"a": "rows.npy", "b": "rows.csv", "image_size": 32}, "does not apply to tables"),
         ({"kind": "sound"}, "images, vectors"),
         ({"task": "edges2hats"}, "edges2shoes"),

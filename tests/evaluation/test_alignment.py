@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mcm.evaluation.alignment import score_pairs
+from mcm.evaluation.alignment import matched_error, score_pairs
 
 
 def test_hand_computed_scores():
@@ -20,3 +20,8 @@ def test_a_shuffled_pairing_has_a_relative_error_of_one():
     scores = score_pairs(np.roll(targets, 1, axis=0), targets)
     assert scores["relative_error"] == pytest.approx(1, abs=0.05)
     assert scores["top1"] == 0
+
+
+def test_matched_error_forgives_only_the_order_of_rows():
+    targets = np.array([[[0.0], [2.0]], [[4.0], [6.0]]])  # a shuffled pairing's error is 8
+    assert matched_error(targets[:, ::-1] + 1, targets) == {"matched_error": 1 / 8}

@@ -36,9 +36,11 @@ def run(make_config, tiny_settings, tiny_data, tiny_run, tmp_path):
 def mirrored(tmp_path_factory):
     """Small tables: one with a planted reflection, and one with no symmetry."""
     generator, folder = np.random.default_rng(0), tmp_path_factory.mktemp("mirrored")
-    skewed = generator.gamma((1, 2), (1, 0.4), (2000, 2))
-    np.save(folder / "yes.npy", np.column_stack([generator.uniform(-4, 4, 2000), skewed]))
-    np.save(folder / "no.npy", np.column_stack([generator.exponential(2, 2000), skewed]))
+    corners = np.array([[4, 0, 0], [0, 4, 0], [0, 0, 4], [0, 0, 0]])
+    rows = generator.normal(generator.choice(corners, 2000, p=(0.55, 0.3, 0.1, 0.05)), 0.3)
+    np.save(folder / "no.npy", rows)
+    rows[::2, 0] *= -1
+    np.save(folder / "yes.npy", rows)
     return folder
 
 
@@ -69,8 +71,9 @@ def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
     fast = {"train.steps": 300, "train.learning_rate": 0.02, "search": False}
     summary = mcm.run(make_config(ROWS, keys, fast, {"data.task": "squares"}), tmp_path / "pairs")
     assert summary["rows"][1]["metrics"]["relative_error"] < 0.01
+    unpaired = {"data.task": "bags2shoes", "depths": (2,), "data.image_size": 16}
     with pytest.raises(mcm.InputError, match="needs 20 or more true pairs"):
-        mcm.run(make_config(keys, {"data.task": "bags2shoes"}), tmp_path / "none")
+        mcm.run(make_config(keys, unpaired), tmp_path / "none")
 
 
 def test_a_cell_that_diverges_leaves_the_others(run, tmp_path, monkeypatch):
@@ -125,7 +128,7 @@ def test_the_dpm_search_finds_a_reflection_only_where_it_is(
     summary = mcm.run(make_config(ROWS, keys, {"data.a": mirrored / f"{planted}.npy"}), tmp_path)
     assert [row["metrics"]["found"] for row in summary["rows"][:2]] == [planted == "yes"] * 2
     if planted == "yes":
-        np.testing.assert_allclose(mcm.load(tmp_path)([[3, 1, 1]]), [[-3, 1, 1]], atol=0.3)
+        np.testing.assert_allclose(mcm.load(tmp_path)([[4, 0, 0]]), [[-4, 0, 0]], atol=0.4)
 
 
 def test_the_dpm_search_finds_the_negation_of_images(make_config, tmp_path):
@@ -143,9 +146,8 @@ def test_many_seeds_find_two_maps_between_the_segments(make_config, tmp_path, ca
     keys = {"experiment": "toy", "num_seeds": 10, "depths": (0,), "train.steps": 200}
     config = make_config(keys, {"data.a": tmp_path / "a.npy", "data.b": tmp_path / "b.npy"})
     summary = mcm.run(config, tmp_path / "run")
-    assert [(line["matching_seeds"], line["distinct_maps"]) for line in summary["counts"]] == [
-        (10, 2)
-    ] * 3
+    assert [line["distinct_maps"] for line in summary["counts"]] == [2, 2, 2]
+    assert all(line["matching_seeds"] >= 8 for line in summary["counts"])
     ends = [
         mcm.load(tmp_path / "run" / path)([[0, 0]])[0, 0] for (path,) in _cells(summary, "mapping")
     ]

@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 
 from mcm.data.images.format import ImageFormat
+from mcm.data.sets.format import SetFormat
 from mcm.data.tables.format import TableFormat
 from mcm.kinds import KINDS
 from mcm.networks import families
 from mcm.runtime.mapping import Mapping
 
 IMAGES, ROWS = ImageFormat(16, 3), TableFormat((), (0.0, 0.0, 0.0), 1.0)
+SETS = SetFormat(5, (0.0, 0.0), 1.0)
 
 
 @pytest.mark.parametrize(
@@ -22,6 +24,8 @@ IMAGES, ROWS = ImageFormat(16, 3), TableFormat((), (0.0, 0.0, 0.0), 1.0)
         (IMAGES, "residual", (2, 4)),
         (ROWS, "dense", (0, 1, 3)),
         (ROWS, "mlp", (1, 2)),
+        (SETS, "equivariant", (0, 2)),
+        (SETS, "flat", (0, 1)),
     ],
 )
 def test_a_deepened_network_starts_as_the_shallow_one(form, name, depths):

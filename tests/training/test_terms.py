@@ -92,3 +92,14 @@ def test_gradient_penalty_is_for_each_item_and_smooth_at_zero():
 def test_nearness_stops_at_its_margin(margin, expected):
     passes = {"x": jnp.array([[0.0, 0.0]]), "y": jnp.array([[1.0, -2.0]])}
     assert terms.nearness("x", "y", margin=margin)(passes) == expected
+
+
+def test_unbiased_transport_does_not_reward_shrinking_in_many_dimensions():
+    real, fake = np.random.default_rng(0).normal(size=(2, 256, 32)).astype(np.float32)
+
+    def best_scale(make):
+        term = jax.jit(make("real", "fake", blur=0.02))
+        scales = (0.6, 0.8, 1.0, 1.2)
+        return min(scales, key=lambda scale: term({"real": real, "fake": scale * fake}))
+
+    assert best_scale(terms.transport) < best_scale(terms.unbiased_transport)

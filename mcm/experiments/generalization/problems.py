@@ -67,7 +67,7 @@ def classification(task: Task) -> Problem:
     def labelled(a: np.ndarray, b: np.ndarray) -> Samples:
         count = min(len(a), len(b))
         sets = np.stack([a[:count], b[:count]], axis=1).reshape(2 * count, *a.shape[1:])
-        return task.a.format.encode(sets), np.tile(np.float32([[-1], [1]]), (count, 1))
+        return task.a.format.encode(sets), np.tile(np.array([[-1], [1]], np.float32), (count, 1))
 
     def draw(seed: int, m: int) -> Samples:
         generator = np.random.default_rng(seed)
