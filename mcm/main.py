@@ -15,6 +15,7 @@ import mcm
 from mcm import config_files, console
 from mcm.reporting import tables
 
+_MAX_LINES = 30
 _WORKDIR = flags.DEFINE_string("workdir", None, "Run directory. Default: runs/<config>-<task>.")
 
 
@@ -37,7 +38,9 @@ def _main() -> None:
         rows = [row for row in summary["rows"] if row["role"] != "restart"]
         print("", tables.as_text(tables.cells(rows, brief=True)), sep="\n")
     for table in summary["tables"]:
-        print("", table["caption"], tables.as_text(table["cells"]), sep="\n")
+        long = len(table["cells"]) > _MAX_LINES
+        text = f"See tables/{table['name']}.md." if long else tables.as_text(table["cells"])
+        print("", table["caption"], text, sep="\n")
     print("", *summary["findings"], sep="\n")
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")

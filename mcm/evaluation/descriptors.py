@@ -50,7 +50,7 @@ def choose(source: str | Describe, task: Task, features: Features = flattened) -
 
 def from_resnet(model: pretrained.Pretrained, *, size: int = 0) -> Describe:
     """Images are resized to `size`; by default to twice their own, from 64 to 224 pixels."""
-    weights = jax.device_put({name: w for name, w in model.weights.items() if w.ndim})
+    weights = resnet.prepared(model.weights)
 
     @jax.jit
     def features(weights: resnet.Weights, images: jax.Array) -> jax.Array:

@@ -1,12 +1,21 @@
-"""The pooled features of a pretrained ResNet, from weights named and laid out as in PyTorch."""
+"""The pooled features of a pretrained ResNet, from weights named as in PyTorch."""
 
 from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 Weights = Mapping[str, jax.Array]
+
+
+def prepared(weights: Mapping[str, np.ndarray]) -> Weights:
+    """Moves kernels from PyTorch's layout to HWIO once; XLA would do it at every call."""
+    kept = {name: array for name, array in weights.items() if array.ndim}
+    return jax.device_put(
+        {name: w.transpose(2, 3, 1, 0) if w.ndim == 4 else w for name, w in kept.items()}
+    )
 
 
 def features(weights: Weights, images: jax.Array) -> jax.Array:
@@ -37,10 +46,18 @@ def _block(weights: Weights, name: str, x: jax.Array, stride: int) -> jax.Array:
 
 
 def _layer(weights: Weights, convolution: str, norm: str, x: jax.Array, stride: int) -> jax.Array:
-    kernel = weights[f"{convolution}.weight"]
-    padding = [(kernel.shape[-1] // 2,) * 2] * 2
-    x = lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "OIHW", "NHWC")
-    )
+    x = _convolve(x, weights[f"{convolution}.weight"], stride)
     factor = weights[f"{norm}.weight"] * lax.rsqrt(weights[f"{norm}.running_var"] + 1e-5)
     return (x - weights[f"{norm}.running_mean"]) * factor + weights[f"{norm}.bias"]
+
+
+def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    side, grid = len(kernel), x.shape[1]
+    padding = [(side // 2, side // 2)] * 2
+    if grid >= side:
+        layout = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
+    # On a grid smaller than the kernel, XLA's CPU convolution is some 50 times slower than this.
+    padded, places = jnp.pad(x, [(0, 0), *padding, (0, 0)]), np.ndindex(side, side)
+    patches = [padded[:, i : i + grid : stride, j : j + grid : stride] for i, j in places]
+    return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
