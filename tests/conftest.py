@@ -17,6 +17,13 @@ ROOT = Path(__file__).parent.parent
 devices.reuse_freed_memory()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Unoptimised programs compile three times faster, and most tests take only a few steps."""
+    jax.config.update("jax_disable_most_optimizations", not item.get_closest_marker("trains_long"))
+    return (yield)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_caches(tmp_path_factory):
     """Keeps decoded images out of the user's cache, and compiles each program once."""
@@ -27,6 +34,7 @@ def _private_caches(tmp_path_factory):
         patch.setenv("MCM_CACHE_DIR", str(tmp_path_factory.mktemp("decoded")))
         patch.setenv("JAX_COMPILATION_CACHE_DIR", compiled)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
         patch.setenv("PYTHONPATH", str(ROOT))
         yield
 

@@ -28,6 +28,7 @@ def _digest(workdir, row):
     return json.loads((workdir / row["mapping"] / "mapping.json").read_text())["digest"]
 
 
+@pytest.mark.trains_long
 def test_a_short_real_training_finds_depth_four_and_aligns(make_config, tmp_path):
     config = make_config({"train.steps": 600, "train.h_steps": 100, "num_seeds": 1})
     summary = mcm.run(config, tmp_path)
@@ -165,6 +166,7 @@ def test_constant_outputs_warn_of_collapse_and_a_poor_match(run, tiny_data, tmp_
     assert {"Collapse", "Poor match"} <= {warning.partition(":")[0] for warning in warnings}
 
 
+@pytest.mark.trains_long
 def test_seeds_of_a_network_that_is_too_deep_disagree(run):
     longer = {"train.steps": 400, "train.h_steps": 1, "train.checkpoint_every": 400}
     summary = run(k1=8, recipe="gan_only", num_seeds=2, **longer, **{"train.evaluate_every": 400})

@@ -37,7 +37,7 @@ def test_sorting_helps_an_invariant_target_and_hurts_the_control(study):
 def test_cells_are_done_once_and_refuse_other_settings(study, capsys):
     config, summary = study
     assert mcm.run(config, summary["workdir"]) == summary
-    assert "training" not in capsys.readouterr().err
+    assert "seeds together" not in capsys.readouterr().err
     config.train.steps += 1
     with pytest.raises(mcm.InputError, match=r"train\.steps \(was 400"):
         mcm.run(config, summary["workdir"])

@@ -20,6 +20,7 @@ def one_to_many(tmp_path_factory):
     return workdir, mcm.fit(a, b, workdir=workdir, depths=(0, 1), train=train, network=network)
 
 
+@pytest.mark.trains_long
 def test_noise_supplies_what_a_lacks(one_to_many):
     workdir, mapping = one_to_many
     matches = np.concatenate([mapping([[2.0]], noise=draw) for draw in range(200)])
@@ -28,6 +29,7 @@ def test_noise_supplies_what_a_lacks(one_to_many):
     assert "Seeds disagree" not in (workdir / "summary.json").read_text()
 
 
+@pytest.mark.trains_long
 def test_an_items_match_does_not_depend_on_its_batch(one_to_many):
     mapping, rows = one_to_many[1], np.array([[0.5], [1.0], [2.0]])
     np.testing.assert_allclose(mapping(rows, noise=3)[2], mapping(rows[2:], noise=3)[0], atol=1e-6)
@@ -35,6 +37,7 @@ def test_an_items_match_does_not_depend_on_its_batch(one_to_many):
         mapping(rows, noise=np.zeros(3))
 
 
+@pytest.mark.trains_long
 def test_the_portable_file_takes_the_noise(one_to_many, tmp_path):
     mcm.export_file(one_to_many[1], path := pathlib.Path(tmp_path, "mapping.jax"))
     rows, noise = np.float32([[0.5]]), np.float32([[1, -1]])

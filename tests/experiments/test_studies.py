@@ -131,6 +131,7 @@ def test_the_dpm_search_finds_a_reflection_only_where_it_is(
         np.testing.assert_allclose(mcm.load(tmp_path)([[4, 0, 0]]), [[-4, 0, 0]], atol=0.4)
 
 
+@pytest.mark.trains_long
 def test_the_dpm_search_finds_the_negation_of_images(make_config, tmp_path):
     keys = {"experiment": "dpm_search", "num_seeds": 1, "depths": (4,), "data.image_size": 16}
     longer = {"data.task": "negated_shoes", "train.steps": 700, "train.evaluate_every": 700}
@@ -139,6 +140,7 @@ def test_the_dpm_search_finds_the_negation_of_images(make_config, tmp_path):
     assert np.abs(mcm.load(tmp_path)(images) - (1 - images)).mean() < 0.1
 
 
+@pytest.mark.trains_long
 def test_many_seeds_find_two_maps_between_the_segments(make_config, tmp_path, capsys):
     x = np.random.default_rng(0).random((2, 1500, 1))
     for name, rows in {"a": np.pad(x[0], [(0, 0), (0, 1)]), "b": 3 * x[1]}.items():
