@@ -75,6 +75,10 @@ def check(config: ConfigDict) -> None:
         given = config[key] not in (None, "") and config[key] is not False
         if given and config.experiment not in experiments:
             raise InputError(f"--config.{key} does not apply to {config.experiment}. Drop it.")
+    if config.k2 is not None and config.sweep.k2:
+        raise InputError("Give --config.k2 or --config.sweep.k2, not both.")
+    if config.preset and config.experiment == "toy":
+        raise InputError("The paper's toy has no published settings. Drop --config.preset.")
     if not config.compare and (config.sweep.k2 or config.sweep.lam):
         raise InputError("sweep.k2 and sweep.lam are for comparisons. Add --config.compare=True.")
 
@@ -106,6 +110,8 @@ def _check_training(config: ConfigDict, task: Task) -> None:
         _refuse(config, "train.batch_size", "2 or more, as these losses or networks need")
     if config.recipe == "wgan_gp" and config.network.critic == "encoder":
         _refuse(config, "network.critic", "unnormalized, as a gradient penalty is for each item")
+    if config.recipe == "transport" and task.kind == "sets":
+        _refuse(config, "recipe", "set_transport, which ignores the order of rows")
     if config.recipe == "set_transport" and task.kind != "sets":
         _refuse(config, "recipe", f"transport for {task.kind}")
     if config.recipe == "set_transport" and config.train.batch_size < 4:

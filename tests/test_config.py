@@ -29,6 +29,8 @@ from mcm import config
         ({"compare": True, "sweep.k2": (4, 6)}, "deeper than g"),
         ({"experiment": "norms"}, "k1 does not apply to norms"),
         ({"descriptor": "numpy:ravel"}, "one row of finite numbers"),
+        ({"descriptor": "numpy:pi"}, "no function"),
+        ({"compare": True, "k2": 6, "sweep.k2": (8,)}, "not both"),
         ({"steps": 10}, "Did you mean train.steps"),
     ],
 )

@@ -5,6 +5,8 @@ from scipy import optimize
 
 from mcm.evaluation.distances import squared_distances
 
+_MATCHING_STEPS = 2**34
+
 
 def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     """Compares each output with its true target.
@@ -25,7 +27,14 @@ def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
 
 
 def matched_error(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-    """For N x n x D sets: `relative_error` once each output's rows are put in their best order."""
+    """For N x n x D sets: `relative_error` once each output's rows are put in their best order.
+
+    Matching takes n^3 steps, so it is done for fewer pairs as n grows, and at last for none.
+    """
+    count = _MATCHING_STEPS // targets.shape[1] ** 3
+    if count < 2:
+        return {}
+    outputs, targets = outputs[:count], targets[:count]
     outputs, targets = (sets - targets.mean((0, 1)) for sets in (outputs, targets))
     reordered = [
         output[optimize.linear_sum_assignment(squared_distances(target, output))[1]]

@@ -83,7 +83,10 @@ def _principal_components(task: Task, features: Features) -> Describe | None:
 def _imported(source: str) -> Describe:
     module, _, name = source.partition(":")
     try:
-        return getattr(importlib.import_module(module), name)
+        function = getattr(importlib.import_module(module), name)
+        if not callable(function):
+            raise TypeError("it is no function")
+        return function
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise InputError(
             f"Cannot import the descriptor {source} ({error}). Give module:function, with the "

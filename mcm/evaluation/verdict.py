@@ -67,7 +67,7 @@ def noise_warning(noise: float) -> str | None:
         return None
     return (
         f"Few items: chance alone moves the relative discrepancy by about {noise:.2f}, so the "
-        "threshold was widened and k1 is uncertain. More items would settle it."
+        "threshold was widened and what passes it is uncertain. More items would settle that."
     )
 
 

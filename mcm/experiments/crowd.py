@@ -31,8 +31,7 @@ def train(
 
     def work() -> cells.Record:
         print(f"{name}: training {len(seeds)} seeds together", file=sys.stderr)
-        samples = {"a": task.a.sample(_ITEMS), "b": task.b.sample(_ITEMS)}
-        data = {side: np.broadcast_to(x, (len(seeds), *x.shape)) for side, x in samples.items()}
+        data = {"a": task.a.sample(_ITEMS), "b": task.b.sample(_ITEMS)}
         scores = {}
         for seed, weights in zip(seeds, fit(seeds, data), strict=True):
             if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):

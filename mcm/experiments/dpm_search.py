@@ -24,7 +24,8 @@ _METRICS = ("distance_from_identity", "discrepancy", "relative_discrepancy", "ci
 
 def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:
     # A threshold as liberal as Algorithm 1's would pass a blurred copy as a DPM.
-    return {"depths": kind.depths(0, 6), "threshold": 0.02}
+    # From A to A, an identity term would undo the push.
+    return {"depths": kind.depths(0, 6), "threshold": 0.02, "loss.identity": 0.0}
 
 
 def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
@@ -41,6 +42,11 @@ def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
                 row["metrics"]["found"] = float(_is_dpm(context, row["metrics"]))
     found = [row for row in study.rows if row["metrics"]["found"]]
     study.findings += _findings(context, found)
+    if found and context.threshold > 2 * config.threshold:
+        study.warnings.append(
+            f"Inconclusive: sampling noise widened the threshold from {config.threshold:g} to "
+            f"{context.threshold:.2g}, which a rough symmetry can pass. More items would narrow it."
+        )
     rows = study.rows + scoring.reference_rows(context, None)
     table = study.table("search", "Table 3. From A to A.", [*_METRICS, "found"], rows=rows)
     sections = study.samples()

@@ -88,6 +88,11 @@ def notes(context: Context, pairs: Pairs | None) -> list[str]:
     )
     scored = pairs and f"{len(pairs.inputs):,} true pairs were scored, and steered no choice."
     features = [f"Descriptor: {context.judge.name}."] if context.judge else []
+    if context.config.descriptor and not context.judge:
+        features = [
+            "Similarity and separation are left out, as A and B differ in width. Give a "
+            "--config.descriptor=module:function that reads both."
+        ]
     return [*context.task.notes, f"{held_out} {scored or 'No true pairs are known.'}", *features]
 
 

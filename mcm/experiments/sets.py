@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -15,6 +16,7 @@ from mcm.reporting import summaries
 from mcm.reporting.tables import Row
 
 _NAMES = {"flat": "plain", "equivariant": "equivariant"}
+_MAX_VALUES = 1024
 _COUNTS = ("seeds", "matching_seeds", "distinct_maps")
 _SCORES = ("relative_discrepancy", "relative_error", "matched_error")
 
@@ -28,6 +30,13 @@ def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:
 
 
 def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
+    if (
+        values := max(math.prod(s.format.shape) for s in (context.task.a, context.task.b))
+    ) > _MAX_VALUES:
+        raise InputError(
+            f"A set has {values:,} values, too many for many plain networks at once. Resample the "
+            f"sets to {_MAX_VALUES:,} values or fewer, or run --config=alg1, which needs none."
+        )
     context, outcome = alg1.train(context)
     if outcome.k1 is None:
         return results.publish(context, outcome, pairs)

@@ -5,6 +5,7 @@ from typing import Any
 
 from mcm.data.domains import Pairs
 from mcm.errors import DivergedError
+from mcm.evaluation import verdict
 from mcm.experiments import figures, publishing, scoring
 from mcm.experiments.context import Context
 from mcm.reporting import summaries
@@ -89,6 +90,15 @@ class Study:
     ) -> dict[str, Any]:
         stages = [stage for _, stage in self.scored]
         first_seeds = [stage for stage in stages if stage.mapping.seed == self.seeds[0]]
+        config, kind = self.context.config, self.context.kind
+        if noisy := verdict.noise_warning(self.context.evaluator.noise):
+            self.warnings.append(noisy)
+        grown = config.search and kind.families[config.network.family].search
+        if grown and config.experiment != "toy" and max(config.depths) > kind.min_depth:
+            self.findings.append(
+                "Each depth started from the one before it, so deeper networks inherit the "
+                "searched map. To start them at random, set --config.search=False."
+            )
         summary = {
             "succeeded": any(row["mapping"] for row in rows),
             "threshold": self.context.threshold,

@@ -86,6 +86,8 @@ def _line(study: Study, count: _Count) -> dict[str, Any]:
 def _findings(minimal: _Count, symmetries: list[_Count]) -> list[str]:
     found, (of_a, of_b) = len(minimal.classes), (len(each.classes) for each in symmetries)
     holds = "That agrees with" if found <= min(of_a, of_b) else "That is more than is allowed by"
+    if not (of_a and of_b):
+        holds = "The seeds missed even the identity, so that says nothing about"
     return [
         f"The least depth that matches B is {minimal.depth}. Distinct maps there: {found}.",
         f"Distinct DPMs at twice that depth: {of_a} of A and {of_b} of B. {holds} Theorem 1. "

@@ -16,8 +16,9 @@ Trainer = Callable[[Sequence[int], dict[str, np.ndarray]], list[Params]]
 def trainer(method: Method, *, steps: int, batch_size: int, paired: bool = False) -> Trainer:
     """Returns a function from seeds and data to each seed's final weights, on the host.
 
-    The data are seeds x items x ... for each side, and are held on the device. If `paired`, a
-    batch takes the same rows of each side. A seed that diverges ends with non-finite weights.
+    The data are held on the device. They are items x ... for each side, shared by the seeds. If
+    `paired`, they are seeds x items x ..., and a batch takes the same rows of each side. A seed
+    that diverges ends with non-finite weights.
     """
 
     def train_one(seed: jax.Array, data: Batch) -> Params:
@@ -34,7 +35,7 @@ def trainer(method: Method, *, steps: int, batch_size: int, paired: bool = False
         state = fresh_state(method, shapes, seed=seed, given={})
         return method.final_weights(jax.lax.fori_loop(0, steps, advance, state))
 
-    train_all = jax.jit(jax.vmap(train_one))
+    train_all = jax.jit(jax.vmap(train_one, in_axes=(0, 0 if paired else None)))
 
     def train(seeds: Sequence[int], data: dict[str, np.ndarray]) -> list[Params]:
         stacked = jax.device_get(train_all(np.array(seeds, np.int32), data))

@@ -79,7 +79,8 @@ class Mapping:
             return None
         if isinstance(noise, int | np.integer) and noise >= 0:
             # Seeded by the item itself, so that the rest of its batch makes no difference.
-            seeds = ([noise, zlib.crc32(item.tobytes())] for item in items)
+            # Sorting makes the order of a set's rows no part of it.
+            seeds = ([noise, zlib.crc32(np.sort(item, axis=None).tobytes())] for item in items)
             drawn = [np.random.default_rng(seed).normal(size=self.noise_size) for seed in seeds]
             return np.reshape(drawn, shape)
         if np.shape(noise) != shape:

@@ -59,6 +59,8 @@ def test_a_sweep_with_an_invariant_critic_and_noise(make_config, spirals, tmp_pa
     metrics = mcm.run(make_config(QUICK, spirals, keys), tmp_path)["rows"][0]["metrics"]
     assert metrics["matched_error"] <= metrics["relative_error"] < 0.1
     assert metrics["separation"] > 0.9
+    mapping, sets = mcm.load(tmp_path), np.load(spirals["data.pairs_a"])
+    np.testing.assert_allclose(mapping(sets[:, ::-1]), mapping(sets)[:, ::-1], atol=1e-4)
 
 
 def test_the_dpm_search_finds_a_mirror_image(make_config, spirals, tmp_path):

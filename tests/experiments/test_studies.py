@@ -131,6 +131,16 @@ def test_the_dpm_search_finds_a_reflection_only_where_it_is(
         np.testing.assert_allclose(mcm.load(tmp_path)([[4, 0, 0]]), [[-4, 0, 0]], atol=0.4)
 
 
+def test_a_dpm_among_few_rows_is_called_inconclusive(make_config, mirrored, tmp_path):
+    np.save(tmp_path / "few.npy", np.load(mirrored / "yes.npy")[:100])
+    keys = {"experiment": "dpm_search", "num_seeds": 1, "depths": (0,)}
+    summary = mcm.run(make_config(ROWS, keys, {"data.a": tmp_path / "few.npy"}), tmp_path / "run")
+    assert [warning.partition(":")[0] for warning in summary["warnings"]] == [
+        "Inconclusive",
+        "Few items",
+    ]
+
+
 @pytest.mark.trains_long
 def test_the_dpm_search_finds_the_negation_of_images(make_config, tmp_path):
     keys = {"experiment": "dpm_search", "num_seeds": 1, "depths": (4,), "data.image_size": 16}

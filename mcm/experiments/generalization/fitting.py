@@ -59,7 +59,7 @@ class Fitter:
             print(f"{name}: training {len(self._seeds)} seeds together", file=sys.stderr)
             samples = [problem.draw(seed, m) for seed in self._seeds]
             # Whole copies change no sample's odds, and give several values of m one shape.
-            copies = max(max(self._context.config.generalization.m) // m, 1)
+            copies = min(max(self._context.config.generalization.m), problem.most_samples) // m
             sets, targets = (np.repeat(each, copies, axis=1) for each in zip(*samples, strict=True))
             trained = train(self._seeds, {"a": sets, "b": targets})
             rows = [
@@ -94,11 +94,13 @@ class Fitter:
 
 def _score(problem: Problem, architecture: Architecture, weights: Weights, own: Samples) -> Row:
     predict = functools.partial(_compiled(families.build(architecture).apply), weights)
-    training, test = (np.abs(_errors(predict, samples)) for samples in (own, problem.test))
+    errors = _errors(predict, problem.test)
     if problem.is_classification:
-        # Labels are -1 and 1, so a prediction has the wrong sign if it falls short by 1 or more.
-        metrics = {"accuracy": (_errors(predict, problem.test) * problem.test[1] > -1).mean()}
+        labels = problem.test[1]
+        agreeing = np.heaviside((errors + labels) * labels, 0)  # NaN stays NaN
+        metrics = {"accuracy": agreeing.mean()}
     else:
+        training, test = np.abs(_errors(predict, own)), np.abs(errors)
         losses = np.minimum(training, 1).mean(), np.minimum(test, 1).mean()
         metrics = {"training_loss": losses[0], "test_loss": losses[1], "gap": losses[1] - losses[0]}
         metrics |= {"test_error": test.mean(), "lipschitz": _lipschitz(weights, own[0].shape[1])}

@@ -175,7 +175,7 @@ def _gains(grid: list[Row], error: float) -> summaries.Table:
             row[model] = {0: f"<= {min(each):,}", math.inf: f"> {max(each):,}"}.get(m) or round(m)
         plain, ordered = gaps.get("plain", {}), gaps.get("sorted", {})
         ratios = [plain[m] / ordered[m] for m in plain if ordered.get(m, 0) > 0]
-        metrics = {"gap_ratio": statistics.median(ratios)} if ratios else {}
+        metrics = {"gap_ratio": statistics.median(ratios) if ratios else math.nan}
         rows.append(row | {"root_of_n!": _power(math.lgamma(n + 1) / 2), "metrics": metrics})
     models = dict.fromkeys(row["model"] for row in grid)
     return summaries.over_seeds(
