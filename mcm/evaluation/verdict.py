@@ -1,6 +1,5 @@
 """What can be said of a mapping without true pairs."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -29,8 +28,12 @@ def disagreement(outputs: Sequence[np.ndarray], *, unit: float) -> np.ndarray:
     Two mappings that differ by d cannot both be within d / 2 of the truth, so high disagreement
     proves an error. Low disagreement is only evidence: both may err alike.
     """
-    gaps = [item_gaps(x, y) for x, y in itertools.combinations(outputs, 2)]
-    return np.mean(gaps, axis=0) / unit
+    return gaps_to_others(outputs).mean(0) / unit
+
+
+def gaps_to_others(outputs: Sequence[np.ndarray]) -> np.ndarray:
+    """For each mapping and input, the mean gap to the other mappings' outputs."""
+    return np.sum([[item_gaps(x, y) for y in outputs] for x in outputs], 1) / (len(outputs) - 1)
 
 
 def distinct(outputs: Sequence[np.ndarray], *, unit: float) -> list[int]:

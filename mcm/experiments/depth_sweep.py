@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 from scipy import stats
 
@@ -60,12 +61,22 @@ def score_depth(study: Study, depth: int, *, role: str = "g") -> None:
         study.attempt(stages.train_plain, context, depth=depth, seed=s) for s in study.seeds
     )
     trained = [stage for stage in attempts if stage]
+    scores = [study.score(role, stage)["metrics"] for stage in trained]
+    if len(trained) < 2:
+        return
     outputs = [scoring.expected_outputs(context, stage.mapping) for stage in trained]
-    for index, stage in enumerate(trained):
-        metrics = study.score(role, stage)["metrics"]
-        if len(trained) > 1:
-            both = outputs[index], outputs[(index + 1) % len(trained)]
-            metrics["disagreement"] = float(verdict.disagreement(both, unit=context.gap).mean())
+    for metrics, gaps in zip(scores, verdict.gaps_to_others(outputs), strict=True):
+        metrics["disagreement"] = float(gaps.mean()) / context.gap
+    if pairs := study.pairs:
+        task = context.task
+        inputs, targets = task.a.format.encode(pairs.inputs), task.b.format.encode(pairs.targets)
+        outputs = [stage.mapping.map_encoded(inputs) for stage in trained]
+        for metrics, output, gaps in zip(
+            scores, outputs, verdict.gaps_to_others(outputs), strict=True
+        ):
+            errors = verdict.item_gaps(output, targets)
+            if np.ptp(gaps) and np.ptp(errors):
+                metrics["item_correlation"] = float(stats.spearmanr(gaps, errors).statistic)
 
 
 def norms_table(study: Study) -> summaries.Table:
@@ -86,7 +97,7 @@ def _tables(study: Study, rows: list[Row]) -> list[summaries.Table]:
     return [
         study.table("matching", recipe, _MATCHING, rows=rows, by=by),
         study.table("semantics", f"Table 1. {study.features_note()}", SEMANTICS, rows=rows),
-        study.table("alignment", "Against true pairs.", TRUTH, rows=rows),
+        study.table("alignment", "Against true pairs.", (*TRUTH, "item_correlation"), rows=rows),
         norms_table(study),
     ]
 

@@ -19,7 +19,7 @@ METRICS = {
     "diversity": ("diversity", "The outputs' spread over B's. Far below 1 is collapse."),
     "disagreement": (
         "disagreement",
-        "The gap to the next seed's outputs, where unrelated items of B differ by 1.",
+        "The gap to the other seeds' outputs, where unrelated items of B differ by 1.",
     ),
     "similarity": (
         "similarity",
@@ -52,6 +52,10 @@ METRICS = {
         "Squared error against the true targets, over a shuffled pairing's.",
     ),
     "matched_error": ("matched error", "That error once a set's rows are put in their best order."),
+    "item_correlation": (
+        "by item",
+        "The rank correlation, over inputs, of disagreement between seeds with true error.",
+    ),
     "pixel_accuracy": ("pixel accuracy", "The share of pixels given their true class."),
     "class_accuracy": ("class accuracy", "That share within a class, averaged over the classes."),
     "class_iou": ("class IoU", "Intersection over union, averaged over the classes."),
