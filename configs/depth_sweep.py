@@ -1,4 +1,9 @@
-"""Prediction 2, Tables 1, 2a and 6: matching B and alignment against depth."""
+"""Prediction 2, Tables 1, 2a and 6: matching B and alignment against depth.
+
+    python -m mcm.main --config=configs/depth_sweep.py [--config.recipe=wgan|wgan_gp|cyclegan]
+
+It takes about an hour on one CPU core. Expect alignment at depths 4 and 6, and none at 2 or from 8.
+"""
 
 from ml_collections import ConfigDict
 

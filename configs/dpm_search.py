@@ -1,4 +1,10 @@
-"""Prediction 3, Table 3: a search for density-preserving maps from A to A."""
+"""Prediction 3, Table 3: a search for density-preserving maps from A to A.
+
+    python -m mcm.main --config=configs/dpm_search.py[:negated_shoes]
+
+Each depth takes about 3 minutes on one CPU core. Expect none for shoes, and the negation for
+negated_shoes.
+"""
 
 from ml_collections import ConfigDict
 

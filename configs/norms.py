@@ -1,4 +1,9 @@
-"""Table 2b: the norms of 18-layer networks fitted to the mapping of each depth."""
+"""Table 2b: the norms of 18-layer networks fitted to the mapping of each depth.
+
+    python -m mcm.main --config=configs/norms.py
+
+It takes about 40 minutes on one CPU core. Expect fitted norms that hardly depend on g's depth.
+"""
 
 from ml_collections import ConfigDict
 

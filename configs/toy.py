@@ -1,4 +1,9 @@
-"""Section 3.1 and Theorem 1: how many distinct maps do many seeds find?"""
+"""Section 3.1 and Theorem 1: how many distinct maps do many seeds find?
+
+    python -m mcm.main --config=configs/toy.py[:ramps|triangles|squares]
+
+It takes about a minute on a CPU. Expect two maps between the segments at depth 0, and more at 3.
+"""
 
 from ml_collections import ConfigDict
 
