@@ -1,13 +1,18 @@
 """The 4x4, stride-2, padding-1 convolution and its transpose, for NHWC images.
 
-XLA's transposed convolution is slow on CPU, so there both are one matrix product and a gather.
-GPUs and TPUs keep the native operations. The choice is made when a program is compiled, and both
-forms read the same kernel: 4 x 4 x (channels on the fine grid) x (channels on the coarse grid).
+XLA's transposed convolution is slow on CPU, so there both are one matrix product and a gather or,
+in wide layers, Winograd's form. GPUs and TPUs keep the native operations. The choice is made when
+a program is compiled, and all forms read the same kernel: 4 x 4 x (channels on the fine grid) x
+(channels on the coarse grid).
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+
+from mcm.networks import winograd
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
@@ -33,6 +38,8 @@ def native_upsample(coarse: jax.Array, kernel: jax.Array) -> jax.Array:
 @jax.custom_vjp
 def matrix_downsample(fine: jax.Array, kernel: jax.Array) -> jax.Array:
     count, height, width, _ = fine.shape
+    if _suits_winograd(*fine.shape):
+        return winograd.downsample(fine, kernel)
     product = _patches(fine) @ _rows(kernel)
     return product.reshape(count, height // 2, width // 2, kernel.shape[3])
 
@@ -40,9 +47,17 @@ def matrix_downsample(fine: jax.Array, kernel: jax.Array) -> jax.Array:
 @jax.custom_vjp
 def matrix_upsample(coarse: jax.Array, kernel: jax.Array) -> jax.Array:
     count, height, width, _ = coarse.shape
+    if _suits_winograd(count, 2 * height, 2 * width, kernel.shape[2]):
+        return winograd.upsample(coarse, kernel)
     fine = jax.ShapeDtypeStruct((count, 2 * height, 2 * width, kernel.shape[2]), coarse.dtype)
     (summed,) = jax.linear_transpose(_patches, fine)(_rows(coarse) @ _rows(kernel).T)
     return summed
+
+
+def _suits_winograd(count: Any, height: int, width: int, channels: int) -> bool:
+    """Its sums outweigh the products saved in a narrow layer, or for a few or a symbolic count."""
+    many = isinstance(count, int) and count >= 16
+    return many and channels >= 64 and height % 4 == width % 4 == 0
 
 
 def _rows(array: jax.Array) -> jax.Array:
@@ -63,6 +78,8 @@ def _patches(fine: jax.Array) -> jax.Array:
 
 
 def _kernel_gradient(fine: jax.Array, coarse: jax.Array) -> jax.Array:
+    if _suits_winograd(*fine.shape):
+        return winograd.kernel_gradient(fine, coarse)
     # This order avoids transposing the patches, by far the largest array, and the barrier keeps
     # XLA from swapping it back.
     product = lax.optimization_barrier(_rows(coarse).T @ _patches(fine))

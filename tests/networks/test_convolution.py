@@ -5,7 +5,12 @@ import pytest
 
 from mcm.networks import convolution as conv
 
-SHAPES = [(2, 8, 8, 1, 3), (3, 6, 10, 4, 5), (1, 2, 2, 3, 2)]
+SHAPES = [
+    (2, 8, 8, 1, 3),
+    (3, 6, 10, 4, 5),
+    (1, 2, 2, 3, 2),
+    (16, 8, 12, 64, 3),
+]  # the last: Winograd
 
 
 def _arrays(count, height, width, fine, coarse):
@@ -30,7 +35,7 @@ def test_matrix_form_equals_native_in_values_and_gradients(shape, direction):
         for name in (f"matrix_{direction}", direction):
             results = run(getattr(conv, name), x, kernel, cotangent)
             for actual, expected in zip(results, native, strict=True):
-                np.testing.assert_allclose(actual, expected, atol=1e-4)
+                np.testing.assert_allclose(actual, expected, atol=5e-4)
 
 
 def test_a_window_of_ones_counts_the_pixels_inside_the_padding():
