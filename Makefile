@@ -1,6 +1,6 @@
 # make run [ARGS="--config.seed=1"]   trains the default job
 # make test                           runs the tests
-# make lint                           checks style, types and import layers
+# make lint                           checks style, types, import layers and scripts (needs shellcheck)
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -19,6 +19,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	shellcheck launch/*.sh .ci/run
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mcm.errors import DivergedError, InputError, McmError, NoDepthPassedError
 
 if TYPE_CHECKING:
-    from mcm.api import Mapping, export_file, fit, load, run
+    from mcm.api import Mapping, export_file, fit, join_hosts, load, run
 
 __all__ = [
     "DivergedError",
@@ -16,6 +16,7 @@ __all__ = [
     "NoDepthPassedError",
     "export_file",
     "fit",
+    "join_hosts",
     "load",
     "run",
 ]

@@ -1,5 +1,7 @@
 """The Python entry points, which `mcm` re-exports."""
 
+import errno
+import functools
 import os
 import sys
 import tempfile
@@ -9,15 +11,18 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from mcm import presets, validation
+from mcm import files, presets, validation
 from mcm.config import defaults, flatten, override
 from mcm.data import sources
 from mcm.errors import InputError, NoDepthPassedError
 from mcm.evaluation.descriptors import Describe
-from mcm.experiments import EXPERIMENTS
+from mcm.experiments import EXPERIMENTS, workers
 from mcm.experiments.context import Context
 from mcm.runtime import devices, mapping_store, portable, run_directory
+from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
+
+__all__ = ["Mapping", "export_file", "fit", "join_hosts", "load", "run"]
 
 PathLike = str | os.PathLike[str]
 
@@ -53,6 +58,8 @@ def fit(
     """
     config, arrays = defaults(), {}
     override(config, flatten(settings))
+    if (config.experiment, config.worker) != ("alg1", False):
+        raise InputError("fit runs Algorithm 1 alone. For another experiment or a worker, use run.")
     given = {"a": a, "b": b} | ({"pairs_a": pairs[0], "pairs_b": pairs[1]} if pairs else {})
     for key, source in given.items():
         if isinstance(source, str | os.PathLike):
@@ -73,6 +80,7 @@ def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
     directory that is g's reverse.
     """
+    devices.cache_compilations()
     return mapping_store.load(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
 
 
@@ -94,6 +102,7 @@ def _run(
     describe: Describe | None = None,
 ) -> dict[str, Any]:
     devices.reuse_freed_memory()
+    devices.cache_compilations()
     # Laying it over the defaults catches unknown keys, and lets a config leave keys out.
     complete = defaults()
     override(complete, flatten(config))
@@ -109,5 +118,12 @@ def _run(
     directory = Path(workdir or f"runs/{name}-{task.name}").expanduser()
     where = f"Run directory: {directory} (watch {run_directory.STAGES}/*/samples.png)"
     print(*task.notes, where, sep="\n", file=sys.stderr)
-    summary = experiment.run(Context(resolved, task, directory, describe), pairs)
-    return summary | {"workdir": str(directory)}
+    context = Context(resolved, task, directory, describe)
+    one_pass = functools.partial(experiment.run, context, pairs)
+    try:
+        summary = workers.work(context, one_pass) if resolved.worker else one_pass()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise files.storage_error(directory, error) from None
+    return (summary or {"left_to_others": True}) | {"workdir": str(directory)}

@@ -20,6 +20,7 @@ FALLBACKS: dict[str, Any] = {
     "descriptor": "",
     "train.turns": (),
     "train.optimizer": "adam",
+    "train.precision": "float32",
     "train.betas": (0.5, 0.999),
     "train.weight_decay": 0.0,
     "train.decay_share": 0.0,  # averaging the weights matched B better than decaying the rate did
@@ -46,6 +47,7 @@ def defaults() -> ConfigDict:
         "num_seeds": 2,
         "g": "",
         "compare": False,
+        "worker": False,
         **_unset(recipe=str, depths=tuple, threshold=float, k1=int, k2=int, lam=float),
         **_unset(start_from_g=bool, search=bool, descriptor=str),
         "sweep": {"supervised": False, **_unset(k2=tuple, lam=tuple)},
@@ -60,7 +62,9 @@ def defaults() -> ConfigDict:
         },
         "network": {"noise": 0, **_unset(family=str, width=int, critic=str, critic_width=int)},
         "train": {
-            **_unset(steps=int, h_steps=int, batch_size=int, turns=tuple, optimizer=str),
+            **_unset(
+                steps=int, h_steps=int, batch_size=int, turns=tuple, optimizer=str, precision=str
+            ),
             **_unset(learning_rate=float, critic_learning_rate=float, betas=tuple),
             **_unset(weight_decay=float, decay_share=float, average_decay=float),
             **_unset(log_every=int, evaluate_every=int, checkpoint_every=int),

@@ -9,6 +9,14 @@ class InputError(McmError, ValueError):
     """A file, an array or a setting cannot be used."""
 
 
+class BusyError(InputError):
+    """Another process holds a stage."""
+
+
+class StorageError(McmError):
+    """A run's files could not be written, as on a full disk."""
+
+
 class DivergedError(McmError):
     """A loss stopped being finite."""
 

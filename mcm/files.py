@@ -1,23 +1,39 @@
-"""Writes that a kill cannot leave half done."""
+"""Writes that a kill cannot leave half done, and where caches go."""
 
 import contextlib
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from mcm.errors import StorageError
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path, which takes the place of `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.stem[:64]}.{os.getpid()}.partial{path.suffix}")
+    scratch = path.with_name(f".{path.stem[:64]}.{secrets.token_hex(4)}.partial{path.suffix}")
     try:
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def cache_folder(chosen: str = "") -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mcm")
+    return Path(chosen or os.environ.get("MCM_CACHE_DIR") or default).expanduser()
+
+
+def storage_error(path: Path, cause: Exception) -> StorageError:
+    reason = getattr(cause, "strerror", None) or " ".join(str(cause).split(" [")[0].split())[:300]
+    return StorageError(
+        f"Cannot write to {path}: {reason}. What was saved before is kept. Free some space, and "
+        "repeat the command to resume."
+    )
 
 
 def write_bytes(path: Path, content: bytes) -> None:

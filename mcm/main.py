@@ -7,6 +7,7 @@ docs/configuration.md lists the tasks and the keys.
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from absl import app, flags
 from ml_collections import config_flags
@@ -17,6 +18,12 @@ from mcm.reporting import tables
 
 _MAX_LINES = 30
 _WORKDIR = flags.DEFINE_string("workdir", None, "Run directory. Default: runs/<config>-<task>.")
+_COORDINATOR = flags.DEFINE_string(
+    "coordinator", "", "For several processes: HOST:PORT of the first."
+)
+_NUM_PROCESSES = flags.DEFINE_integer("num_processes", None, "How many there are.")
+_PROCESS_ID = flags.DEFINE_integer("process_id", None, "Which this is, from 0.")
+_DISTRIBUTED = flags.DEFINE_bool("distributed", False, "Asks Slurm or the TPU service for those.")
 
 
 def _parse(arguments: list[str]) -> list[str]:
@@ -33,7 +40,24 @@ def _main() -> None:
         raise mcm.InputError("No config was given. Start with --config=configs/alg1.py.")
     config_file = config_flags.get_config_filename(flags.FLAGS["config"]).partition(":")[0]
     config.name = config.name or Path(config_file).stem
+    cluster: dict[str, Any] = {
+        flag.name: flag.value for flag in (_COORDINATOR, _NUM_PROCESSES, _PROCESS_ID)
+    }
+    if _DISTRIBUTED.value or any(value not in (None, "") for value in cluster.values()):
+        mcm.join_hosts(**cluster)
     summary = mcm.run(config, _WORKDIR.value)
+    if summary.get("left_to_others"):
+        print("Other workers hold the last cells, and the last to finish will write the report.")
+        return
+    from mcm.runtime import hosts  # only now, as --help need not import JAX
+
+    if hosts.is_leader():
+        _show(summary)
+    if not summary["succeeded"]:
+        sys.exit(1)
+
+
+def _show(summary: dict[str, Any]) -> None:
     if "disagreement" in summary:  # Algorithm 1's verdict
         rows = [row for row in summary["rows"] if row["role"] != "restart"]
         print("", tables.as_text(tables.cells(rows, brief=True)), sep="\n")
@@ -45,8 +69,6 @@ def _main() -> None:
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")
     print(f"Report: {Path(summary['workdir'], 'report.html').absolute()}")
-    if not summary["succeeded"]:
-        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ _CHOICES: dict[str, Collection[str]] = {
     "recipe": RECIPES,
     "preset": presets.NAMES,
     "train.optimizer": OPTIMIZERS,
+    "train.precision": ("float32", "bfloat16"),
 }
 _AT_LEAST = {
     0: (

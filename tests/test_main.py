@@ -1,8 +1,6 @@
-import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import mcm
@@ -23,6 +21,7 @@ def flags(tiny_settings, tiny_data):
         (["--config=alg1", "--config.train.steps=many"], "many"),
         (["--config=alg1", "--config.depths=(2,"], "depths"),
         (["-config=alg1:edges2hats"], "edges2shoes"),
+        (["--config=alg1", "--num_processes=2"], "--coordinator=HOST:PORT"),
         (["--config=alg1", "photos/"], "Unexpected argument"),
     ],
 )
@@ -50,16 +49,3 @@ def test_no_depth_passes(command, flags, tmp_path):
     assert "Discrepancy against depth" in (workdir / "report.html").read_text()
     with pytest.raises(mcm.InputError, match="No depth passed"):
         mcm.load(workdir)
-
-
-def test_four_devices_train_as_one_does(command, flags, tiny_run, tmp_path):
-    arguments = ["--config=alg1", "--config.k1=4", "--config.num_seeds=1", f"--workdir={tmp_path}"]
-    done = command("mcm.main", *arguments, *flags, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
-    assert done.returncode == 0, done.stderr
-    assert len(json.loads((tmp_path / "run.json").read_text())["environment"]["devices"]) == 4
-    ours, theirs = (
-        json.loads((workdir / "metrics.jsonl").read_text().splitlines()[0])
-        for workdir in (tmp_path, tiny_run[0])
-    )
-    for name in ("mapping/loss", "critic/loss"):
-        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3)

@@ -9,7 +9,7 @@ from mcm.data import sources
 from mcm.experiments import stages
 from mcm.experiments.context import Context
 from mcm.recipes import game
-from mcm.runtime import loop
+from mcm.runtime import batches
 from mcm.runtime.method import Settings, start_state
 from mcm.training.state import step
 
@@ -32,7 +32,7 @@ def train(make_config):
         before = after = start_state(method, task, seed=0, given={})
         advance, history = jax.jit(functools.partial(step, method.transform)), []
         for index in range(steps):
-            batch = loop.draw_batch(task, seed=0, step=index, batch_size=8 * method.shares)
+            batch = batches.draw(task, seed=0, step=index, batch_size=8 * method.shares)
             after, metrics = advance(after, batch)
             history.append({name: float(value) for name, value in metrics.items()})
         return method, before, after, history, settings.read

@@ -86,6 +86,13 @@ class PairedTask(Task):
     """Sides whose training items match row by row. Only the supervised control makes one."""
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GuidedTask(Task):
+    """`guide` has a frozen mapping's encoded output for each of A's training items."""
+
+    guide: Items
+
+
 @dataclasses.dataclass(frozen=True)
 class Pairs:
     """Items of A with their true matches in B. Apart from `Task`, so training cannot see them."""

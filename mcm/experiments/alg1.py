@@ -77,7 +77,7 @@ def _find_shallowest(context: Context, outcome: Outcome) -> Trained | None:
     config = context.config
     for depth in sorted(set(config.depths)):
         if candidate := _try_plain(context, outcome, depth=depth, seed=config.seed):
-            passed = context.relative_discrepancy(candidate.mapping) <= context.threshold
+            passed = context.agreed_discrepancy(candidate.mapping) <= context.threshold
             print(f"Depth {depth} {'matches' if passed else 'does not match'} B.", file=sys.stderr)
             if passed:
                 return candidate
@@ -101,7 +101,7 @@ def _try_plain(context: Context, outcome: Outcome, *, depth: int, seed: int) -> 
 
 def _choose_final(context: Context, outcome: Outcome, g: Trained, h: Trained) -> None:
     """The result is h, unless it matches B clearly worse than g or loses the match that g had."""
-    for_g, for_h = (context.relative_discrepancy(stage.mapping) for stage in (g, h))
+    for_g, for_h = (context.agreed_discrepancy(stage.mapping) for stage in (g, h))
     if for_h > for_g + _CLEARLY_WORSE or for_g <= context.threshold < for_h:
         outcome.final = g
         outcome.findings.append(

@@ -47,6 +47,7 @@ def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
                 keys = {"g_export": g.export, "depth": depth, "seed": seed, "lam": lam}
                 if h := study.attempt(stages.train_guided, context, **keys):
                     _add_distance(context, study.score("h", h, lam=lam), h, g)
+    study.require_all()
     return _publish(study, k1)
 
 

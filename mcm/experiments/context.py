@@ -8,13 +8,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from mcm.data.domains import Task
+from mcm.errors import DivergedError
 from mcm.evaluation import descriptors, verdict
 from mcm.evaluation.discrepancy import Evaluator
 from mcm.evaluation.semantics import Judge
 from mcm.kinds import KINDS
 from mcm.kinds.kind import Kind
 from mcm.reporting.panels import Panels
-from mcm.runtime import run_directory
+from mcm.runtime import hosts, run_directory
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Trained
 
@@ -27,7 +28,7 @@ class Context:
     task: Task
     workdir: Path
     describe: descriptors.Describe | None = None  # in place of the config's descriptor
-    finished: dict[str, Trained] = dataclasses.field(default_factory=dict)  # by stage name
+    ended: dict[str, Trained | DivergedError] = dataclasses.field(default_factory=dict)  # by name
 
     @property
     def kind(self) -> Kind:
@@ -59,16 +60,20 @@ class Context:
         """The mean absolute difference between unrelated items of B."""
         return verdict.typical_gap(self.reference)
 
-    @property
+    @functools.cached_property
     def threshold(self) -> float:
         """The config's, plus what sampling noise could add to a perfect mapping's score."""
-        return float(self.config.threshold + 2 * self.evaluator.noise)
+        return hosts.by_leader(lambda: float(self.config.threshold + 2 * self.evaluator.noise))
 
     def directory(self, stage: str) -> Path:
         return self.workdir / run_directory.STAGES / stage
 
     def relative_discrepancy(self, mapping: Mapping) -> float:
         return self.evaluator(mapping.map_encoded(self.inputs))["relative_discrepancy"]
+
+    def agreed_discrepancy(self, mapping: Mapping) -> float:
+        """The same number in every process, for choices that they must all make."""
+        return hosts.by_leader(lambda: self.relative_discrepancy(mapping))
 
     def draw(self, inputs: np.ndarray, outputs: dict[str, np.ndarray]) -> bytes:
         return self.kind.draw(Panels(inputs, outputs, self.reference, self.task.b.format))

@@ -44,6 +44,7 @@ def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
         for seed in study.seeds:
             if stage := study.attempt(control.train, paired, depth=depth, seed=seed):
                 study.score("supervised", stage)
+    study.require_all()
     study.findings += _findings(context, plain)
     rows = study.rows + scoring.reference_rows(context, study.pairs)
     sections = study.samples()

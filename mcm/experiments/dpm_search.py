@@ -40,6 +40,7 @@ def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
                 row = study.score("dpm", stage)
                 row["metrics"] |= _movement(context, stage)
                 row["metrics"]["found"] = float(_is_dpm(context, row["metrics"]))
+    study.require_all()
     found = [row for row in study.rows if row["metrics"]["found"]]
     study.findings += _findings(context, found)
     if found and context.threshold > 2 * config.threshold:

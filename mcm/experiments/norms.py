@@ -38,6 +38,7 @@ def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
         if direction in g.mappings
     )
     fitted = [row for row in attempts if row]
+    study.require_all()
     metrics, by = [*norms.NAMES, "distance_to_g"], ("direction", "g_depth")
     caption = f"Table 2b. Networks of depth {context.config.norms.depth} fitted to each g."
     tables = [
@@ -67,10 +68,10 @@ def _fit(context: Context, g: Trained, direction: str) -> Trained:
     settings.read["g"] = mapping_store.digest(g.directory / MAPPING_FOLDERS[direction])
     depth, seed = settings["norms.depth"], target.seed
     architecture = stages.plain_architecture(context, settings, depth, noise=target.noise_size)
-    parts = {FORWARD: Part(architecture, "a"), "g": Part(target.architecture, "a")}
-    method = recipes.imitating(parts, settings)
+    task, frozen = stages.beside(context, target)
+    method = recipes.imitating({FORWARD: Part(architecture, "a")} | frozen, settings)
     name = f"fit-k{depth}-seed{seed}-to-k{target.depth}{'-reverse' * (direction == BACKWARD)}"
     start, steps = functools.partial(Start, {"g": target.weights}), settings["train.h_steps"]
     return stages.train(
-        context, name, method, settings, depth=depth, seed=seed, steps=steps, start=start
+        context, name, method, settings, depth=depth, seed=seed, steps=steps, start=start, task=task
     )

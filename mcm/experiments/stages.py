@@ -1,15 +1,17 @@
 """The stages that experiments are made of: a plain network, a guided one, and a supplied one."""
 
 import functools
-import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from mcm import files, recipes
+from mcm.data.domains import GuidedTask, Task
+from mcm.errors import DivergedError
 from mcm.experiments.context import Context
 from mcm.networks import families
 from mcm.networks.families import Architecture
-from mcm.runtime import mapping_store
+from mcm.runtime import guide, hosts, mapping_store
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.method import BACKWARD, FORWARD, Method, Part, Settings
 from mcm.runtime.stage import MAPPING_FOLDERS, Cadence, Stage, Start, Trained, run_stage
@@ -50,11 +52,20 @@ def train_guided(context: Context, *, g_export: Path, depth: int, seed: int, lam
         weights[FORWARD] = families.learned_part(g.weights)
     else:
         architecture = plain_architecture(context, settings, depth, noise=g.noise_size)
-    parts = {FORWARD: Part(architecture, "a"), "g": Part(g.architecture, "a")}
-    method = recipes.guided(parts | _critics(context, settings), settings, lam=lam)
+    task, frozen = beside(context, g)
+    parts = {FORWARD: Part(architecture, "a")} | frozen | _critics(context, settings)
+    method = recipes.guided(parts, settings, lam=lam)
     name = f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}"
     start, steps = functools.partial(Start, weights), settings["train.h_steps"]
-    return train(context, name, method, settings, depth=depth, seed=seed, steps=steps, start=start)
+    keys: dict[str, Any] = {"depth": depth, "seed": seed, "steps": steps, "start": start}
+    return train(context, name, method, settings, task=task, **keys)
+
+
+def beside(context: Context, g: Mapping) -> tuple[Task, dict[str, Part]]:
+    """Returns a task whose batches hold g's outputs or, failing that, g as a part."""
+    drawn = context.config.train.h_steps * context.config.train.batch_size
+    task = guide.with_outputs(context.task, g, items_drawn=drawn)
+    return task, {} if isinstance(task, GuidedTask) else {"g": Part(g.architecture, "a")}
 
 
 def copy_supplied(context: Context, export: Path) -> Trained:
@@ -63,11 +74,11 @@ def copy_supplied(context: Context, export: Path) -> Trained:
     sources = {FORWARD: export, BACKWARD: export.with_name(MAPPING_FOLDERS[BACKWARD])}
     if export.name != MAPPING_FOLDERS[FORWARD] or not sources[BACKWARD].is_dir():
         del sources[BACKWARD]
-    mappings = {}
-    for name, source in sources.items():
-        mappings[name] = mapping_store.load(source)
-        if (copy := directory / MAPPING_FOLDERS[name]).resolve() != source.resolve():
-            shutil.copytree(source, copy, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    mappings = {name: mapping_store.load(source) for name, source in sources.items()}
+    for name, mapping in mappings.items():
+        hosts.by_leader(
+            functools.partial(mapping_store.save, directory / MAPPING_FOLDERS[name], mapping)
+        )
     return Trained(directory, mappings)
 
 
@@ -102,6 +113,7 @@ def train(
     seed: int,
     steps: int,
     start: Callable[[], Start] = _random_start,
+    task: Task | None = None,
 ) -> Trained:
     """Runs a method as the stage `name`. `settings` are those that it was built from."""
     config, directory = context.config.train, context.directory(name)
@@ -113,7 +125,7 @@ def train(
 
     stage = Stage(
         directory=directory,
-        task=context.task,
+        task=task or context.task,
         method=method,
         start=start,
         depth=depth,
@@ -123,9 +135,14 @@ def train(
         settings=settings.read,
     )
     cadence = Cadence(config.log_every, config.evaluate_every, config.checkpoint_every)
-    if name not in context.finished:
-        context.finished[name] = run_stage(stage, cadence=cadence, observe=observe)
-    return context.finished[name]
+    if name not in context.ended:
+        try:
+            context.ended[name] = run_stage(stage, cadence=cadence, observe=observe)
+        except DivergedError as error:
+            context.ended[name] = error
+    if isinstance(outcome := context.ended[name], DivergedError):
+        raise outcome
+    return outcome
 
 
 def _critics(context: Context, settings: Settings) -> dict[str, Part]:

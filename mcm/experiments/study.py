@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mcm.data.domains import Pairs
-from mcm.errors import DivergedError
+from mcm.errors import BusyError, DivergedError
 from mcm.evaluation import verdict
 from mcm.experiments import figures, publishing, scoring
 from mcm.experiments.context import Context
+from mcm.experiments.workers import CellsRemainError
 from mcm.reporting import summaries
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, role_name
@@ -29,6 +30,8 @@ class Study:
         self.scored: list[tuple[Row, Trained]] = []
         self.findings: list[str] = []
         self.warnings: list[str] = []
+        self._skipped = False
+        _ = context.threshold  # here, every process of a run asks for it at the same point
 
     @property
     def seeds(self) -> range:
@@ -44,13 +47,22 @@ class Study:
             return train(*args, **kwargs)
         except DivergedError as error:
             self.warnings.append(f"Failed: {error}")
-            return None
+        except BusyError:
+            if not self.context.config.worker:
+                raise
+            self._skipped = True
+        return None
 
     def score(self, role: str, stage: Trained, **facts: Any) -> Row:
         row = scoring.trained_row(self.context, role, stage, self.pairs) | facts
         self.scored.append((row, stage))
         self.warnings += stage.warnings
         return row
+
+    def require_all(self) -> None:
+        """Ends a worker's pass if it left cells to others."""
+        if self._skipped:
+            raise CellsRemainError
 
     def features_note(self) -> str:
         if judge := self.context.judge:

@@ -41,7 +41,8 @@ class Network(NamedTuple):
 
     `apply(weights, batch, noise=None)` normalises with the batch's own statistics, unless the
     weights came from `calibrate(weights, batch)`, which fixes that batch's statistics in them.
-    A network that reads no noise ignores it.
+    A network that reads no noise ignores it. With `precision="bfloat16"` the layers compute in that
+    type, while weights, statistics and results stay float32.
     """
 
     init: Callable[[jax.Array, jax.Array], Weights]
@@ -65,14 +66,26 @@ def _build(description: str) -> Network:
             return [batch]
         return [batch, jax.random.normal(jax.random.key(0), (len(batch), noise_size))]
 
-    def apply(weights: Weights, batch: jax.Array, noise: jax.Array | None = None) -> Any:
-        return module.apply(weights, batch, noise) if noise_size else module.apply(weights, batch)
+    def apply(
+        weights: Weights,
+        batch: jax.Array,
+        noise: jax.Array | None = None,
+        *,
+        precision: str = "float32",
+    ) -> Any:
+        inputs = _cast([batch, noise] if noise_size else [batch], precision)
+        rounded = {**weights, "params": _cast(weights["params"], precision)}
+        return _cast(module.apply(rounded, *inputs), "float32")
 
     def calibrate(weights: Weights, batch: jax.Array) -> Weights:
         learned = learned_part(weights)
         return learned | module.apply(learned, *with_fixed_noise(batch), mutable=[STATISTICS])[1]
 
     return Network(lambda key, batch: module.init(key, *with_fixed_noise(batch)), apply, calibrate)
+
+
+def _cast(arrays: Any, precision: str) -> Any:
+    return jax.tree.map(lambda array: array.astype(precision), arrays)
 
 
 def noise_size(architecture: Architecture) -> int:

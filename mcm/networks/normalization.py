@@ -18,6 +18,7 @@ class Normalize(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        precision, x = x.dtype, x.astype(jnp.float32)
         if self.has_variable(STATISTICS, "mean"):
             mean: jax.Array = self.get_variable(STATISTICS, "mean")
             variance: jax.Array = self.get_variable(STATISTICS, "variance")
@@ -31,4 +32,4 @@ class Normalize(nn.Module):
         scale = self.param("scale", nn.initializers.constant(self.initial_scale), mean.shape)
         bias = self.param("bias", nn.initializers.zeros, mean.shape)
         factor = scale * jax.lax.rsqrt(variance + 1e-5)
-        return x * factor + (bias - mean * factor)
+        return (x * factor + (bias - mean * factor)).astype(precision)

@@ -89,4 +89,4 @@ def _reflecting(x: jax.Array, channels: int, side: int, name: str) -> jax.Array:
 
 def _normalize(x: jax.Array) -> jax.Array:
     """Instance normalisation, with no learned scale."""
-    return jax.nn.standardize(x, axis=(1, 2), epsilon=1e-5)
+    return jax.nn.standardize(x.astype(jnp.float32), axis=(1, 2), epsilon=1e-5).astype(x.dtype)

@@ -1,7 +1,7 @@
 """Named methods: which networks, terms and transforms each one trains with.
 
 Each function takes `parts`, the networks that it may draw on, by these names: `a_to_b`, `b_to_a`,
-`critic_a`, `critic_b` and, to guide `a_to_b`, `g`.
+`critic_a`, `critic_b` and, to guide `a_to_b`, `g`. Without `g`, batches hold its outputs.
 """
 
 from collections.abc import Callable
@@ -62,12 +62,12 @@ def plain(parts: dict[str, Part], settings: Settings, *, margin: float = 0) -> M
 def guided(parts: dict[str, Part], settings: Settings, *, lam: float) -> Method:
     """The discrepancy that g minimised, plus lambda * R[h, g] (Algorithm 1, line 3)."""
     match = RECIPES[settings["recipe"]].match("a", "b", settings)
-    return play(parts, settings, match, _near_g(lam), steps=settings["train.h_steps"])
+    return play(parts, settings, match, _near_g(parts, lam), steps=settings["train.h_steps"])
 
 
 def imitating(parts: dict[str, Part], settings: Settings) -> Method:
     """R[h, g] alone: a network of another size fitted to g (Table 2b)."""
-    return play(parts, settings, _near_g(1.0), steps=settings["train.h_steps"])
+    return play(parts, settings, _near_g(parts, 1.0), steps=settings["train.h_steps"])
 
 
 def supervised(parts: dict[str, Part], settings: Settings) -> Method:
@@ -92,8 +92,8 @@ def regression(parts: dict[str, Part], settings: Settings, *, shuffle: bool) -> 
     return play(parts, settings, plan, steps=settings["train.steps"])
 
 
-def _near_g(weight: float) -> Plan:
-    passes = plans.mapped("a", "b") | {"guide": plans.through("g", "a")}
+def _near_g(parts: dict[str, Part], weight: float) -> Plan:
+    passes = plans.mapped("a", "b") | ({"guide": plans.through("g", "a")} if "g" in parts else {})
     return Plan(passes, {"distillation": (weight, terms.absolute_risk("fake_b", "guide"))})
 
 

@@ -38,7 +38,7 @@ def play(parts: dict[str, Part], settings: Settings, *plans: Plan, steps: int) -
         limit = max(plan.clip for plan in plans)
         return chain(descent=descent, clip=clip_weights(critics, limit)) if limit else descent
 
-    forward = _forward(used, passes)
+    forward = _forward(used, passes, settings["train.precision"])
     players = {"mapping": player("mapping", mappings, "train.learning_rate", steps * mapping_turns)}
     if critics:
         rate = "train.critic_learning_rate"
@@ -57,7 +57,7 @@ def play(parts: dict[str, Part], settings: Settings, *plans: Plan, steps: int) -
     return Method(used, transform, lambda state: state.slots["average"]["weights"], shares)
 
 
-def _forward(parts: dict[str, Part], passes: dict[str, Pass]) -> Forward:
+def _forward(parts: dict[str, Part], passes: dict[str, Pass], precision: str) -> Forward:
     noise_size = families.noise_size(parts[FORWARD].architecture)
 
     def forward(key: jax.Array, params: Params, batch: Batch) -> Passes:
@@ -66,7 +66,10 @@ def _forward(parts: dict[str, Part], passes: dict[str, Pass]) -> Forward:
         results: dict[str, Any] = {**batch, "key": key}
         networks = {
             name: functools.partial(
-                families.build(part.architecture).apply, params[name], noise=noise
+                families.build(part.architecture).apply,
+                params[name],
+                noise=noise,
+                precision=precision,
             )
             for name, part in parts.items()
         }

@@ -1,5 +1,6 @@
-"""A cell: a piece of work in a directory of its own, done once and by one process at a time."""
+"""A cell: a piece of work in a directory of its own, done once and by one run at a time."""
 
+import contextlib
 import json
 import sys
 from collections.abc import Callable
@@ -8,8 +9,8 @@ from typing import Any
 
 import filelock
 
-from mcm.errors import InputError
-from mcm.runtime import versions
+from mcm.errors import BusyError, InputError
+from mcm.runtime import hosts, versions
 
 CHECKPOINTS = "checkpoints"
 _FINGERPRINT, _RESULT = "stage.json", "result.json"
@@ -17,26 +18,38 @@ _FINGERPRINT, _RESULT = "stage.json", "result.json"
 Record = dict[str, Any]  # JSON values
 
 
-def complete(directory: Path, fingerprint: Record, work: Callable[[], Record]) -> Record:
+def complete(
+    directory: Path, fingerprint: Record, work: Callable[[], Record], *, together: bool = False
+) -> Record:
     """Returns what `work` returned, now or in an earlier run.
 
-    `fingerprint` holds all that determines the work, by the names that users know.
+    `fingerprint` holds all that determines the work, by the names that users know. Of a run's
+    processes, only the leader works, unless they must do it `together`.
     """
-    directory.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(directory / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(
-            f"Another process is training {directory}. Wait for it, or use another --workdir."
-        ) from None
-    with lock:
-        _check_fingerprint(directory, fingerprint)
-        if (directory / _RESULT).exists():
-            print(f"{directory.name}: already finished", file=sys.stderr)
-        else:
-            versions.write_record(directory / _RESULT, work())
+    with contextlib.ExitStack() as held:
+        if hosts.by_leader(lambda: _claim(directory, fingerprint, held)):
+            record = work() if together else hosts.by_leader(work)
+            hosts.by_leader(lambda: versions.write_record(directory / _RESULT, record))
     # Reading even a fresh result back keeps fresh and resumed runs on one path.
-    return versions.read_record(directory / _RESULT)
+    return hosts.by_leader(lambda: versions.read_record(directory / _RESULT))
+
+
+def _claim(directory: Path, fingerprint: Record, held: contextlib.ExitStack) -> bool:
+    """Says whether the work remains to be done. If so, `held` has the cell's lock."""
+    if not (directory / _RESULT).exists():
+        directory.mkdir(parents=True, exist_ok=True)
+        try:
+            # The kernel drops the lock with its process, so a dead one blocks nobody.
+            held.enter_context(filelock.FileLock(directory / ".lock").acquire(timeout=0))
+        except filelock.Timeout:
+            raise BusyError(
+                f"Another process is training {directory}. Wait for it, use another --workdir, or "
+                "share the work with --config.worker=True."
+            ) from None
+    _check_fingerprint(directory, fingerprint)
+    if finished := (directory / _RESULT).exists():
+        print(f"{directory.name}: already finished", file=sys.stderr)
+    return not finished
 
 
 def _check_fingerprint(directory: Path, fingerprint: Record) -> None:

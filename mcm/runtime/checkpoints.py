@@ -1,7 +1,12 @@
-"""Orbax checkpoints of the train state, verified when they are read."""
+"""Orbax checkpoints of the train state, verified when they are read.
+
+Every process holds the whole state, so one saves or restores it alone, as arrays on the host.
+"""
 
 import contextlib
+import errno
 import logging
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,31 +15,37 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from mcm import files
 from mcm.data.domains import array_digest
 from mcm.runtime import versions
 from mcm.training.state import TrainState
 
 _KEPT = 2
+_SPARE_BYTES = 2**20
 _log = logging.getLogger(__name__)
 
 
 def save(directory: Path, state: TrainState) -> None:
     """Returns once the state is on disk. Orbax names a step's folder only when it is complete."""
+    state = jax.device_get(state)
     # Orbax restores a flipped bit without complaint, so the digest is ours to keep.
     metadata = {"format_version": versions.FORMAT_VERSION, "digest": _digest(state)}
-    with _checkpointer() as checkpointer:
-        checkpointer.save(
-            directory.absolute() / str(int(state.step)), state, custom_metadata=metadata
-        )
-        checkpointer.wait_until_finished()
+    folder = directory.absolute() / str(int(state.step))
+    try:
+        _check_space(directory.parent, sum(leaf.nbytes for leaf in jax.tree.leaves(state)))
+        with _checkpointer() as checkpointer:
+            checkpointer.save(folder, state, custom_metadata=metadata)
+            checkpointer.wait_until_finished()
+    except (OSError, ValueError) as error:  # the second is how TensorStore reports a full disk
+        _remove_unfinished(directory)
+        raise files.storage_error(folder, error) from None
     for folder in _newest_first(directory)[_KEPT:]:
         shutil.rmtree(folder)
 
 
 def restore(directory: Path, like: TrainState) -> TrainState | None:
-    """Returns the newest sound checkpoint, shaped and placed as `like`, if there is one."""
-    for unfinished in directory.glob("*.orbax-checkpoint-tmp*"):
-        shutil.rmtree(unfinished)
+    """Returns the newest sound checkpoint, shaped as `like`, if there is one."""
+    _remove_unfinished(directory)
     for folder in _newest_first(directory):
         if (state := _read(folder.absolute(), like)) is not None:
             return state
@@ -43,6 +54,17 @@ def restore(directory: Path, like: TrainState) -> TrainState | None:
         shutil.rmtree(aside, ignore_errors=True)
         folder.rename(aside)
     return None
+
+
+def _check_space(directory: Path, size: int) -> None:
+    """A save that fails midway leaves Orbax's threads printing tracebacks."""
+    if shutil.disk_usage(directory).free < size + _SPARE_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def _remove_unfinished(directory: Path) -> None:
+    for unfinished in directory.glob("*.orbax-checkpoint-tmp*"):
+        shutil.rmtree(unfinished, ignore_errors=True)
 
 
 def _read(folder: Path, like: TrainState) -> TrainState | None:
@@ -55,9 +77,7 @@ def _read(folder: Path, like: TrainState) -> TrainState | None:
             return None
         versions.check_version(version, folder)
         try:
-            state = checkpointer.restore(
-                folder, jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
-            )
+            state = checkpointer.restore(folder, jax.device_get(like))
         except Exception:
             return None
     return state if _digest(state) == digest else None
@@ -75,11 +95,12 @@ def _newest_first(directory: Path) -> list[Path]:
 @contextlib.contextmanager
 def _checkpointer() -> Iterator[ocp.StandardCheckpointer]:
     """Orbax logs dozens of lines a save, which would bury the progress bar."""
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
     logger = logging.getLogger("absl")
     level = logger.level
-    logger.setLevel(logging.ERROR)
+    logger.setLevel(logging.CRITICAL)
     try:
-        with ocp.StandardCheckpointer() as checkpointer:
+        with ocp.StandardCheckpointer(multiprocessing_options=alone) as checkpointer:
             yield checkpointer
     finally:
         logger.setLevel(level)

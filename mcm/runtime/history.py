@@ -1,9 +1,12 @@
 """A stage's metrics over time, as JSON lines and as TensorBoard events."""
 
 import json
+import time
 from pathlib import Path
 
-import tensorboardX
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
 
 from mcm import files
 
@@ -21,8 +24,9 @@ class History:
         files.write_bytes(self._path, "".join(json.dumps(r) + "\n" for r in kept).encode())
         for events in directory.glob("events.out.tfevents.*"):
             events.unlink()
-        # An absolute path cannot be mistaken for a cloud address such as "s3:".
-        self._events = tensorboardX.SummaryWriter(str(directory.absolute()))
+        # An absolute path cannot be mistaken for a cloud address such as "s3:". SummaryWriter
+        # writes from a thread, whose death on a full disk would hang the run.
+        self._events = EventsWriter(str(directory.absolute() / "events"))
         for record in kept:
             self._add_events(record)
 
@@ -36,7 +40,8 @@ class History:
 
     def _add_events(self, record: Record) -> None:
         for name in record.keys() - {"step"}:
-            self._events.add_scalar(name, record[name], int(record["step"]))
+            value, step = summary.scalar(name, record[name]), int(record["step"])
+            self._events.write_event(Event(wall_time=time.time(), step=step, summary=value))
         self._events.flush()
 
 

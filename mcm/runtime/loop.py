@@ -1,28 +1,29 @@
 """The one training loop: data parallel, and the same for every recipe and kind of data."""
 
 import functools
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Callable, Generator, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from mcm.data.domains import PairedTask, Task
+from mcm.data.domains import Task
 from mcm.errors import DivergedError
-from mcm.runtime import devices
+from mcm.runtime import batches, devices
 from mcm.training import state as train_state
 from mcm.training.state import Metrics, TrainState, Transform
 
+_IN_FLIGHT = 4  # enough to keep a device busy, and few enough to stop soon when asked
 
-def draw_batch(task: Task, *, seed: int, step: int, batch_size: int) -> dict[str, np.ndarray]:
-    """A pure function of its arguments, so resuming replays nothing."""
-    batch = {}
-    for index, (name, domain) in enumerate({"a": task.a, "b": task.b}.items()):
-        generator = np.random.default_rng(
-            [seed, step, 0 if isinstance(task, PairedTask) else index]
-        )
-        rows = generator.integers(len(domain.train), size=batch_size)
-        batch[name] = domain.format.encode(domain.train[rows])
-    return batch
+
+def compile_step(transform: Transform) -> jax.stages.Wrapped:
+    return jax.jit(
+        functools.partial(train_state.step, transform),
+        in_shardings=(devices.replicated(), devices.split_by_item()),
+        out_shardings=devices.replicated(),
+        donate_argnums=0,
+    )
 
 
 def train(
@@ -32,31 +33,38 @@ def train(
     *,
     seed: int,
     batch_size: int,
-    stops: Iterable[int],
-) -> Iterator[tuple[TrainState, dict[str, float]]]:
+    stops: Sequence[int],
+    pause: Callable[[int], object] = lambda step: False,
+) -> Generator[tuple[TrainState, dict[str, float]], None, None]:
     """Trains up to each step of `stops`, and yields the state and the mean metrics since the last.
 
-    The host waits for the devices only at a stop. A yielded state is donated to the next step, so
-    it is valid only until the iterator advances.
+    It yields early if `pause(step)` is true. Values reach the host only at a stop. A
+    yielded state is donated to the next step, so it is valid only until the iterator advances.
     """
-    advance = jax.jit(
-        functools.partial(train_state.step, transform),
-        in_shardings=(devices.replicated(), devices.split_by_item()),
-        out_shardings=devices.replicated(),
-        donate_argnums=0,
+    advance, step = compile_step(transform), int(state.step)
+    coming = batches.on_devices(
+        task, seed=seed, steps=range(step, stops[-1]), batch_size=batch_size
     )
-    start = int(state.step)
     for stop in stops:
-        pending = []
-        for step in range(start, stop):
-            batch = draw_batch(task, seed=seed, step=step, batch_size=batch_size)
-            state, metrics = advance(state, batch)
-            pending.append(metrics)
-        means = _finite_means(jax.device_get(pending), first_step=start + 1)
-        if not all(np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(state))):
-            raise DivergedError(f"The weights stopped being finite at step {stop}.")
-        yield state, means
-        start = stop
+        while step < stop:
+            pending = []
+            for batch in itertools.islice(coming, stop - step):
+                state, metrics = advance(state, batch)
+                pending.append(metrics)
+                if len(pending) > _IN_FLIGHT:
+                    jax.block_until_ready(pending[-_IN_FLIGHT - 1])
+                if pause(step + len(pending)):
+                    break
+            means = _finite_means(jax.device_get(pending), first_step=step + 1)
+            step += len(pending)
+            if not _all_finite(state):
+                raise DivergedError(f"The weights stopped being finite at step {step}.")
+            yield state, means
+
+
+@jax.jit
+def _all_finite(state: TrainState) -> jax.Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)]).all()
 
 
 def _finite_means(steps: list[Metrics], *, first_step: int) -> dict[str, float]:

@@ -14,7 +14,7 @@ from mcm.errors import InputError
 from mcm.networks import families
 from mcm.networks.families import Architecture, Weights
 
-_VALUES_PER_CALL = 2**16
+_VALUES_PER_CALL = (2**16, 2**19)  # the least and the most
 _MAX_ITEMS_PER_CALL = 512
 _CALIBRATION_VALUES = 2**20
 
@@ -60,8 +60,7 @@ class Mapping:
         """
         if noise is None:
             noise = np.random.default_rng(0).normal(size=(len(items), self.noise_size))
-        size = _VALUES_PER_CALL // math.prod(self.source.shape)
-        size = min(max(size, 1), _MAX_ITEMS_PER_CALL)
+        size = self._items_per_call
         outputs = np.empty((len(items), *self.target.shape), np.float32)
         for start in range(0, len(items), size):
             rows = slice(start, start + size)
@@ -86,6 +85,13 @@ class Mapping:
         if np.shape(noise) != shape:
             raise InputError(f"Give noise as a whole number from 0, or an array of shape {shape}.")
         return np.asarray(noise)
+
+    @functools.cached_property
+    def _items_per_call(self) -> int:
+        """Few keep a small network in the cache; a large one must repay reading its weights."""
+        weights = sum(leaf.size for leaf in jax.tree.leaves(self.weights))
+        values = min(max(weights // 14, _VALUES_PER_CALL[0]), _VALUES_PER_CALL[1])
+        return min(max(values // math.prod(self.source.shape), 1), _MAX_ITEMS_PER_CALL)
 
     @functools.cached_property
     def _network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:

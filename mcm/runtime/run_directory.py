@@ -21,11 +21,13 @@ TABLES = "tables"
 
 def begin(workdir: Path, config: dict[str, Any]) -> None:
     """Records the config of a new run. An existing run's record stays until `finish`."""
+    ours = (SUMMARY_FILE, REPORT_FILE, STAGES, TABLES, history.FILE_NAME)
+    # In this order, as another worker may begin the run between the two checks.
+    taken = [name for name in ours if (workdir / name).exists()]
     if (workdir / RUN_FILE).exists():
         versions.read_record(workdir / RUN_FILE)
         return
-    ours = (SUMMARY_FILE, REPORT_FILE, STAGES, TABLES, history.FILE_NAME)
-    if taken := [name for name in ours if (workdir / name).exists()]:
+    if taken:
         raise InputError(f"{workdir} is not a run but holds {taken[0]}. Give another --workdir.")
     try:
         _record_config(workdir, config)
@@ -92,6 +94,7 @@ def _record_config(workdir: Path, config: dict[str, Any]) -> None:
         "python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in libraries},
         "devices": [device.device_kind for device in jax.devices()],
+        "processes": jax.process_count(),
         "machine": platform.machine(),
     }
     versions.write_record(workdir / RUN_FILE, {"config": config, "environment": environment})

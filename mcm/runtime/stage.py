@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,8 @@ import tqdm
 
 from mcm.data.domains import Task
 from mcm.errors import DivergedError
-from mcm.runtime import cells, checkpoints, devices, history, loop, mapping, mapping_store
+from mcm.runtime import cells, checkpoints, devices, hosts, loop, mapping, mapping_store, signals
+from mcm.runtime.history import History
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.method import BACKWARD, FORWARD, Method, start_state
 from mcm.training.state import Params, TrainState
@@ -73,11 +75,12 @@ Observer = Callable[[Mapping], dict[str, float]]  # looks at the mapping so far;
 def run_stage(stage: Stage, *, cadence: Cadence, observe: Observer) -> Trained:
     def work() -> cells.Record:
         start = stage.start()
-        state = _train(stage, start.weights, cadence, observe)
+        state = _first_state(stage, start.weights)
+        if int(state.step) < stage.steps:
+            state = _train(stage, state, cadence, observe)
         names = list(stage.method.final_weights(state))
         for name in names:
-            folder = stage.directory / MAPPING_FOLDERS[name]
-            mapping_store.save(folder, _current_mapping(stage, state, name))
+            hosts.by_leader(functools.partial(_export, stage, state, name))
         return {"mappings": names, "warnings": start.warnings}
 
     fingerprint = {
@@ -87,50 +90,76 @@ def run_stage(stage: Stage, *, cadence: Cadence, observe: Observer) -> Trained:
         "train.batch_size": stage.batch_size,
         **stage.settings,
     }
-    record = cells.complete(stage.directory, fingerprint, work)
+    record = cells.complete(stage.directory, fingerprint, work, together=True)
     folders = {name: stage.directory / MAPPING_FOLDERS[name] for name in record["mappings"]}
     mappings = {name: mapping_store.load(folder) for name, folder in folders.items()}
     return Trained(stage.directory, mappings, tuple(record["warnings"]))
 
 
-def _train(stage: Stage, given: Params, cadence: Cadence, observe: Observer) -> TrainState:
-    saved = stage.directory / cells.CHECKPOINTS
-    state = start_state(stage.method, stage.task, seed=stage.seed, given=given)
-    state = jax.device_put(state, devices.replicated())
-    state = checkpoints.restore(saved, like=state) or state
+def _export(stage: Stage, state: TrainState, name: str) -> None:
+    mapping_store.save(
+        stage.directory / MAPPING_FOLDERS[name], _current_mapping(stage, state, name)
+    )
+
+
+def _first_state(stage: Stage, given: Params) -> TrainState:
+    state = jax.device_get(start_state(stage.method, stage.task, seed=stage.seed, given=given))
+
+    def restore() -> None:
+        nonlocal state
+        state = checkpoints.restore(stage.directory / cells.CHECKPOINTS, like=state) or state
+
+    hosts.by_leader(restore)
+    return devices.replicate(hosts.leaders_copy(state))
+
+
+def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer) -> TrainState:
     first = int(state.step)
-    if first == stage.steps:
-        return state
+
+    asking = 1 if jax.process_count() == 1 else 10  # agreeing to stop makes the devices wait
 
     def due(step: int, every: int) -> bool:
         return step % every == 0 or step == stage.steps
 
-    stops = [s for s in range(first + 1, stage.steps + 1) if any(due(s, n) for n in cadence)]
-    progress = loop.train(
-        stage.method.transform,
-        state,
-        stage.task,
-        seed=stage.seed,
-        batch_size=stage.batch_size * stage.method.shares,
-        stops=stops,
-    )
-    log = history.History(stage.directory, step=first)
-    with contextlib.closing(log), _progress_bar(stage, first) as bar:
+    def record(state: TrainState, metrics: dict[str, float], *, stopping: bool) -> None:
+        step = int(state.step)
+        if not stopping and (due(step, cadence.evaluate_every) or step == cadence.log_every):
+            held_out = observe(_current_mapping(stage, state, FORWARD))
+            metrics |= {f"held_out/{name}": value for name, value in held_out.items()}
+            bar.set_postfix(discrepancy=held_out["discrepancy"], refresh=False)
+        log.append({"step": step, **metrics})
+        if stopping or due(step, cadence.checkpoint_every):
+            checkpoints.save(stage.directory / cells.CHECKPOINTS, state)
+        bar.update(step - bar.n)
+
+    with contextlib.ExitStack() as stack:
+        signal = stack.enter_context(signals.Deferred())
+        if hosts.is_leader():
+            log = stack.enter_context(contextlib.closing(History(stage.directory, step=first)))
+            bar = stack.enter_context(_progress_bar(stage, first))
+        progress = loop.train(
+            stage.method.transform,
+            state,
+            stage.task,
+            seed=stage.seed,
+            batch_size=stage.batch_size * stage.method.shares,
+            stops=[s for s in range(first + 1, stage.steps + 1) if any(due(s, n) for n in cadence)],
+            pause=lambda step: step % asking == 0 and hosts.largest(signal.received),
+        )
         try:
-            for step, (state, metrics) in zip(stops, progress, strict=True):
-                if due(step, cadence.evaluate_every) or step == cadence.log_every:
-                    held_out = observe(_current_mapping(stage, state, FORWARD))
-                    metrics |= {f"held_out/{name}": value for name, value in held_out.items()}
-                    bar.set_postfix(discrepancy=held_out["discrepancy"], refresh=False)
-                log.append({"step": step, **metrics})
-                if due(step, cadence.checkpoint_every):
-                    checkpoints.save(saved, state)
-                bar.update(step - bar.n)
+            for state, metrics in stack.enter_context(contextlib.closing(progress)):
+                received = hosts.largest(signal.received)
+                hosts.by_leader(functools.partial(record, state, metrics, stopping=bool(received)))
+                if received:
+                    tqdm.tqdm.write(f"Saved at step {int(state.step):,}.", file=sys.stderr)
+                    signals.act_on(received)
         except DivergedError as error:
             raise DivergedError(
                 f"{stage.directory.name}: {error} Earlier checkpoints are kept. "
                 "Try a lower --config.train.learning_rate in a new --workdir."
             ) from None
+    if received := hosts.largest(signal.received):  # during the last save
+        signals.act_on(received)
     return state
 
 

@@ -8,7 +8,7 @@ import pytest
 import mcm
 from mcm.experiments import stages
 from mcm.networks import families
-from mcm.runtime import loop
+from mcm.runtime import batches
 
 
 @pytest.fixture
@@ -141,12 +141,12 @@ def test_grey_to_colour_has_a_do_nothing_row(run, tiny_data, tmp_path):
 
 
 def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, monkeypatch):
-    draw = loop.draw_batch
+    draw = batches.draw
 
     def poisoned(task, **keys):
         return {k: x * (np.nan if keys["step"] == 5 else 1) for k, x in draw(task, **keys).items()}
 
-    monkeypatch.setattr(loop, "draw_batch", poisoned)
+    monkeypatch.setattr(batches, "draw", poisoned)
     with pytest.raises(mcm.DivergedError, match=r"g-k4-seed0: .*circularity_a.* at step 6"):
         run()
     assert [path.name for path in tmp_path.glob("run/stages/*/checkpoints/*")] == ["4"]

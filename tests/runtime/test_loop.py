@@ -5,7 +5,7 @@ import pytest
 
 from mcm import DivergedError
 from mcm.data.tables import sources
-from mcm.runtime import devices, loop
+from mcm.runtime import batches, devices, loop
 from mcm.training.state import Transform, initial_state
 
 
@@ -25,11 +25,11 @@ def _train(task, update, stops):
 
 def test_a_batch_depends_on_seed_step_and_side_alone(task):
     def draw(seed, step):
-        return loop.draw_batch(task, seed=seed, step=step, batch_size=8)
+        return batches.draw(task, seed=seed, step=step, batch_size=8)
 
     np.testing.assert_array_equal(draw(0, 5)["a"], draw(0, 5)["a"])
-    batches = [draw(0, 5)["a"], draw(0, 5)["b"], draw(0, 6)["a"], draw(1, 5)["a"]]
-    assert len({batch.tobytes() for batch in batches}) == 4
+    drawn = [draw(0, 5)["a"], draw(0, 5)["b"], draw(0, 6)["a"], draw(1, 5)["a"]]
+    assert len({batch.tobytes() for batch in drawn}) == 4
 
 
 def test_the_step_traces_once_and_metrics_are_averaged(task):

@@ -2,20 +2,12 @@
 
 import json
 import shutil
-import subprocess
-import sys
-import time
 
 import filelock
 import pytest
 
 import mcm
-from mcm.runtime import checkpoints, loop
-
-
-def _digests(workdir):
-    paths = sorted(workdir.glob("stages/*/*mapping/mapping.json"))
-    return {str(p.relative_to(workdir)): json.loads(p.read_text())["digest"] for p in paths}
+from mcm.runtime import batches, checkpoints
 
 
 def _losses(workdir):
@@ -29,38 +21,33 @@ def rerun(tiny_run, tmp_path, make_config, tiny_settings, tiny_data):
     return lambda **changes: mcm.run(make_config(tiny_settings, tiny_data, changes), tmp_path)
 
 
-def test_killed_and_resumed_equals_unbroken(tiny_run, tiny_settings, tiny_data, tmp_path):
-    flags = [f"--config.{key}={value}" for key, value in (tiny_settings | tiny_data).items()]
-    line = [sys.executable, "-m", "mcm.main", "--config=alg1", f"--workdir={tmp_path}", *flags]
-    # In the middle of a save, and then just after one.
-    for moment in ("g-k4-seed0/checkpoints/8*", "h-*/checkpoints/4"):
-        with subprocess.Popen(line, stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None and not any(tmp_path.glob(f"stages/{moment}")):
-                time.sleep(0.002)
-            process.kill()
-        assert process.returncode == -9
-        with pytest.raises(mcm.InputError, match="has not finished"):
-            mcm.load(tmp_path)
-    subprocess.run(line, check=True, capture_output=True)
-    assert len(_digests(tmp_path)) == 5
-    assert _digests(tmp_path) == _digests(tiny_run[0])
+def test_killed_and_resumed_equals_unbroken(
+    tiny_run, tiny_settings, tiny_data, make_config, start, wait_for, digests, tmp_path
+):
+    process = start(tiny_settings | tiny_data, f"--workdir={tmp_path}")
+    wait_for(process, tmp_path, "stages/g-k4-seed0/checkpoints/8*")  # in the middle of a save
+    process.kill()
+    assert process.wait() == -9
+    with pytest.raises(mcm.InputError, match="has not finished"):
+        mcm.load(tmp_path)
+    mcm.run(make_config(tiny_settings, tiny_data), tmp_path)  # the dead one's lock is no obstacle
+    assert len(digests(tmp_path)) == 5
+    assert digests(tmp_path) == digests(tiny_run[0])
     assert _losses(tmp_path) == _losses(tiny_run[0])
 
 
 @pytest.mark.parametrize(("lost", "steps"), [([], []), (["12"], [8, 9, 10, 11])])
-def test_resuming_replays_nothing(rerun, tiny_run, tmp_path, monkeypatch, lost, steps):
+def test_resuming_replays_nothing(rerun, tiny_run, tmp_path, monkeypatch, digests, lost, steps):
     stage = tmp_path / "stages/g-k4-seed0"
     for path in ("result.json", "mapping/mapping.json"):
         (stage / path).unlink()
     for step in lost:
         shutil.rmtree(stage / "checkpoints" / step)
-    drawn, draw = [], loop.draw_batch
-    monkeypatch.setattr(
-        loop, "draw_batch", lambda *a, **k: drawn.append(k["step"]) or draw(*a, **k)
-    )
+    drawn, draw = [], batches.draw
+    monkeypatch.setattr(batches, "draw", lambda *a, **k: drawn.append(k["step"]) or draw(*a, **k))
     rerun()
     assert drawn == steps
-    assert _digests(tmp_path) == _digests(tiny_run[0])
+    assert digests(tmp_path) == digests(tiny_run[0])
 
 
 def test_a_finished_run_says_so_even_with_new_intervals(rerun, tiny_run, monkeypatch, capsys):
@@ -69,11 +56,11 @@ def test_a_finished_run_says_so_even_with_new_intervals(rerun, tiny_run, monkeyp
     assert capsys.readouterr().err.count("already finished") == 3
 
 
-def test_a_new_lambda_reuses_g(rerun, tiny_run, tmp_path, capsys):
+def test_a_new_lambda_reuses_g(rerun, digests, tiny_run, tmp_path, capsys):
     summary = rerun(lam=0.5)
     assert "g-k4-seed0: already finished" in capsys.readouterr().err
     assert summary["rows"][1]["mapping"] == "stages/h-k6-seed0-lam0.5-from-k4/mapping"
-    assert len(set(_digests(tmp_path).values())) == len(_digests(tiny_run[0])) + 1
+    assert len(set(digests(tmp_path).values())) == len(digests(tiny_run[0])) + 1
 
 
 @pytest.mark.parametrize("key", ["train.steps", "train.learning_rate", "data.b"])
@@ -94,6 +81,7 @@ def test_a_stage_with_nothing_saved_takes_corrected_settings(rerun, tmp_path):
 
 
 def test_a_stage_in_use_is_refused(rerun, tmp_path):
+    (tmp_path / "stages/g-k4-seed0/result.json").unlink()
     lock = filelock.FileLock(tmp_path / "stages/g-k4-seed0/.lock")
     with lock, pytest.raises(mcm.InputError, match="Another process"):
         rerun()

@@ -42,7 +42,7 @@ class Entry:
 
 def load(images: Collection, format: ImageFormat, *, cache_dir: str) -> Entry:
     """Opens the entry for `images`, decoding them first if there is no current one."""
-    folder = _cache_folder(cache_dir)
+    folder = files.cache_folder(cache_dir) / "images"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if images.stamp is None:  # Nothing could find these again, so they get a nameless file.
@@ -59,11 +59,6 @@ def load(images: Collection, format: ImageFormat, *, cache_dir: str) -> Entry:
             f"Cannot keep {gigabytes:.2g} GB of decoded images in {folder}: {error.strerror}. "
             "Set --config.data.cache_dir to a writable folder with room."
         ) from None
-
-
-def _cache_folder(cache_dir: str) -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mcm")
-    return Path(cache_dir or os.environ.get("MCM_CACHE_DIR") or default).expanduser() / "images"
 
 
 def _load_or_build(path: Path, slot: str, images: Collection, format: ImageFormat) -> Entry:

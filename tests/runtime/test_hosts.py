@@ -1,0 +1,92 @@
+"""Real processes on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import mcm
+from mcm.data import builtin
+from mcm.runtime import batches
+
+LOCAL = Path(__file__).parents[2] / "launch/local.sh"
+
+
+@pytest.fixture
+def port():
+    # Gloo listens on the address of the host's name, and takes no other.
+    try:
+        is_loopback = socket.gethostbyname(socket.gethostname()).startswith("127.")
+    except OSError:
+        is_loopback = False
+    if not is_loopback:
+        pytest.skip("the host's name does not resolve to loopback")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def test_each_process_reads_only_its_share(monkeypatch):
+    task, _ = builtin.load("squares")
+    whole = batches.draw(task, seed=0, step=3, batch_size=8)
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    monkeypatch.setattr(jax, "process_index", lambda: 1)
+    share = batches.draw(task, seed=0, step=3, batch_size=8)
+    np.testing.assert_equal(share, {side: items[4:] for side, items in whole.items()})
+
+
+def test_processes_with_other_data_are_refused(port, tiny_settings, tiny_data, start, tmp_path):
+    cluster = f"--workdir={tmp_path}", f"--coordinator=127.0.0.1:{port}", "--num_processes=2"
+    processes = [
+        start(
+            tiny_settings | tiny_data | {"data.b": tiny_data[key]}, *cluster, f"--process_id={at}"
+        )
+        for at, key in enumerate(("data.b", "data.pairs_b"))
+    ]
+    for process in processes:
+        assert "Error: The processes differ in data.b." in process.communicate(timeout=120)[0]
+        assert process.returncode == 1
+
+
+def test_two_processes_survive_a_loss_finish_and_hand_over_to_one(
+    port, tiny_settings, tiny_data, tiny_run, make_config, start, wait_for, tmp_path
+):
+    settings = tiny_settings | tiny_data | {"num_seeds": 1, "depths": (4,), "threshold": 50.0}
+    del settings["k1"]
+    cluster = f"--workdir={tmp_path}", f"--coordinator=127.0.0.1:{port}", "--num_processes=2"
+    leader, follower = (start(settings, *cluster, f"--process_id={index}") for index in (0, 1))
+    wait_for(leader, tmp_path, "stages/*/checkpoints/4")
+    follower.kill()
+    leader.communicate(timeout=60)
+    assert leader.returncode != 0
+
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    done = subprocess.run(
+        [LOCAL, "2", "--config=alg1", f"--workdir={tmp_path}", *flags],
+        env=os.environ | {"PYTHON": sys.executable, "PORT": str(port)},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Report: ") == 1
+    assert json.loads((tmp_path / "run.json").read_text())["environment"]["processes"] == 2
+    ours, theirs = (
+        json.loads((workdir / "metrics.jsonl").read_text().splitlines()[0])
+        for workdir in (tmp_path, tiny_run[0])
+    )
+    assert ours["mapping/loss"] == pytest.approx(theirs["mapping/loss"], rel=1e-3)
+
+    images = np.load(tiny_data["data.pairs_a"])
+    by_two = mcm.load(tmp_path / "stages/h-k6-seed0-lam3-from-k4")(images)
+    h = tmp_path / "stages/h-k6-seed0-lam3-from-k4"
+    (h / "result.json").unlink()
+    shutil.rmtree(h / "checkpoints/12")
+    mcm.run(make_config(settings), tmp_path)
+    np.testing.assert_allclose(mcm.load(h)(images), by_two, atol=1e-3)
