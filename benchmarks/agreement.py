@@ -1,0 +1,56 @@
+"""Checks that mcm and the PyTorch version compute the same losses and gradients."""
+
+import jax
+import numpy as np
+import optax
+import torch
+
+from benchmarks import pytorch_version, workloads
+from mcm.networks import families
+from mcm.runtime import batches, loop
+
+_TOLERANCE = 5e-3  # an activation that rounds across a ReLU's kink changes its whole gradient
+# With no learning, Adam's first moments hold the gradients of every turn, at the same weights.
+_STILL = {"train.learning_rate": 0.0, "train.critic_learning_rate": 0.0, "train.batch_size": 16}
+
+
+def check(workload: workloads.Workload) -> dict[str, float]:
+    """Takes one whole step in each. Returns the largest relative errors."""
+    prepared = workloads.prepare(workload, **_STILL)
+    trainers = [
+        pytorch_version.Trainer(prepared.weights(), prepared.settings, compiled=flag)
+        for flag in (False, True)
+    ]
+    count = prepared.settings["train.batch_size"] * prepared.method.shares
+    batch = batches.draw(prepared.task, seed=0, step=0, batch_size=count)
+    pixels = {side: np.rint(255 * x).astype(np.uint8) for side, x in batch.items()}
+    with torch.compiler.set_stance("force_eager"):  # the compiled mode's code, without the wait
+        losses = [trainer.step(pixels) for trainer in trainers]
+    state, metrics = loop.compile_step(prepared.method.transform)(prepared.state, batch)
+
+    def is_adam(node: object) -> bool:
+        return isinstance(node, optax.ScaleByAdamState)
+
+    adams = filter(is_adam, jax.tree.leaves(state.slots, is_leaf=is_adam))
+    moments = families.flatten({name: mu for adam in adams for name, mu in adam.mu.items()})
+    ours = pytorch_version.networks(jax.device_get(moments))
+    theirs = {
+        weight: state["exp_avg"]
+        for trainer in trainers
+        for optimizer in trainer.optimizers.values()
+        for weight, state in optimizer.state.items()
+    }
+    errors = {
+        "loss": max(
+            abs(float(metrics[name]) / float(each[name]) - 1) for each in losses for name in each
+        ),
+        "gradient": max(
+            float((ours[network][name] - theirs[weight]).norm() / theirs[weight].norm())
+            for trainer in trainers
+            for network, weights in trainer.networks.items()
+            for name, weight in weights.items()
+        ),
+    }
+    if not all(error < _TOLERANCE for error in errors.values()):
+        raise SystemExit(f"mcm and the PyTorch version disagree: {errors}")
+    return errors

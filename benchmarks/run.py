@@ -1,0 +1,64 @@
+"""Races mcm against PyTorch, and its sort against JAX's.
+
+    python -m benchmarks.run --json=speed.json [--only=small,published,apply,sort] [--eager]
+
+It needs an idle Linux machine, a C++ compiler and `pip install .[benchmark]`.
+Each ratio is the rival's time over mcm's: the lowest of its cases,
+against the faster of PyTorch's two modes.
+"""
+
+import argparse
+import functools
+import json
+import math
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+_ROWS = ("small", "published", "apply", "sort")
+# What mcm asks of glibc, so that every contestant has it.
+_ALLOCATOR = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "2147483647",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, help="where to write the ratios and all the timings")
+    parser.add_argument("--only", default=",".join(_ROWS), type=lambda text: text.split(","))
+    parser.add_argument("--eager", action="store_true", help="leave torch.compile out")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.only) - set(_ROWS):
+        parser.error(f"--only takes {', '.join(_ROWS)}, not {', '.join(unknown)}")
+    # Only here, as each contestant's process imports this module and must not load its rival.
+    from benchmarks import races, sorting, workloads
+
+    os.environ.update(_ALLOCATOR)
+    modes = {"PyTorch eager": False} | ({} if arguments.eager else {"torch.compile": True})
+    rate = races.matrix_rate()
+    print(f"A large matrix product runs at {rate / 1e9:.0f} GFLOP/s.")
+    ratios: dict[str, float] = {}
+    details: dict[str, Any] = {"matrix_flops": rate}
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", cache)  # so that it really compiles
+        for name in (*workloads.WORKLOADS, "apply"):
+            if (row := name.partition(",")[0]) in arguments.only:
+                race = (
+                    races.applying if name == "apply" else functools.partial(races.training, name)
+                )
+                details[name] = race(modes, arguments.rounds)
+                ratios[row] = min(races.ratio(name, details[name], rate), ratios.get(row, math.inf))
+    if "sort" in arguments.only:
+        details["sort"] = sorting.measure()
+        ratios["sort"] = min(each["jnp.sort"] / each["mcm"] for each in details["sort"].values())
+    print(*(f"{row}: {ratio:.2f}x" for row, ratio in ratios.items()), sep="\n")
+    if arguments.json:
+        arguments.json.write_text(json.dumps({**ratios, "details": details}, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
