@@ -9,12 +9,13 @@ from benchmarks import pytorch_version, workloads
 from mcm.networks import families
 from mcm.runtime import batches, loop
 
-_TOLERANCE = 5e-3  # an activation that rounds across a ReLU's kink changes its whole gradient
+# One activation that rounds across a ReLU's kink can move a small gradient by a hundredth.
+_TOLERANCES = {"loss": 1e-4, "gradient": 0.03}
 # With no learning, Adam's first moments hold the gradients of every turn, at the same weights.
 _STILL = {"train.learning_rate": 0.0, "train.critic_learning_rate": 0.0, "train.batch_size": 16}
 
 
-def check(workload: workloads.Workload) -> dict[str, float]:
+def check(workload: workloads.Workload, *, seed: int = 0) -> dict[str, float]:
     """Takes one whole step in each. Returns the largest relative errors."""
     prepared = workloads.prepare(workload, **_STILL)
     trainers = [
@@ -22,7 +23,7 @@ def check(workload: workloads.Workload) -> dict[str, float]:
         for flag in (False, True)
     ]
     count = prepared.settings["train.batch_size"] * prepared.method.shares
-    batch = batches.draw(prepared.task, seed=0, step=0, batch_size=count)
+    batch = batches.draw(prepared.task, seed=seed, step=0, batch_size=count)
     pixels = {side: np.rint(255 * x).astype(np.uint8) for side, x in batch.items()}
     with torch.compiler.set_stance("force_eager"):  # the compiled mode's code, without the wait
         losses = [trainer.step(pixels) for trainer in trainers]
@@ -51,6 +52,6 @@ def check(workload: workloads.Workload) -> dict[str, float]:
             for name, weight in weights.items()
         ),
     }
-    if not all(error < _TOLERANCE for error in errors.values()):
+    if not all(error < _TOLERANCES[name] for name, error in errors.items()):
         raise SystemExit(f"mcm and the PyTorch version disagree: {errors}")
     return errors

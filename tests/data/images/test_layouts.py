@@ -67,7 +67,7 @@ def test_cityscapes(tmp_path, save, with_ids):
     assert (task.name, len(task.a.train), len(task.b.train)) == ("cityscapes-photos-labels", 32, 32)
     assert pairs.inputs[:, 0, 0, 0].tolist() == [80, 81, 82, 83]
     assert np.unique(pairs.targets.reshape(-1, 3), axis=0).tolist() == [[0, 0, 142], [128, 64, 128]]
-    assert labels.pixel_accuracy(task.b.format.encode(pairs.targets), pairs.targets) == 1
+    assert labels.score(task.b.format.encode(pairs.targets), pairs.targets)["pixel_accuracy"] == 1
 
 
 def write_celeba(root, save, layout):
