@@ -32,6 +32,8 @@ def race(contestants: dict[str, Contestant], *, rounds: int, units: int) -> dict
             results[name].append(_one_block(pipe))
     for pipe in pipes.values():
         pipe.close()
+    for process in multiprocessing.active_children():  # their exit would disturb the next race
+        process.join()
     return {name: _summary(blocks, units) for name, blocks in results.items()}
 
 
