@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -86,7 +87,9 @@ class Collection:
             return format.prepare(image)
 
         results = in_parallel(prepare, self.names)
-        yield from tqdm(results, f"{verb} {self.label}", len(self.names), unit=" images", delay=1)
+        interval = 0.5 if sys.stderr.isatty() else 15  # keeps a log file short
+        timing = {"delay": 1, "mininterval": interval}
+        yield from tqdm(results, f"{verb} {self.label}", len(self.names), unit=" images", **timing)
 
 
 def file_stamp(path: str | Path) -> str:
