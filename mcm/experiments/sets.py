@@ -30,9 +30,8 @@ def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:
 
 
 def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
-    if (
-        values := max(math.prod(s.format.shape) for s in (context.task.a, context.task.b))
-    ) > _MAX_VALUES:
+    values = max(math.prod(side.format.shape) for side in (context.task.a, context.task.b))
+    if values > _MAX_VALUES:
         raise InputError(
             f"A set has {values:,} values, too many for many plain networks at once. Resample the "
             f"sets to {_MAX_VALUES:,} values or fewer, or run --config=alg1, which needs none."

@@ -88,6 +88,9 @@ def _cast(arrays: Any, precision: str) -> Any:
     return jax.tree.map(lambda array: array.astype(precision), arrays)
 
 
+compiled = functools.cache(jax.jit)  # for the functions of a Network, so that each compiles once
+
+
 def noise_size(architecture: Architecture) -> int:
     return int(architecture.get("noise", 0))
 

@@ -18,8 +18,6 @@ _VALUES_PER_CALL = (2**16, 2**19)  # the least and the most
 _MAX_ITEMS_PER_CALL = 512
 _CALIBRATION_VALUES = 2**20
 
-_compiled = functools.cache(jax.jit)
-
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Mapping:
@@ -95,14 +93,16 @@ class Mapping:
 
     @functools.cached_property
     def _network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:
-        apply = _compiled(families.build(self.architecture).apply)
+        apply = families.compiled(families.build(self.architecture).apply)
         return functools.partial(apply, jax.device_put(self.weights))
 
 
 def calibrate(architecture: Architecture, weights: Weights, source: Domain) -> Weights:
     """Fixes the normalisation statistics to those of training items, in a copy on the host."""
     items = source.sample(min(max(_CALIBRATION_VALUES // math.prod(source.format.shape), 16), 1024))
-    fixed = _compiled(families.build(architecture).calibrate)(jax.device_get(weights), items)
+    fixed = families.compiled(families.build(architecture).calibrate)(
+        jax.device_get(weights), items
+    )
     return jax.tree.map(np.array, fixed)
 
 

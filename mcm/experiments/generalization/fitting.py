@@ -93,7 +93,7 @@ class Fitter:
 
 
 def _score(problem: Problem, architecture: Architecture, weights: Weights, own: Samples) -> Row:
-    predict = functools.partial(_compiled(families.build(architecture).apply), weights)
+    predict = functools.partial(families.compiled(families.build(architecture).apply), weights)
     errors = _errors(predict, problem.test)
     if problem.is_classification:
         labels = problem.test[1]
@@ -108,9 +108,6 @@ def _score(problem: Problem, architecture: Architecture, weights: Weights, own: 
         "parameters": sum(leaf.size for leaf in jax.tree.leaves(weights)),
         "metrics": {name: float(value) for name, value in metrics.items()},
     }
-
-
-_compiled = functools.cache(jax.jit)
 
 
 def _errors(predict: Callable[[np.ndarray], jax.Array], samples: Samples) -> np.ndarray:
