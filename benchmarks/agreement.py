@@ -1,5 +1,8 @@
 """Checks that mcm and the PyTorch version compute the same losses and gradients."""
 
+import contextlib
+from collections.abc import Iterator
+
 import jax
 import numpy as np
 import optax
@@ -15,6 +18,15 @@ _TOLERANCES = {"loss": 1e-4, "gradient": 0.03}
 _STILL = {"train.learning_rate": 0.0, "train.critic_learning_rate": 0.0, "train.batch_size": 16}
 
 
+@contextlib.contextmanager
+def _without_tf32() -> Iterator[None]:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    with jax.default_matmul_precision("highest"), torch.backends.cudnn.flags(True, allow_tf32=False):
+        yield
+    torch.backends.cuda.matmul.allow_tf32 = True
+
+
+@_without_tf32()
 def check(workload: workloads.Workload, *, seed: int = 0) -> dict[str, float]:
     """Takes one whole step in each. Returns the largest relative errors."""
     prepared = workloads.prepare(workload, **_STILL)

@@ -9,19 +9,18 @@ from benchmarks.racing import Block
 _BLOCKS = 1000
 
 
-def mcm_training(name: str) -> Block:
+def mcm_training(name: str, *, steps: int) -> Block:
     from benchmarks import workloads
     from mcm.runtime import devices, loop
 
-    workload = workloads.WORKLOADS[name]
-    task, settings, method, state = workloads.prepare(workload)
+    task, settings, method, state = workloads.prepare(workloads.WORKLOADS[name])
     progress = loop.train(
         method.transform,
         devices.replicate(state),
         task,
         seed=0,
         batch_size=settings["train.batch_size"] * method.shares,
-        stops=range(1, _BLOCKS * workload.block, workload.block),
+        stops=range(1, _BLOCKS * steps, steps),
     )
     return lambda: next(progress)[1]["critic/loss"]
 
@@ -67,6 +66,7 @@ def pytorch_applying(
     from benchmarks import pytorch_version
 
     (network,) = pytorch_version.networks(weights).values()
+    chunk_size = 32 if pytorch_version.DEVICE == "cpu" else 256
     generate: Any = pytorch_version.Generator(network).eval()
     if compiled:
         config.freezing = True  # folds the normalisations, and packs the weights once
@@ -74,8 +74,8 @@ def pytorch_applying(
 
     @torch.no_grad()
     def block() -> float:
-        chunks = (pytorch_version.images(chunk) for chunk in np.split(pixels, len(pixels) // 32))
-        outputs = [generate(chunk).permute(0, 2, 3, 1).numpy() for chunk in chunks]
-        return float(np.concatenate(outputs)[0].std())
+        chunks = map(pytorch_version.images, np.split(pixels, len(pixels) // chunk_size))
+        outputs = torch.cat([generate(chunk).permute(0, 2, 3, 1) for chunk in chunks])
+        return float(outputs.cpu().numpy()[0].std())
 
     return block

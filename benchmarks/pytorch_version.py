@@ -12,17 +12,23 @@ Weights = dict[str, Tensor]  # of one network, by mcm's names
 Images = dict[str, Tensor]  # by side
 Judged = dict[str, tuple[Tensor, list[Tensor]]]
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# What JAX does on a GPU by default: TF32 products, and a search for the fastest convolution.
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
+
 
 def networks(arrays: dict[str, np.ndarray]) -> dict[str, Weights]:
     converted: dict[str, Weights] = {}
     for path, array in arrays.items():
         network, _, name = path.split("/", 2)
-        converted.setdefault(network, {})[name] = _channels_last(torch.tensor(array), (3, 2, 0, 1))
+        tensor = torch.tensor(array, device=DEVICE)
+        converted.setdefault(network, {})[name] = _channels_last(tensor, (3, 2, 0, 1))
     return converted
 
 
 def images(pixels: np.ndarray) -> Tensor:
-    return _channels_last(torch.from_numpy(pixels), (0, 3, 1, 2)).float().div_(255)
+    placed = torch.from_numpy(pixels).to(DEVICE, non_blocking=True)
+    return _channels_last(placed, (0, 3, 1, 2)).float().div_(255)
 
 
 def generate(weights: Weights, x: Tensor) -> Tensor:

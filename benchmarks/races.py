@@ -4,7 +4,9 @@ import functools
 import timeit
 from typing import Any
 
+import jax
 import numpy as np
+import torch
 from torch.utils import flop_counter
 
 from benchmarks import agreement, contestants, pytorch_version, racing, workloads
@@ -12,31 +14,41 @@ from mcm.networks import families
 from mcm.runtime import mapping
 from mcm.runtime.method import FORWARD
 
+_ON_GPU = pytorch_version.DEVICE == "cuda"
+_LONGER = 8 if _ON_GPU else 1  # times as much work in a block
+
+
+def hardware() -> str:
+    if (jax.default_backend() == "gpu") != _ON_GPU:
+        raise SystemExit(
+            f"JAX would run on {jax.default_backend()} and PyTorch on {pytorch_version.DEVICE}. "
+            "Install both for the GPU, or hide it with CUDA_VISIBLE_DEVICES=."
+        )
+    return f"{jax.devices()[0].device_kind}, JAX {jax.__version__}, PyTorch {torch.__version__}"
+
 
 def training(name: str, modes: dict[str, bool], rounds: int) -> dict[str, Any]:
     workload = workloads.WORKLOADS[name]
     errors, prepared = agreement.check(workload), workloads.prepare(workload)
     sides = {"a": prepared.task.a.validation, "b": prepared.task.b.validation}
+    steps = workload.block * _LONGER
     rival = functools.partial(
-        contestants.pytorch_training,
-        prepared.weights(),
-        prepared.settings,
-        sides,
-        steps=workload.block,
+        contestants.pytorch_training, prepared.weights(), prepared.settings, sides, steps=steps
     )
     entrants = {mode: functools.partial(rival, compiled=flag) for mode, flag in modes.items()}
-    ours = {"mcm": functools.partial(contestants.mcm_training, name)}
+    ours = {"mcm": functools.partial(contestants.mcm_training, name, steps=steps)}
     with flop_counter.FlopCounterMode(display=False) as counter:
         rival(compiled=False)()
     updates = prepared.method.shares
-    timings = racing.race({**ours, **entrants}, rounds=rounds, units=workload.block * updates)
+    timings = racing.race({**ours, **entrants}, rounds=rounds, units=steps * updates)
     return {"timings": timings, "flop": counter.get_total_flops() / updates, "errors": errors}
 
 
 def applying(modes: dict[str, bool], rounds: int) -> dict[str, Any]:
     workload = workloads.WORKLOADS["published"]
     task, _, method, state = workloads.prepare(workload)
-    architecture, pixels = method.parts[FORWARD].architecture, task.a.validation
+    architecture = method.parts[FORWARD].architecture
+    pixels = np.concatenate([task.a.validation] * _LONGER)
     fixed = mapping.calibrate(architecture, state.params[FORWARD], task.a)
     trained = mapping.Mapping(architecture, fixed, task.a.format, task.b.format, workload.depth, 0)
     weights = families.flatten({FORWARD: fixed})
@@ -52,9 +64,12 @@ def applying(modes: dict[str, bool], rounds: int) -> dict[str, Any]:
     return {"timings": timings, "flop": counter.get_total_flops()}
 
 
-def matrix_rate(size: int = 2048) -> float:
-    square = np.ones((size, size), np.float32)
-    return 2 * size**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=8))
+def matrix_rate() -> float:
+    size = 8192 if _ON_GPU else 2048
+    square = np.random.default_rng(0).random((size, size), np.float32)
+    matrix: Any = torch.tensor(square, device="cuda") if _ON_GPU else square
+    seconds = timeit.repeat(lambda: float((matrix @ matrix)[0, 0]), number=1, repeat=8)
+    return 2 * size**3 / min(seconds)
 
 
 def ratio(name: str, case: dict[str, Any], rate: float) -> float:
@@ -62,7 +77,7 @@ def ratio(name: str, case: dict[str, Any], rate: float) -> float:
     for who, each in case["timings"].items():
         median, least, most = (1e3 * each[key] for key in ("median", "least", "most"))
         print(
-            f"  {who:14}{median:9.2f} ms ({least:.2f} to {most:.2f}), {each['peak_gb']:.2f} GB, "
+            f"  {who:14}{median:9.4g} ms ({least:.4g} to {most:.4g}), {each['peak_gb']:.2f} GB, "
             f"compiles in {each['compile_seconds']:.0f} s, "
             f"{case['flop'] / each['median'] / rate:.0%} of the matrix rate",
             flush=True,

@@ -3,6 +3,7 @@
 import multiprocessing
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -56,6 +57,11 @@ def _serve(contestant: Contestant, pipe: Connection) -> None:
 
 
 def _peak_bytes() -> int:
+    """On the GPU, if the contestant's library uses one."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated()
+    if (jax := sys.modules.get("jax")) and jax.default_backend() != "cpu":
+        return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
     # Not getrusage, whose peak a child inherits from its parent.
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 

@@ -2,9 +2,9 @@
 
     python -m benchmarks.run --json=speed.json [--only=small,published,apply,sort] [--eager]
 
-It needs an idle Linux machine, a C++ compiler and `pip install .[benchmark]`.
-Each ratio is the rival's time over mcm's: the lowest of its cases,
-against the faster of PyTorch's two modes.
+It needs an idle Linux machine, a C++ compiler and `pip install .[benchmark]`, and uses a GPU if
+there is one. Each ratio is the rival's time over mcm's: the lowest of its cases, against the
+faster of PyTorch's two modes.
 """
 
 import argparse
@@ -37,12 +37,12 @@ def main() -> None:
     # Only here, as each contestant's process imports this module and must not load its rival.
     from benchmarks import races, sorting, workloads
 
-    os.environ.update(_ALLOCATOR)
+    os.environ.update(_ALLOCATOR, XLA_PYTHON_CLIENT_PREALLOCATE="false")  # they share any GPU
     modes = {"PyTorch eager": False} | ({} if arguments.eager else {"torch.compile": True})
-    rate = races.matrix_rate()
-    print(f"A large matrix product runs at {rate / 1e9:.0f} GFLOP/s.")
+    hardware, rate = races.hardware(), races.matrix_rate()
+    print(f"{hardware}. A large matrix product runs at {rate / 1e9:.0f} GFLOP/s.")
     ratios: dict[str, float] = {}
-    details: dict[str, Any] = {"matrix_flops": rate}
+    details: dict[str, Any] = {"hardware": hardware, "matrix_flops": rate}
     with tempfile.TemporaryDirectory() as cache:
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", cache)  # so that it really compiles
         for name in (*workloads.WORKLOADS, "apply"):

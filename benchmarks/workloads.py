@@ -19,7 +19,7 @@ _IMAGES = 256
 
 
 class Workload(NamedTuple):
-    """`block` is how many steps are timed at once."""
+    """`block` is how many steps are timed at once on a CPU."""
 
     size: int
     channels: int

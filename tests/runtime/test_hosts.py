@@ -20,7 +20,8 @@ LOCAL = Path(__file__).parents[2] / "launch/local.sh"
 
 
 @pytest.fixture
-def port():
+def port(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")  # processes of one run cannot share a GPU
     # Gloo listens on the address of the host's name, and takes no other.
     try:
         is_loopback = socket.gethostbyname(socket.gethostname()).startswith("127.")
