@@ -21,7 +21,10 @@ _STILL = {"train.learning_rate": 0.0, "train.critic_learning_rate": 0.0, "train.
 @contextlib.contextmanager
 def _without_tf32() -> Iterator[None]:
     torch.backends.cuda.matmul.allow_tf32 = False
-    with jax.default_matmul_precision("highest"), torch.backends.cudnn.flags(True, allow_tf32=False):
+    with (
+        jax.default_matmul_precision("highest"),
+        torch.backends.cudnn.flags(True, allow_tf32=False),
+    ):
         yield
     torch.backends.cuda.matmul.allow_tf32 = True
 

@@ -18,7 +18,7 @@ from mcm import config, validation
 from mcm.data import builtin
 from mcm.experiments import scoring, stages
 from mcm.experiments.context import Context
-from mcm.runtime import devices
+from mcm.runtime import allocator
 
 _METRICS = ("discrepancy", "classifier", "l1", "top1")
 
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--task", default="edges2shoes", choices=builtin.TASKS)
     parser.add_argument("--longer_g", action="store_true", help=_longer_g.__doc__)
     arguments, flags = parser.parse_known_args()
-    devices.reuse_freed_memory()
+    allocator.reuse_freed_memory()
     workdirs = [arguments.workdir / f"{arguments.task}-seed{seed}" for seed in range(3)]
     runs = [_run(arguments.task, seed, workdir, flags) for seed, workdir in enumerate(workdirs)]
     if arguments.longer_g:

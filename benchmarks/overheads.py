@@ -3,90 +3,89 @@
 python -m benchmarks.overheads
 """
 
-import collections
 import contextlib
-import functools
+import itertools
+import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+import timeit
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import mcm
-from mcm import config, recipes, validation
+from benchmarks import workloads
 from mcm.data import builtin
-from mcm.evaluation.discrepancy import Evaluator
-from mcm.experiments import stages
-from mcm.experiments.context import Context
-from mcm.runtime import batches, checkpoints, ensemble, history, loop
-from mcm.runtime.mapping import Mapping
-from mcm.runtime.method import Settings
+from mcm.runtime import allocator, batches, checkpoints, devices, ensemble, loop, mapping
+from mcm.runtime.history import History
+from mcm.runtime.method import FORWARD, start_state
 
-_PARTS = {
-    "loading, on its own thread": (batches, "draw"),
-    "logging": (history.History, "append"),
-    "held-out scores": (Evaluator, "__call__"),
-    "held-out outputs": (Mapping, "map_encoded"),
-    "checkpoints": (checkpoints, "save"),
-}
-_SEEDS = 8
+_ROUNDS = 30
 
 
-def _shares_of_training() -> dict[str, float]:
-    seconds: dict[str, float] = collections.defaultdict(float)
-
-    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def call(*arguments: Any, **keys: Any) -> Any:
-            began, result = time.perf_counter(), function(*arguments, **keys)
-            seconds[name] += time.perf_counter() - began
-            return result
-
-        return call
-
-    settings = config.defaults()
-    config.override(settings, {"k1": 4, "num_seeds": 1, "train.steps": 1000})
-    train = loop.train
-
-    def stepping(*arguments: Any, **keys: Any) -> Iterator[Any]:
-        progress = train(*arguments, **keys)
-        yield next(progress)  # with its compilation
-        while result := timed("steps", next)(progress, None):
-            yield result
-
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(loop, "train", stepping))
-        for name, (owner, attribute) in _PARTS.items():
-            replacement = timed(name, getattr(owner, attribute))
-            stack.enter_context(mock.patch.object(owner, attribute, replacement))
-        mcm.run(settings, stack.enter_context(tempfile.TemporaryDirectory()))
-    total = seconds.pop("steps")
-    return {name: each / total for name, each in seconds.items()}
+def _seconds(work: Callable[[], Any]) -> float:
+    return statistics.median(timeit.repeat(work, number=1, repeat=6)[1:])
 
 
-def _gain_from_vmap(batch_size: int, width: int, steps: int) -> float:
+def _shares_of_training(folder: Path) -> dict[str, float]:
+    """At the default job's depth 4 and intervals, as shares of the time in bare steps."""
+    task, _ = builtin.load("edges2shoes")
+    context, method = workloads.plain(task, {}, depth=4)
+    train, fresh = context.config.train, start_state(method, task, seed=0, given={})
+    keys = {"seed": 0, "batch_size": train.batch_size}
+    stops = range(1, (_ROUNDS + 1) * train.log_every, train.log_every)
+    loading, bare = (
+        loop.train(method.transform, devices.replicate(fresh), task, stops=stops, **keys)
+        for _ in range(2)
+    )
+    _, metrics = next(loading)
+    batch = next(batches.on_devices(task, steps=range(1), **keys))
+    with mock.patch.object(batches, "on_devices", return_value=itertools.repeat(batch)):
+        next(bare)
+    rounds = [
+        [timeit.timeit(each.__next__, number=1) for each in (loading, bare)] for _ in range(_ROUNDS)
+    ]
+    step = statistics.median(without for _, without in rounds) / train.log_every
+    numbers = itertools.count()
+
+    def evaluate() -> None:
+        architecture = method.parts[FORWARD].architecture
+        fixed = mapping.calibrate(architecture, fresh.params[FORWARD], task.a)
+        current = mapping.Mapping(architecture, fixed, task.a.format, task.b.format, 4, 0)
+        outputs = current.map_encoded(context.inputs)
+        context.evaluator(outputs)
+        context.draw(context.inputs, {"g": outputs})
+
+    with contextlib.closing(History(folder, step=0)) as history:
+        logging = _seconds(lambda: history.append({"step": 1, **metrics}))
+    saving = _seconds(
+        lambda: checkpoints.save(folder / "c", fresh._replace(step=fresh.step + next(numbers)))
+    )
+    return {
+        "loading": statistics.median(loaded / without for loaded, without in rounds) - 1,
+        "logging": logging / train.log_every / step,
+        "checkpoints": saving / train.checkpoint_every / step,
+        "held-out scores and samples": _seconds(evaluate) / train.evaluate_every / step,
+    }
+
+
+def _gain_from_vmap(seeds: int, *, batch_size: int, width: int, steps: int) -> float:
     task, _ = builtin.load("squares")
-    given = config.defaults()
-    config.override(given, {"network.width": width, "loss.circularity": 0})
-    context = Context(validation.resolve(given, task), task, Path())
-    settings = Settings(context.config)
-    method = recipes.plain(stages.plain_parts(context, settings, 1), settings)
+    _, method = workloads.plain(task, {"network.width": width, "loss.circularity": 0}, depth=1)
     train = ensemble.trainer(method, steps=steps, batch_size=batch_size)
-    sides, seconds = {"a": task.a.sample(1000), "b": task.b.sample(1000)}, {}
-    for count in (1, _SEEDS, 1, _SEEDS):  # the first two compile
-        began = time.perf_counter()
-        train(range(count), sides)
-        seconds[count] = (time.perf_counter() - began) / count
-    return seconds[1] / seconds[_SEEDS]
+    sides = {"a": task.a.sample(1000), "b": task.b.sample(1000)}
+    return (
+        seeds * _seconds(lambda: train([0], sides)) / _seconds(lambda: train(range(seeds), sides))
+    )
 
 
 def main() -> None:
-    for name, share in _shares_of_training().items():
-        print(f"{name}: {share:.1%} of the time in steps")
-    for batch_size, width, steps in ((64, 16, 1000), (256, 64, 200)):
-        gain = _gain_from_vmap(batch_size, width, steps)
-        print(f"{_SEEDS} seeds together at batch {batch_size} and width {width}: {gain:.2f}x")
+    allocator.reuse_freed_memory()
+    with tempfile.TemporaryDirectory() as folder:
+        for name, share in _shares_of_training(Path(folder)).items():
+            print(f"{name}: {share:.1%} of the time in steps")
+    for seeds, batch_size, width, steps in ((32, 64, 16, 200), (3, 256, 64, 100)):
+        gain = _gain_from_vmap(seeds, batch_size=batch_size, width=width, steps=steps)
+        print(f"{seeds} seeds together at batch {batch_size} and width {width}: {gain:.2f}x")
 
 
 if __name__ == "__main__":

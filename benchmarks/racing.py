@@ -10,6 +10,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from mcm.runtime import allocator
+
 Block = Callable[[], float]  # does one block of work; returns a number that all must agree on
 Contestant = Callable[[], Block]
 
@@ -45,6 +47,7 @@ def _one_block(pipe: Connection) -> tuple[float, float, float]:
 
 
 def _serve(contestant: Contestant, pipe: Connection) -> None:
+    allocator.reuse_freed_memory()  # for the rivals too
     block = contestant()
     while True:
         try:

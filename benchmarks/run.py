@@ -16,13 +16,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from mcm.runtime import allocator
+
 _ROWS = ("small", "published", "apply", "sort")
-# What mcm asks of glibc, so that every contestant has it.
-_ALLOCATOR = {
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "2147483647",
-}
 
 
 def main() -> None:
@@ -37,7 +33,8 @@ def main() -> None:
     # Only here, as each contestant's process imports this module and must not load its rival.
     from benchmarks import races, sorting, workloads
 
-    os.environ.update(_ALLOCATOR, XLA_PYTHON_CLIENT_PREALLOCATE="false")  # they share any GPU
+    allocator.reuse_freed_memory()
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contestants share any GPU
     modes = {"PyTorch eager": False} | ({} if arguments.eager else {"torch.compile": True})
     hardware, rate = races.hardware(), races.matrix_rate()
     print(f"{hardware}. A large matrix product runs at {rate / 1e9:.0f} GFLOP/s.")

@@ -48,15 +48,20 @@ class Prepared(NamedTuple):
         return families.flatten(jax.tree.map(np.array, self.state.params))
 
 
+def plain(task: Task, keys: dict[str, Any], *, depth: int) -> tuple[Context, Method]:
+    """What stage one would train, given these config keys."""
+    given = config.defaults()
+    config.override(given, keys)
+    context = Context(validation.resolve(given, task), task, Path())
+    settings = Settings(context.config)
+    return context, recipes.plain(stages.plain_parts(context, settings, depth), settings)
+
+
 def prepare(workload: Workload, **changes: Any) -> Prepared:
     form = ImageFormat(workload.size, workload.channels)
     images = np.random.default_rng(0).integers(256, size=(2, _IMAGES, *form.shape), dtype=np.uint8)
     a, b = (Domain(side, side, form, "") for side in images)
     task = Task("random", a, b)
-    given = config.defaults()
-    config.override(given, workload.settings | changes)
-    context = Context(validation.resolve(given, task), task, Path())
-    settings = Settings(context.config)
-    method = recipes.plain(stages.plain_parts(context, settings, workload.depth), settings)
+    context, method = plain(task, workload.settings | changes, depth=workload.depth)
     state = start_state(method, task, seed=0, given={})
     return Prepared(task, config.flatten(context.config), method, state)

@@ -18,7 +18,7 @@ from mcm.errors import InputError, NoDepthPassedError
 from mcm.evaluation.descriptors import Describe
 from mcm.experiments import EXPERIMENTS, workers
 from mcm.experiments.context import Context
-from mcm.runtime import devices, mapping_store, portable, run_directory
+from mcm.runtime import allocator, devices, mapping_store, portable, run_directory
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 
@@ -80,6 +80,7 @@ def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
     directory that is g's reverse.
     """
+    allocator.reuse_freed_memory()
     devices.cache_compilations()
     return mapping_store.load(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
 
@@ -101,7 +102,7 @@ def _run(
     arrays: dict[str, np.ndarray],
     describe: Describe | None = None,
 ) -> dict[str, Any]:
-    devices.reuse_freed_memory()
+    allocator.reuse_freed_memory()
     devices.cache_compilations()
     # Laying it over the defaults catches unknown keys, and lets a config leave keys out.
     complete = defaults()

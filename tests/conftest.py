@@ -10,11 +10,11 @@ import pytest
 import mcm
 from mcm import config as configs
 from mcm.data import builtin
-from mcm.runtime import devices
+from mcm.runtime import allocator
 
 ROOT = Path(__file__).parent.parent
 
-devices.reuse_freed_memory()
+allocator.reuse_freed_memory()
 # On a GPU: room for the other test processes, full float32, and the same sums every time.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"

@@ -1,5 +1,6 @@
 """Descriptors: functions from a batch of items to one row of features each."""
 
+import functools
 import importlib
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.evaluation.discrepancy import Features, flattened, principal_axes
 from mcm.networks import resnet
+from mcm.networks.batching import in_fixed_calls
 
 Describe = Callable[[np.ndarray], np.ndarray]  # takes items in the user's units
 
@@ -58,12 +60,9 @@ def from_resnet(model: pretrained.Pretrained, *, size: int = 0) -> Describe:
         resized = jax.image.resize(images, (len(images), side, side, images.shape[3]), "linear")
         return resnet.features(weights, (resized - model.mean) / model.deviation)
 
-    def describe(images: np.ndarray) -> np.ndarray:
-        calls = -(-len(images) // _ITEMS_PER_CALL)  # of one size, so that it compiles once
-        batches = np.resize(images, (calls, _ITEMS_PER_CALL, *images.shape[1:]))
-        return np.concatenate([features(weights, batch) for batch in batches])[: len(images)]
-
-    return describe
+    return lambda images: in_fixed_calls(
+        functools.partial(features, weights), images, size=_ITEMS_PER_CALL
+    )
 
 
 def _principal_components(task: Task, features: Features) -> Describe | None:

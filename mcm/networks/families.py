@@ -34,6 +34,8 @@ FAMILIES = {
     "sorted_features": sets.SortedFeatures,
     "deep_sets": sets.DeepSets,
 }
+# These use XLA's convolution on a CPU too, where its gradient is many times slower within a loop.
+SLOW_IN_LOOPS = ("same_grid", "residual", "patch_critic")
 
 
 class Network(NamedTuple):

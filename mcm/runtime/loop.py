@@ -10,7 +10,7 @@ import numpy as np
 
 from mcm.data.domains import Task
 from mcm.errors import DivergedError
-from mcm.runtime import batches, devices
+from mcm.runtime import allocator, batches, devices
 from mcm.training import state as train_state
 from mcm.training.state import Metrics, TrainState, Transform
 
@@ -41,10 +41,14 @@ def train(
     It yields early if `pause(step)` is true. Values reach the host only at a stop. A
     yielded state is donated to the next step, so it is valid only until the iterator advances.
     """
-    advance, step = compile_step(transform), int(state.step)
+    step = int(state.step)
     coming = batches.on_devices(
         task, seed=seed, steps=range(step, stops[-1]), batch_size=batch_size
     )
+    first = next(coming)
+    advance = compile_step(transform).lower(state, first).compile()
+    allocator.release_gaps()
+    coming = itertools.chain([first], coming)
     for stop in stops:
         while step < stop:
             pending = []

@@ -12,9 +12,11 @@ import numpy as np
 from mcm.data.domains import Domain, Format
 from mcm.errors import InputError
 from mcm.networks import families
+from mcm.networks.batching import in_fixed_calls
 from mcm.networks.families import Architecture, Weights
 
-_VALUES_PER_CALL = (2**16, 2**19)  # the least and the most
+_VALUES_PER_CALL = (2**16, 2**20)  # the least and the most, on a CPU
+_VALUES_PER_ACCELERATED_CALL = 2**22
 _MAX_ITEMS_PER_CALL = 512
 _CALIBRATION_VALUES = 2**20
 
@@ -52,19 +54,13 @@ class Mapping:
         return f"Mapping({self.source.kind}, {shapes}, depth={self.depth})"
 
     def map_encoded(self, items: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        """Runs the network alone, in calls of one fixed size so that it compiles once.
+        """Runs the network alone.
 
         The default noise follows an item's place in the batch, so that equal items differ in it.
         """
         if noise is None:
             noise = np.random.default_rng(0).normal(size=(len(items), self.noise_size))
-        size = self._items_per_call
-        outputs = np.empty((len(items), *self.target.shape), np.float32)
-        for start in range(0, len(items), size):
-            rows = slice(start, start + size)
-            mapped = self._network(_padded(items[rows], size), _padded(noise[rows], size))
-            outputs[rows] = np.asarray(mapped)[: len(items[rows])]
-        return outputs
+        return in_fixed_calls(self._network, items, noise, size=self._items_per_call)
 
     def _noise_for(self, items: np.ndarray, noise: int | np.ndarray) -> np.ndarray | None:
         shape = (len(items), self.noise_size)
@@ -88,7 +84,9 @@ class Mapping:
     def _items_per_call(self) -> int:
         """Few keep a small network in the cache; a large one must repay reading its weights."""
         weights = sum(leaf.size for leaf in jax.tree.leaves(self.weights))
-        values = min(max(weights // 14, _VALUES_PER_CALL[0]), _VALUES_PER_CALL[1])
+        values = min(max(weights // 7, _VALUES_PER_CALL[0]), _VALUES_PER_CALL[1])
+        if jax.default_backend() != "cpu":
+            values = _VALUES_PER_ACCELERATED_CALL
         return min(max(values // math.prod(self.source.shape), 1), _MAX_ITEMS_PER_CALL)
 
     @functools.cached_property
@@ -104,9 +102,3 @@ def calibrate(architecture: Architecture, weights: Weights, source: Domain) -> W
         jax.device_get(weights), items
     )
     return jax.tree.map(np.array, fixed)
-
-
-def _padded(rows: np.ndarray, size: int) -> np.ndarray:
-    padded = np.zeros((size, *rows.shape[1:]), np.float32)
-    padded[: len(rows)] = rows
-    return padded

@@ -31,21 +31,26 @@ def chain(**transforms: Transform) -> Transform:
     return Transform(init, update)
 
 
-def repeat(transform: Transform, shares: Sequence[int], *, of: int) -> Transform:
+def repeat(
+    transform: Transform, shares: Sequence[int], *, of: int, unroll: bool = False
+) -> Transform:
     """Runs a transform once on each of the given shares of the batch; reports the last metrics.
 
-    Chaining these over different shares makes players take turns, each on fresh items.
+    Chaining these over different shares makes players take turns, each on fresh items. Unless
+    told to `unroll`, the transform is compiled once for all its shares.
     """
 
     def update(key: jax.Array, params: Params, slot: Any, batch: Batch) -> _Update:
-        metrics = Metrics()
-        # Unrolled: convolutions inside lax.scan are much slower on CPU.
-        for share in shares:
+        def turn(carried: tuple[Params, Any], share: jax.Array) -> tuple[Any, Metrics]:
             # Strided, so that every device holds a part of every share.
-            items = {name: side[share::of] for name, side in batch.items()}
-            own_key = jax.random.fold_in(key, share)
-            params, slot, metrics = transform.update(own_key, params, slot, items)
-        return params, slot, metrics
+            items = {name: x.reshape(-1, of, *x.shape[1:])[:, share] for name, x in batch.items()}
+            params, slot, metrics = transform.update(
+                jax.random.fold_in(key, share), *carried, items
+            )
+            return (params, slot), metrics
+
+        (params, slot), turns = jax.lax.scan(turn, (params, slot), jnp.array(shares), unroll=unroll)
+        return params, slot, {name: values[-1] for name, values in turns.items()}
 
     return Transform(transform.init, update)
 

@@ -12,12 +12,10 @@ import numpy as np
 import pytest
 
 from benchmarks import workloads
-from mcm import InputError, config, recipes, validation
+from mcm import InputError
 from mcm.data import builtin
-from mcm.experiments import stages
-from mcm.experiments.context import Context
 from mcm.runtime import batches, devices, loop
-from mcm.runtime.method import Settings, start_state
+from mcm.runtime.method import start_state
 from mcm.training.state import step
 
 TINY = workloads.Workload(16, 1, 4, {"network.width": 4, "network.critic_width": 4}, 1)
@@ -28,11 +26,8 @@ def _five_steps():
     results = {}
     for name, depth in {"edges2shoes": 4, "squares": 1, "spirals": 1}.items():
         task, _ = builtin.load(name, size=16 * (depth == 4))
-        given = config.defaults()
-        config.override(given, TINY.settings | {"train.batch_size": 16, "loss.circularity": 0})
-        context = Context(validation.resolve(given, task), task, None)
-        settings = Settings(context.config)
-        method = recipes.plain(stages.plain_parts(context, settings, depth), settings)
+        keys = TINY.settings | {"train.batch_size": 16, "loss.circularity": 0}
+        _, method = workloads.plain(task, keys, depth=depth)
         state = devices.replicate(start_state(method, task, seed=0, given={}))
         states, metrics = zip(
             *loop.train(method.transform, state, task, seed=0, batch_size=16, stops=range(1, 6)),

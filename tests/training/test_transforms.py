@@ -43,12 +43,13 @@ def test_chain_refuses_to_lose_a_metric():
 
 def test_each_turn_gets_its_own_share_of_the_batch():
     def update(key, params, slot, batch):
-        return params, [*slot, batch["a"].tolist()], {}
+        return params, jnp.append(slot[2:], batch["a"]), {"last": batch["a"][0]}
 
-    record = Transform(lambda params: [], update)
-    turns = chain(first=repeat(record, [0, 1], of=3), second=repeat(record, [2], of=3))
-    _, slots, _ = turns.update(KEY, PARAMS, turns.init(PARAMS), {"a": jnp.arange(6)})
-    assert slots == {"first": [[0, 3], [1, 4]], "second": [[2, 5]]}
+    record = Transform(lambda params: jnp.full(4, -1), update)
+    for shares, seen in {(0, 1): [0, 3, 1, 4], (2,): [-1, -1, 2, 5]}.items():
+        turns = repeat(record, shares, of=3)
+        _, slot, metrics = turns.update(KEY, PARAMS, turns.init(PARAMS), {"a": jnp.arange(6)})
+        assert (slot.tolist(), metrics["last"]) == (seen, shares[-1])
 
 
 def test_clipping_changes_only_what_it_owns():

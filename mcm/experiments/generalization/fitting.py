@@ -13,6 +13,7 @@ from mcm import recipes
 from mcm.experiments.context import Context
 from mcm.experiments.generalization.problems import INPUT_GAIN, Problem, Samples
 from mcm.networks import families
+from mcm.networks.batching import in_fixed_calls
 from mcm.networks.families import Architecture, Weights
 from mcm.reporting.tables import Row
 from mcm.runtime import cells, ensemble
@@ -112,9 +113,7 @@ def _score(problem: Problem, architecture: Architecture, weights: Weights, own: 
 
 def _errors(predict: Callable[[np.ndarray], jax.Array], samples: Samples) -> np.ndarray:
     sets, targets = samples
-    calls = -(-len(sets) // _SCORED_AT_ONCE)  # of one size, so that it compiles once
-    batches = np.resize(sets, (calls, _SCORED_AT_ONCE, *sets.shape[1:]))
-    return np.concatenate([predict(batch) for batch in batches])[: len(sets)] - targets
+    return in_fixed_calls(predict, sets, size=_SCORED_AT_ONCE) - targets
 
 
 def _lipschitz(weights: Weights, n: int) -> float:
