@@ -1,12 +1,11 @@
 """Collections of images held in an array, in memory or in a .npy or .npz file."""
 
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from mcm.data import numpy_files
 from mcm.data.domains import Items
 from mcm.data.images import decoding
 from mcm.data.images.collection import Collection, file_stamp
@@ -19,7 +18,7 @@ def from_array(array: np.ndarray, *, label: str) -> Collection:
 
 
 def from_file(path: Path) -> Collection:
-    array = _load(path)
+    array = numpy_files.load(path, "images")
     items: Items = array
     if isinstance(array, np.memmap) and array.ndim and array.flags.c_contiguous:
         with path.open("rb") as file:
@@ -31,27 +30,6 @@ def from_file(path: Path) -> Collection:
                 offset=array.offset,
             )
     return _collection(array, items, label=str(path), path=path)
-
-
-def _load(path: Path) -> np.ndarray:
-    try:
-        loaded = np.load(path, mmap_mode="r")
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            arrays = {key: array for key, array in loaded.items() if array.ndim >= 3}
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist. Check the path.") from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path} is not a whole NumPy file of numbers. Save it again with numpy.save."
-        ) from None
-    if len(arrays) != 1:
-        raise InputError(
-            f"{path} must hold one array of images, but holds {', '.join(arrays) or 'none'}. "
-            "Save the one you mean with numpy.save."
-        )
-    return next(iter(arrays.values()))
 
 
 def _collection(array: np.ndarray, items: Items, *, label: str, path: Path | None) -> Collection:

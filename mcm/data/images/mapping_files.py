@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from mcm import files
+from mcm.data import destinations
 from mcm.data.images import folders
 from mcm.data.images.collection import Collection, describe_bad
 from mcm.data.images.decoding import BadImageError
@@ -46,7 +47,12 @@ def map_files(
             f"{output} is within the input {input}, so outputs would mix with inputs. "
             "Give an --output outside it."
         )
-    _check_targets(folder, images.names, output, targets, overwrite=overwrite)
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output} is a file. Give a folder as --output.")
+    named = zip(images.names, targets, strict=True)
+    destinations.check_outputs(
+        {folder / name: output / target for name, target in named}, overwrite=overwrite
+    )
     if not skip_bad_files:
         _check_images(images, source)
 
@@ -77,31 +83,6 @@ def _output_names(names: Sequence[str]) -> list[str]:
             taken.add(stem.casefold())
         outputs.append(f"{stem}.png")
     return outputs
-
-
-def _check_targets(
-    folder: Path, names: Sequence[str], output: Path, targets: Sequence[str], *, overwrite: bool
-) -> None:
-    if output.exists() and not output.is_dir():
-        raise InputError(f"{output} is a file. Give a folder as --output.")
-    existing = [target for target in targets if (output / target).exists()]
-    if not existing:
-        return
-    inputs = {_identity(folder / name) for name in names if (folder / name).exists()}
-    for target in existing:
-        if _identity(output / target) in inputs:
-            raise InputError(f"{output / target} is one of the inputs. Give another --output.")
-    if not overwrite:
-        raise InputError(
-            f"{len(existing)} of the outputs already exist, such as {output / existing[0]}. "
-            "Give another --output, or pass --overwrite."
-        )
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    """The same for every path that reaches a file, through links or not."""
-    status = path.stat()
-    return status.st_dev, status.st_ino
 
 
 def _check_images(images: Collection, source: ImageFormat) -> None:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcm.data import halving
-from mcm.data.domains import MAX_PAIRS, Pairs
+from mcm.data.domains import Pairs
 from mcm.data.images import folders
 from mcm.data.images.collection import Collection, describe_bad
 from mcm.data.images.decoding import BadImageError
 from mcm.data.images.format import ImageFormat
+from mcm.data.inputs import scored_pairs
 from mcm.errors import InputError
 
 # The endings by which a name says which side of a pair it is.
@@ -50,9 +51,9 @@ def disjoint_halves(a: Collection, b: Collection) -> tuple[Collection, Collectio
 def load_pairs(
     a: Collection, b: Collection, formats: Sequence[ImageFormat], *, skip_bad_files: bool
 ) -> Pairs:
-    """Decodes up to `MAX_PAIRS` matches, spread evenly over the names."""
+    """Decodes the matches that will be scored."""
     matches = _matches(a, b)
-    chosen = np.linspace(0, len(matches) - 1, min(len(matches), MAX_PAIRS)).round().astype(int)
+    chosen = scored_pairs(len(matches))
     sides = []
     for side, (images, format) in enumerate(zip((a, b), formats, strict=True)):
         names = [matches[row][side] for row in chosen]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mcm.data import halving
+from mcm.data import halving, numpy_files
 from mcm.data.domains import Domain, Pairs, Task, array_digest, split_rows
 from mcm.data.images import arrays, cache, celeba, detection, layouts, pairing, tfds
 from mcm.data.images.celeba import PRESETS
@@ -15,11 +15,10 @@ from mcm.data.images.collection import Collection, describe_bad
 from mcm.data.images.format import ImageFormat
 from mcm.data.images.options import ImageOptions
 from mcm.data.images.sides import Side, Sides
+from mcm.data.inputs import Source, has_pairs
 from mcm.errors import InputError
 
-__all__ = ["PRESETS", "ImageOptions", "Source", "load_root", "load_sides"]
-
-Source = str | Path | np.ndarray
+__all__ = ["PRESETS", "ImageOptions", "load_root", "load_sides"]
 
 
 def load_sides(
@@ -80,7 +79,7 @@ def _open(source: Source, array_label: str, options: ImageOptions) -> Collection
     if text.endswith((":left", ":right")) and not path.exists():
         folder, _, side = text.rpartition(":")
         return Collection.of_files(Path(folder).expanduser()).half(side)
-    if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
+    if path.suffix.lower() in numpy_files.SUFFIXES and not path.is_dir():
         return arrays.from_file(path)
     return Collection.of_files(path)
 
@@ -102,7 +101,9 @@ def _task_name(sides: Sides) -> str:
 def _load(
     sides: Sides, options: ImageOptions, pairs_a: Source, pairs_b: Source
 ) -> tuple[Task, Pairs | None]:
-    tests = _given_pairs(pairs_a, pairs_b, options)
+    tests = None
+    if has_pairs(pairs_a, pairs_b):
+        tests = _open(pairs_a, "pairs_a", options), _open(pairs_b, "pairs_b", options)
     paired, note = _is_paired(sides, options)
     notes = [*sides.notes, note]
     train = (sides.a.train, sides.b.train)
@@ -135,17 +136,6 @@ def _load(
     )
     notes += [_summary("A", train[0], a), _summary("B", train[1], b)]
     return Task(_task_name(sides), a, b, tuple(filter(None, notes))), pairs
-
-
-def _given_pairs(
-    pairs_a: Source, pairs_b: Source, options: ImageOptions
-) -> tuple[Collection, Collection] | None:
-    given = [isinstance(source, np.ndarray) or source != "" for source in (pairs_a, pairs_b)]
-    if not any(given):
-        return None
-    if not all(given):
-        raise InputError("True pairs need both --config.data.pairs_a and --config.data.pairs_b.")
-    return _open(pairs_a, "pairs_a", options), _open(pairs_b, "pairs_b", options)
 
 
 def _is_paired(sides: Sides, options: ImageOptions) -> tuple[bool, str]:

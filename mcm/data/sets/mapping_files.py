@@ -1,15 +1,14 @@
 """Maps files of sets to files of sets, a chunk at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from mcm.data import destinations
+from mcm.data import destinations, numpy_files
 from mcm.data.sets.format import SetFormat, check_finite
-from mcm.data.sets.reading import SUFFIXES, open_sets
-from mcm.errors import InputError
+from mcm.data.sets.reading import open_sets
 from mcm.files import replacing
 
 _CHUNK_VALUES = 2**20
@@ -27,31 +26,27 @@ def map_files(
 ) -> int:
     """Maps a file, or each file under a folder, and returns the number of sets."""
 
-    def read(path: Path) -> np.ndarray:
-        return open_sets(path, name=str(path), npz_key=npz_key, shape=source.shape)
+    def read(path: Path) -> Iterator[np.ndarray]:
+        sets = open_sets(path, name=str(path), npz_key=npz_key, shape=source.shape)
+        return _chunks(sets, source=str(path))
 
-    def write(path: Path, destination: Path) -> int:
-        sets, step = read(path), max(_CHUNK_VALUES // math.prod(source.shape), 1)
-        header = {"descr": "<f8", "fortran_order": False, "shape": (len(sets), *target.shape)}
-        with replacing(destination) as scratch:
-            with scratch.open("wb") as file:
-                np.lib.format.write_array_header_1_0(file, header)
-                for start in range(0, len(sets), step):
-                    chunk = sets[start : start + step]
-                    check_finite(chunk, source=str(path), sets_before=start)
-                    file.write(function(chunk).astype("<f8").tobytes())
-            if destination.suffix.lower() == ".npz":
+    def write(chunks: Iterator[np.ndarray], path: Path) -> int:
+        with replacing(path) as scratch:
+            count = numpy_files.write_npy(scratch, map(function, chunks), target.shape)
+            if path.suffix.lower() == ".npz":
                 mapped = np.load(scratch)
                 with scratch.open("wb") as file:
                     np.savez(file, values=mapped)
-        return len(sets)
+        return count
 
-    try:
-        jobs = destinations.plan(input, output, suffixes=SUFFIXES, overwrite=overwrite)
-        for path in list(jobs)[1:]:  # a wrong shape is reported before anything is written
-            read(path)
-        return sum(write(*job) for job in jobs.items())
-    except OSError as error:
-        raise InputError(
-            f"Cannot map {input} to {output}: {error}. Check the permissions and free space."
-        ) from None
+    return destinations.map_each(
+        read, write, input=input, output=output, suffixes=numpy_files.SUFFIXES, overwrite=overwrite
+    )
+
+
+def _chunks(sets: np.ndarray, *, source: str) -> Iterator[np.ndarray]:
+    step = max(_CHUNK_VALUES // math.prod(sets.shape[1:]), 1)
+    for start in range(0, len(sets), step):
+        chunk = sets[start : start + step]
+        check_finite(chunk, source=source, sets_before=start)
+        yield chunk

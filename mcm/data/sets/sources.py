@@ -3,14 +3,14 @@
 import numpy as np
 
 from mcm.data import halving
-from mcm.data.domains import MAX_PAIRS, Domain, Pairs, Task, array_digest, split_rows
+from mcm.data.domains import Domain, Pairs, Task, array_digest, split_rows
+from mcm.data.inputs import MAX_CELLS, Source, has_pairs, scored_pairs, task_name
 from mcm.data.sets.format import SetFormat, check_finite
-from mcm.data.sets.reading import Source, open_sets
-from mcm.data.tables.sources import MAX_CELLS, is_given, task_name
+from mcm.data.sets.reading import open_sets
 from mcm.errors import InputError
 
 OPTIONS = ("npz_key", "paired")
-MAX_SET_VALUES = 2**16
+_MAX_SET_VALUES = 2**16
 
 
 def load_sides(
@@ -23,8 +23,9 @@ def load_sides(
     pairs_b: Source = "",
 ) -> tuple[Task, Pairs | None]:
     """Each source is a path or an N x n x D array. Domains and pairs are in the user's units."""
-    if is_given(pairs_a) != is_given(pairs_b):
-        raise InputError("True pairs need both sides. Give data.pairs_a and data.pairs_b.")
+    if paired not in halving.CHOICES:
+        raise InputError(f"data.paired is {paired!r}. Use one of: {', '.join(halving.CHOICES)}.")
+    scored = has_pairs(pairs_a, pairs_b)
     sets_a, sets_b = _read(a, "A", npz_key), _read(b, "B", npz_key)
     if sets_a.shape[1] != sets_b.shape[1]:
         raise InputError(
@@ -36,19 +37,19 @@ def load_sides(
         _check_paired(sets_a, sets_b, "A and B", "set --config.data.paired=no")
         halves = np.array_split(np.random.default_rng(0).permutation(len(sets_a)), 2)
         sets_a, sets_b = sets_a[halves[0]], sets_b[halves[1]]
-    sides = domain(sets_a, side="a"), domain(sets_b, side="b")
+    sides = _domain(sets_a, side="a"), _domain(sets_b, side="b")
     notes = (*map(_describe, "AB", sides), note)
     task = Task(task_name(a, b), *sides, tuple(filter(None, notes)))
-    if not is_given(pairs_a):
+    if not scored:
         return task, None
     inputs = _read(pairs_a, "pairs_a", npz_key, task.a.format.shape)
     targets = _read(pairs_b, "pairs_b", npz_key, task.b.format.shape)
     _check_paired(inputs, targets, "pairs_a and pairs_b", "leave them out")
-    kept = np.linspace(0, len(inputs) - 1, min(len(inputs), MAX_PAIRS)).round().astype(int)
+    kept = scored_pairs(len(inputs))
     return task, Pairs(inputs[kept], targets[kept])
 
 
-def domain(sets: np.ndarray, *, side: str) -> Domain:
+def _domain(sets: np.ndarray, *, side: str) -> Domain:
     train, validation = (
         sets[part] for part in split_rows(len(sets), source=side.upper(), side=side)
     )
@@ -69,9 +70,9 @@ def _read(
 ) -> np.ndarray:
     name = f"Array {side}" if isinstance(source, np.ndarray) else str(source)
     sets = open_sets(source, name=name, npz_key=npz_key, shape=shape)
-    if sets.size > MAX_CELLS or sets.shape[1] * sets.shape[2] > MAX_SET_VALUES:
+    if sets.size > MAX_CELLS or sets.shape[1] * sets.shape[2] > _MAX_SET_VALUES:
         raise InputError(
-            f"{name} has shape {sets.shape}. The limits are {MAX_SET_VALUES:,} values in a set "
+            f"{name} has shape {sets.shape}. The limits are {_MAX_SET_VALUES:,} values in a set "
             f"and {MAX_CELLS:,} in all. Train on a random sample of its rows or its sets."
         )
     check_finite(sets, source=name)

@@ -1,16 +1,15 @@
 """Tables in arrays, .npy files and .npz files."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mcm.data import numpy_files
 from mcm.data.tables.format import TableFormat, as_rows, check_finite
-from mcm.data.tables.options import TableOptions, UnsettledError, flag
-from mcm.data.tables.table import Chunk, Table, listing, match_columns, rows_per_chunk
+from mcm.data.tables.options import TableOptions
+from mcm.data.tables.table import Chunk, Table, match_columns, rows_per_chunk
 from mcm.errors import InputError
 
 
@@ -53,21 +52,10 @@ def open_array(
 
 def open_numpy(path: Path, *, options: TableOptions, expected: TableFormat | None) -> Table:
     """Opens a .npy file without loading it, or loads the table from a .npz file."""
-    columns, ids = None, None
-    try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(array, np.lib.npyio.NpzFile):
-            with array as archive:
-                array = _choose_array(archive, options.npz_key, path)
-                columns = _labels(archive, "columns", array.shape[1:], path)
-                ids = _labels(archive, "ids", array.shape[:1], path)
-    except InputError:
-        raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path} is damaged, is no NumPy file, or holds pickled objects. "
-            "Save it again with np.save(path, np.asarray(table, float))."
-        ) from None
+    array = numpy_files.load(path, "rows", key=options.npz_key)
+    beside = numpy_files.named_arrays(path, ("columns", "ids"))
+    columns = _labels(beside, "columns", array.shape[1:], path)
+    ids = _labels(beside, "ids", array.shape[:1], path)
     if columns and len(set(columns)) < len(columns):
         raise InputError(f"{path} repeats a name in 'columns'. Give each column its own name.")
     return open_array(
@@ -75,34 +63,12 @@ def open_numpy(path: Path, *, options: TableOptions, expected: TableFormat | Non
     )
 
 
-def _choose_array(archive: np.lib.npyio.NpzFile, key: str, path: Path) -> np.ndarray:
-    if key in archive.files:
-        return np.asarray(archive[key])
-    tables = [name for name in archive.files if _holds_table(archive, name)]
-    if len(tables) == 1:
-        return archive[tables[0]]
-    if tables:
-        raise UnsettledError(
-            f"{path} holds several tables: {listing(tables)}. "
-            f"Choose one, as in {flag('npz_key', tables[0])}."
-        )
-    raise InputError(f"{path} holds no 2-D array of numbers. Save the table as rows x columns.")
-
-
-def _holds_table(archive: np.lib.npyio.NpzFile, name: str) -> bool:
-    try:
-        array = np.asarray(archive[name])
-    except ValueError:  # Pickled objects beside the table do no harm while they stay unread.
-        return False
-    return array.ndim == 2 and array.dtype.kind in "biuf"
-
-
 def _labels(
-    archive: np.lib.npyio.NpzFile, name: str, shape: tuple[int, ...], path: Path
+    beside: dict[str, np.ndarray], name: str, shape: tuple[int, ...], path: Path
 ) -> list[str] | None:
-    if name not in archive.files:
+    if name not in beside:
         return None
-    labels = archive[name]
+    labels = beside[name]
     if labels.shape != shape:
         raise InputError(
             f"{path}: {name!r} has shape {labels.shape}, but the table needs "

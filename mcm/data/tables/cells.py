@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mcm.data.tables.options import UnsettledError, flag
+from mcm.data.flags import UnsettledError, flag
 
 _MINUS = "\N{MINUS SIGN}"
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"

@@ -5,10 +5,11 @@ import itertools
 import re
 from typing import NamedTuple
 
+from mcm.data.flags import UnsettledError, flag
 from mcm.data.tables.cells import is_integer, is_number, is_text
 from mcm.data.tables.format import TableFormat
 from mcm.data.tables.header import Header, is_id_name, is_label_name
-from mcm.data.tables.options import TableOptions, UnsettledError, flag
+from mcm.data.tables.options import TableOptions
 from mcm.data.tables.table import listing, match_columns
 from mcm.errors import InputError
 

@@ -5,9 +5,9 @@ import itertools
 import re
 from typing import NamedTuple
 
+from mcm.data.flags import UnsettledError, flag
 from mcm.data.tables.cells import is_integer, is_number, is_text, unprotect
 from mcm.data.tables.dialect import Row
-from mcm.data.tables.options import UnsettledError, flag
 from mcm.errors import InputError
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|id[ _.-].*|unnamed: 0)|.*[a-z](ID|Id)|")

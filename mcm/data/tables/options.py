@@ -42,13 +42,3 @@ class TableOptions:
     @property
     def ignored(self) -> list[str]:
         return [name.strip() for name in self.ignore_columns.split(",") if name.strip()]
-
-
-class UnsettledError(InputError):
-    """A table cannot be read until an option is set. The message names the training flag."""
-
-    FLAG_PREFIX = "--config.data."
-
-
-def flag(key: str, value: object) -> str:
-    return f"{UnsettledError.FLAG_PREFIX}{key}={value}"

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcm.data import halving
-from mcm.data.domains import MAX_PAIRS, Pairs
+from mcm.data.domains import Pairs
+from mcm.data.inputs import scored_pairs
 from mcm.data.tables.table import listing
 from mcm.errors import InputError
 
@@ -60,8 +61,7 @@ def true_pairs(a: Rows, b: Rows) -> Pairs:
             f"{both} have {len(inputs)} and {len(targets)} rows, which do not pair up. "
             "Give one row in each for every pair, or an id column in both."
         )
-    # Spread out, because the first rows of a sorted file are not typical of it.
-    kept = np.linspace(0, len(inputs) - 1, min(len(inputs), MAX_PAIRS)).round().astype(int)
+    kept = scored_pairs(len(inputs))
     return Pairs(inputs[kept], targets[kept])
 
 

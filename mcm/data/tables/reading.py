@@ -4,19 +4,18 @@ import dataclasses
 import os
 from pathlib import Path
 
-import numpy as np
-
+from mcm.data import numpy_files
+from mcm.data.flags import UnsettledError, flag
+from mcm.data.inputs import Source
 from mcm.data.tables.arrays import open_array, open_numpy
 from mcm.data.tables.format import TableFormat
-from mcm.data.tables.options import TableOptions, UnsettledError, flag
+from mcm.data.tables.options import TableOptions
 from mcm.data.tables.table import MAX_COLUMNS, Table
 from mcm.data.tables.text import open_text
 from mcm.errors import InputError
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".npy", ".npz")
-
-Source = str | os.PathLike[str] | np.ndarray
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (*_TEXT_SUFFIXES, *numpy_files.SUFFIXES)
 
 
 def open_table(
@@ -62,7 +61,7 @@ def _open_file(path: Path, options: TableOptions, expected: TableFormat | None) 
             raise InputError(
                 f"{path} is not a table file. Save it as one of: {', '.join(TABLE_SUFFIXES)}."
             )
-        opener = open_text if path.suffix.lower() in TEXT_SUFFIXES else open_numpy
+        opener = open_text if path.suffix.lower() in _TEXT_SUFFIXES else open_numpy
         return opener(path, options=options, expected=expected)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None

@@ -1,31 +1,27 @@
 """Reads two tables into a task, and true pairs apart from it."""
 
 import array
-import os
-import re
 from pathlib import Path
 
 import numpy as np
 
 from mcm.data.domains import Domain, Pairs, Task, array_digest, split_rows
+from mcm.data.inputs import MAX_CELLS, Source, has_pairs, is_given, task_name
 from mcm.data.tables import pairing
 from mcm.data.tables.format import TableFormat
 from mcm.data.tables.options import TableOptions
-from mcm.data.tables.reading import TABLE_SUFFIXES, Source, open_table
+from mcm.data.tables.reading import TABLE_SUFFIXES, open_table
 from mcm.data.tables.table import Table, listing, rows_per_chunk
 from mcm.errors import InputError
 
-__all__ = ["TABLE_SUFFIXES", "TableOptions", "is_given", "load_sides", "task_name"]
-
-MAX_CELLS = 1_000_000_000
+__all__ = ["TABLE_SUFFIXES", "TableOptions", "is_given", "load_sides"]
 
 
 def load_sides(
     a: Source, b: Source, *, options: TableOptions, pairs_a: Source = "", pairs_b: Source = ""
 ) -> tuple[Task, Pairs | None]:
     """Each source is a path or a 2-D array. Domains and pairs are in the user's units."""
-    if is_given(pairs_a) != is_given(pairs_b):
-        raise InputError("True pairs need both sides. Give data.pairs_a and data.pairs_b.")
+    scored = has_pairs(pairs_a, pairs_b)
     # Both are opened before either is read, so that a mistake in B does not wait for a long A.
     table_a = open_table(a, options=options, array_name="Array A")
     table_b = open_table(b, options=options, array_name="Array B")
@@ -35,16 +31,12 @@ def load_sides(
     domain_b, format_b = _load_domain("b", rows_b, table_b, options)
     notes = (_describe("A", table_a, domain_a), _describe("B", table_b, domain_b), note)
     task = Task(task_name(a, b), domain_a, domain_b, tuple(filter(None, notes)))
-    if not is_given(pairs_a):
+    if not scored:
         return task, None
     return task, pairing.true_pairs(
         _read(open_table(pairs_a, options=options, expected=format_a, array_name="Array pairs_a")),
         _read(open_table(pairs_b, options=options, expected=format_b, array_name="Array pairs_b")),
     )
-
-
-def is_given(source: Source) -> bool:
-    return not isinstance(source, str) or source != ""
 
 
 def _check_named_columns(options: TableOptions, *tables: Table) -> None:
@@ -57,13 +49,6 @@ def _check_named_columns(options: TableOptions, *tables: Table) -> None:
                 f"data.{key} names {listing(unknown)}, which neither table has. Give a column's "
                 f"number from 1{f', or its name: {listing(list(names))}' if names else ''}."
             )
-
-
-def task_name(a: Source, b: Source) -> str:
-    stems = [Path(side).stem if isinstance(side, str | os.PathLike) else "" for side in (a, b)]
-    if not any(stems):
-        return "arrays"
-    return "-".join(re.sub(r"[^\w-]+", "_", stem)[:24].strip("_-") or "table" for stem in stems)
 
 
 def _describe(side: str, table: Table, domain: Domain) -> str:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mcm.data.flags import UnsettledError, flag
 from mcm.data.tables.cells import Numbers, choose_numbers, is_number, unprotect
 from mcm.data.tables.columns import Columns, choose_columns, describe
 from mcm.data.tables.dialect import DELIMITER_NAMES, Dialect, Row, sniff_dialect
 from mcm.data.tables.format import TableFormat
 from mcm.data.tables.header import Header, find_header
-from mcm.data.tables.options import TableOptions, UnsettledError, flag
+from mcm.data.tables.options import TableOptions
 from mcm.data.tables.table import Chunk, Table, listing, rows_per_chunk
 from mcm.errors import InputError
 

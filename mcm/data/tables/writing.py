@@ -3,10 +3,11 @@
 import csv
 import dataclasses
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
+from mcm.data import numpy_files
 from mcm.data.tables.cells import protect
 from mcm.data.tables.table import Table
 from mcm.files import replacing
@@ -44,19 +45,7 @@ def _id_heading(table: Table) -> str:
 
 
 def _write_npy(table: Table, path: Path) -> int:
-    def write_header(file: IO[bytes], count: int) -> None:
-        header = {"descr": "<f8", "fortran_order": False, "shape": (count, table.width)}
-        np.lib.format.write_array_header_1_0(file, header)
-
-    count = 0
-    with path.open("wb") as file:
-        write_header(file, 0)
-        for values, _ in table.chunks:
-            file.write(values.astype("<f8").tobytes())
-            count += len(values)
-        file.seek(0)
-        write_header(file, count)  # NumPy pads the header so that the row count can grow in place.
-    return count
+    return numpy_files.write_npy(path, (values for values, _ in table.chunks), (table.width,))
 
 
 def _write_npz(table: Table, path: Path) -> int:

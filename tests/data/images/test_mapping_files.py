@@ -65,6 +65,8 @@ def test_existing_outputs_need_overwrite(tmp_path, save):
         ("in", "in/a.png"),
         ("in/a.png", "in"),
         ("in/a.png", "alias/a.png"),
+        ("in/a.png", "absent/../in/a.png"),
+        ("in/a.png", "absent/../in"),
     ],
 )
 def test_inputs_are_never_overwritten(tmp_path, save, input, output):

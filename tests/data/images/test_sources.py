@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from mcm.data.images import pairing
+from mcm.data import inputs
 from mcm.data.images.sources import ImageOptions, load_sides
 from mcm.errors import InputError
 
@@ -151,7 +151,7 @@ def test_true_pairs_match_by_stem_and_leave_the_task_alone(folder):
 
 
 def test_true_pairs_of_arrays_go_row_by_row_up_to_a_limit(monkeypatch):
-    monkeypatch.setattr(pairing, "MAX_PAIRS", 7)
+    monkeypatch.setattr(inputs, "MAX_PAIRS", 7)
     _, pairs = load(ROWS, ROWS, ROWS, 255 - ROWS)
     assert len(pairs.inputs) == 7
     np.testing.assert_array_equal(pairs.targets, 255 - pairs.inputs)

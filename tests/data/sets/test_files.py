@@ -51,6 +51,7 @@ def test_paired_sides_are_halved():
         ({"b": SETS * 0 + SETS[0]}, "all alike"),
         ({"a": np.zeros((40, 2**16, 2), bool)}, "65,536 values"),
         ({"a": SETS[:50], "paired": "yes"}, "do not pair up"),
+        ({"paired": "true"}, "auto, yes, no"),
         ({"pairs_a": SETS}, "both sides"),
         ({"pairs_a": SETS, "pairs_b": SETS[..., :1]}, r"had \(4, 2\)"),
     ],
@@ -81,6 +82,13 @@ def test_a_folder_is_mapped_in_chunks(tmp_path, monkeypatch):
     np.testing.assert_array_equal(np.load(tmp_path / "out/one.npy"), SETS[..., :1] * 2)
     with np.load(tmp_path / "out/sub/two.npz") as archive:
         np.testing.assert_array_equal(archive["values"], SETS[:5, :, :1] * 2)
+
+
+def test_an_archive_with_several_arrays_names_the_flag_of_apply(tmp_path):
+    np.savez(tmp_path / "two.npz", first=SETS, second=SETS[:5])
+    with pytest.raises(InputError, match=" --npz_key=first"):
+        _map(tmp_path / "two.npz", tmp_path / "out.npy")
+    assert _map(tmp_path / "two.npz", tmp_path / "out.npy", npz_key="second") == 5
 
 
 def test_a_failure_loses_nothing(tmp_path):
