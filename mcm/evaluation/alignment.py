@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize
 
-from mcm.evaluation.distances import squared_distances
+from mcm.theory.discrepancy import squared_distances
 
 _MATCHING_STEPS = 2**34
 

@@ -9,7 +9,7 @@ from jax import lax
 
 from mcm.networks._checks import check_count
 
-Keys = tuple[jax.Array, ...]
+_Keys = tuple[jax.Array, ...]
 
 
 def comparators(n: int) -> list[np.ndarray]:
@@ -32,7 +32,7 @@ def comparators(n: int) -> list[np.ndarray]:
     return layers
 
 
-def sort_keys(keys: Keys) -> Keys:
+def sort_keys(keys: _Keys) -> _Keys:
     """Sorts n x batch arrays together along the first axis, in descending lexicographic order.
 
     With wires first, a comparator is one operation on two contiguous rows of the whole batch.
@@ -54,7 +54,7 @@ def _partners(n: int) -> np.ndarray:
     return table
 
 
-def _exchange(keys: Keys, partners: np.ndarray | jax.Array) -> Keys:
+def _exchange(keys: _Keys, partners: np.ndarray | jax.Array) -> _Keys:
     others = [key.at[partners].get(mode="promise_in_bounds") for key in keys]
     larger = keys[-1] > others[-1]
     for key, other in zip(keys[-2::-1], others[-2::-1], strict=True):

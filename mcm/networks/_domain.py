@@ -10,7 +10,7 @@ from mcm.errors import InputError
 from mcm.networks._checks import as_sets
 from mcm.networks._sort import sort_rows
 
-SetFunction = Callable[[jax.Array], jax.Array]
+_SetFunction = Callable[[jax.Array], jax.Array]
 
 
 def in_domain(x: ArrayLike, *, unit_cube: bool = False) -> jax.Array:
@@ -24,7 +24,7 @@ def in_domain(x: ArrayLike, *, unit_cube: bool = False) -> jax.Array:
     return (x[..., :-1, 0] >= x[..., 1:, 0]).all(axis=-1) & allowed.all(axis=(-2, -1))
 
 
-def restrict(f: SetFunction) -> SetFunction:
+def restrict(f: _SetFunction) -> _SetFunction:
     """Lambda of Proposition 2: f on the fundamental domain, and NaN outside it.
 
     NaN stands in for an error, which could not be raised under `jit`. The result of f must begin
@@ -44,7 +44,7 @@ def restrict(f: SetFunction) -> SetFunction:
     return restricted
 
 
-def extend(g: SetFunction) -> SetFunction:
+def extend(g: _SetFunction) -> _SetFunction:
     """Phi of Proposition 2: the invariant function x -> g(Sort(x)).
 
     `extend(restrict(f))` is f for every invariant f. `restrict(extend(g))` is g on the domain,

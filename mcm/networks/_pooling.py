@@ -6,15 +6,15 @@ import jax.numpy as jnp
 from mcm.networks._sort import sort_rows
 
 
-def pool_sum(x: jax.Array, mask: jax.Array) -> jax.Array:
+def _pool_sum(x: jax.Array, mask: jax.Array) -> jax.Array:
     return jnp.where(mask[..., None], x, 0).sum(axis=1)
 
 
 def pool_mean(x: jax.Array, mask: jax.Array) -> jax.Array:
-    return pool_sum(x, mask) / _sizes(mask)[:, None]
+    return _pool_sum(x, mask) / _sizes(mask)[:, None]
 
 
-def pool_max(x: jax.Array, mask: jax.Array) -> jax.Array:
+def _pool_max(x: jax.Array, mask: jax.Array) -> jax.Array:
     largest = jnp.where(mask[..., None], x, -jnp.inf).max(axis=1)
     return jnp.where(mask.any(axis=1)[:, None], largest, 0)
 
@@ -40,4 +40,4 @@ def _sizes(mask: jax.Array) -> jax.Array:
     return jnp.maximum(mask.sum(axis=1), 1)
 
 
-POOLINGS = {"mean": pool_mean, "sum": pool_sum, "max": pool_max}
+POOLINGS = {"mean": pool_mean, "sum": _pool_sum, "max": _pool_max}

@@ -38,7 +38,7 @@ FAMILIES = {
 SLOW_IN_LOOPS = ("same_grid", "residual", "patch_critic")
 
 
-class Network(NamedTuple):
+class _Network(NamedTuple):
     """Pure functions over a network's weights.
 
     `apply(weights, batch, noise=None)` normalises with the batch's own statistics, unless the
@@ -52,13 +52,13 @@ class Network(NamedTuple):
     calibrate: Callable[[Weights, Any], Weights]
 
 
-def build(architecture: Architecture) -> Network:
+def build(architecture: Architecture) -> _Network:
     """Equal descriptions give the same functions, so that their compilations are shared."""
     return _build(json.dumps(architecture, sort_keys=True))
 
 
 @functools.cache
-def _build(description: str) -> Network:
+def _build(description: str) -> _Network:
     arguments = json.loads(description)
     noise_size = arguments.pop("noise", 0)
     module = FAMILIES[arguments.pop("family")](**arguments)
@@ -83,14 +83,14 @@ def _build(description: str) -> Network:
         learned = learned_part(weights)
         return learned | module.apply(learned, *with_fixed_noise(batch), mutable=[STATISTICS])[1]
 
-    return Network(lambda key, batch: module.init(key, *with_fixed_noise(batch)), apply, calibrate)
+    return _Network(lambda key, batch: module.init(key, *with_fixed_noise(batch)), apply, calibrate)
 
 
 def _cast(arrays: Any, precision: str) -> Any:
     return jax.tree.map(lambda array: array.astype(precision), arrays)
 
 
-compiled = functools.cache(jax.jit)  # for the functions of a Network, so that each compiles once
+compiled = functools.cache(jax.jit)  # for the functions of a network, so that each compiles once
 
 
 def noise_size(architecture: Architecture) -> int:

@@ -6,7 +6,7 @@ that take three products:
     y0 = (d0 - d1) g0 + d1 (g0 + g1)        y1 = d1 (g0 + g1) + (d2 - d1) g1
 
 The upper and lower rows of the blocks are kept apart, so that every slice is of whole pixels that
-lie side by side. A `Grid` is a list of rows of arrays. The fine grid must divide by 4.
+lie side by side. A `_Grid` is a list of rows of arrays. The fine grid must divide by 4.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-Grid = Sequence[Sequence[jax.Array]]
+_Grid = Sequence[Sequence[jax.Array]]
 
 _HALVES = (0, 1)
 
@@ -49,7 +49,7 @@ def kernel_gradient(fine: jax.Array, coarse: jax.Array) -> jax.Array:
     return jnp.concatenate(pieces).reshape(4, 4, fine.shape[3], coarse.shape[3])
 
 
-def _tiles(fine: jax.Array, half: int) -> Grid:
+def _tiles(fine: jax.Array, half: int) -> _Grid:
     """The 3x3 differences, as matrices with one row for each 2x2 outputs."""
     count, height, width, channels = fine.shape
     rows, columns = height // 4, width // 4
@@ -66,12 +66,12 @@ def _tiles(fine: jax.Array, half: int) -> Grid:
     return _each(_matrix, _along_both(lambda d0, d1, d2: (d0 - d1, d1, d2 - d1), blocks))
 
 
-def _taps(kernel: jax.Array, half: int) -> Grid:
+def _taps(kernel: jax.Array, half: int) -> _Grid:
     taps = kernel.reshape(2, 2, 2, 2 * kernel.shape[2], kernel.shape[3])
     return _along_both(_fan, [[taps[y, half, x] for x in _HALVES] for y in _HALVES])
 
 
-def _outputs(coarse: jax.Array) -> Grid:
+def _outputs(coarse: jax.Array) -> _Grid:
     count, height, width, channels = coarse.shape
     tiles = coarse.reshape(count, height // 2, 2, width // 2, 2, channels)
     corners = [[tiles[:, :, y, :, x] for x in _HALVES] for y in _HALVES]
@@ -97,12 +97,12 @@ def _overlap(parts: Sequence[jax.Array], *, axis: int) -> Sequence[jax.Array]:
     return padded(first, 0) + padded(last, 1), padded(middle - first - last, 0)
 
 
-def _along_both(function: Callable[..., Sequence[jax.Array]], grid: Grid) -> Grid:
+def _along_both(function: Callable[..., Sequence[jax.Array]], grid: _Grid) -> _Grid:
     columns = [function(*column) for column in zip(*grid, strict=True)]
     return [function(*row) for row in zip(*columns, strict=True)]
 
 
-def _each(function: Callable[..., jax.Array], *grids: Grid) -> Grid:
+def _each(function: Callable[..., jax.Array], *grids: _Grid) -> _Grid:
     return [list(map(function, *rows)) for rows in zip(*grids, strict=True)]
 
 

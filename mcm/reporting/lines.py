@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from mcm.reporting.panels import to_png
 
-Lines = Mapping[str, Mapping[int, float]]  # by label, each value by its place
+_Lines = Mapping[str, Mapping[int, float]]  # by label, each value by its place
 
 _COLUMNS = 3
 _DASHES = ("--", "-.", ":")
@@ -20,8 +20,8 @@ class Panel(NamedTuple):
 
     title: str
     against: str
-    lines: Lines
-    guides: Lines = types.MappingProxyType({})
+    lines: _Lines
+    guides: _Lines = types.MappingProxyType({})
     log: bool = True
 
 

@@ -1,11 +1,5 @@
 """Each metric's heading and meaning, in the order shown."""
 
-_NORMS = {
-    "l1_norm": ("L1 norm", "The sum of the weights' absolute values."),
-    "l1_norm_per_layer": ("L1 a layer", "Its mean over layers, counting normalisations."),
-    "l2_norm": ("L2 norm", "The root of the sum of the weights' squares."),
-    "l2_norm_per_layer": ("L2 a layer", "Its mean over layers, counting normalisations."),
-}
 METRICS = {
     "discrepancy": ("discrepancy", "Distance from mapped held-out items of A to held-out B."),
     "relative_discrepancy": (
@@ -66,5 +60,8 @@ METRICS = {
     "test_error": ("test error", "The mean absolute error, in standard deviations of the target."),
     "lipschitz": ("Lipschitz", "An upper bound on the network's constant, from its weights."),
     "accuracy": ("accuracy", "The share of held-out sets assigned to their own collection."),
-    **_NORMS,
+    "l1_norm": ("L1 norm", "The sum of the weights' absolute values."),
+    "l1_norm_per_layer": ("L1 a layer", "Its mean over layers, counting normalisations."),
+    "l2_norm": ("L2 norm", "The root of the sum of the weights' squares."),
+    "l2_norm_per_layer": ("L2 a layer", "Its mean over layers, counting normalisations."),
 }

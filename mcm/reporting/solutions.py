@@ -7,10 +7,10 @@ from mcm.reporting.panels import to_png
 
 _POINTS, _CLASSES = 400, 8
 
-Classes = dict[str, list[np.ndarray]]  # by label: for each class, seeds x items x ... outputs
+_Classes = dict[str, list[np.ndarray]]  # by label: for each class, seeds x items x ... outputs
 
 
-def draw(inputs: np.ndarray, outputs: Classes, reference: np.ndarray) -> tuple[str, bytes]:
+def draw(inputs: np.ndarray, outputs: _Classes, reference: np.ndarray) -> tuple[str, bytes]:
     """Returns a caption and a PNG."""
     source, target = _Plane(inputs), _Plane(reference)
     if source.is_line and target.is_line:
@@ -36,7 +36,7 @@ class _Plane:
         return (items - self._centre).reshape(len(items), -1) @ self._axes
 
 
-def _graphs(positions: np.ndarray, outputs: Classes, target: _Plane) -> bytes:
+def _graphs(positions: np.ndarray, outputs: _Classes, target: _Plane) -> bytes:
     figure = Figure(figsize=(min(4 * len(outputs), 9.6), 3.6), layout="constrained")
     order = np.argsort(positions)
     axes = figure.subplots(1, len(outputs), squeeze=False, sharey=True)[0]
@@ -50,7 +50,7 @@ def _graphs(positions: np.ndarray, outputs: Classes, target: _Plane) -> bytes:
     return to_png(figure)
 
 
-def _planes(points: np.ndarray, outputs: Classes, target: _Plane) -> bytes:
+def _planes(points: np.ndarray, outputs: _Classes, target: _Plane) -> bytes:
     columns = min(max(map(len, outputs.values())), _CLASSES)
     figure = Figure(figsize=(1.05 * (columns + 1) + 0.3, 1.4 * len(outputs)), layout="constrained")
     grid = figure.subplots(len(outputs), columns + 1, squeeze=False)

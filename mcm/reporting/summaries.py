@@ -20,7 +20,7 @@ _LATEX = {
 }
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
     """What a group's rows have in common, and each metric's value for each of its seeds."""
 
     facts: list[Any]
@@ -34,7 +34,7 @@ class Table(NamedTuple):
     caption: str
     facts: list[str]
     metrics: list[str]
-    lines: list[Line]
+    lines: list[_Line]
 
 
 def over_seeds(
@@ -44,10 +44,10 @@ def over_seeds(
     rows = [row for row in rows if row["metrics"].keys() & set(metrics)]
     facts = [key for key in by if any(row.get(key) is not None for row in rows)]
     shown = [metric for metric in metrics if any(metric in row["metrics"] for row in rows)]
-    groups: dict[str, Line] = {}
+    groups: dict[str, _Line] = {}
     for row in rows:
         common = [role_name(row[key]) if key == "role" else row.get(key) for key in facts]
-        line = groups.setdefault(repr(common), Line(common, {metric: [] for metric in shown}))
+        line = groups.setdefault(repr(common), _Line(common, {metric: [] for metric in shown}))
         for metric in row["metrics"].keys() & line.values.keys():
             line.values[metric].append(row["metrics"][metric])
     return Table(name, caption, facts, shown, list(groups.values()))

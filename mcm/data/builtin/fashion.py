@@ -35,7 +35,7 @@ _NOTES = (
 )
 
 
-def load(name: str, *, size: int = 0, channels: int = 0) -> tuple[Task, Pairs | None]:
+def load(name: str, *, size: int, channels: int) -> tuple[Task, Pairs | None]:
     """Returns a task, and its test pairs if both sides show the same collection.
 
     The images are grey and 32 pixels wide unless `channels` or `size` say otherwise.

@@ -13,7 +13,7 @@ _ROWS = 5000
 _Sampler = Callable[[np.random.Generator, int], np.ndarray]
 
 
-class Law(NamedTuple):
+class _Law(NamedTuple):
     """How A's rows are drawn, the true map, and how many affine maps of A preserve its law."""
 
     sample: _Sampler
@@ -53,11 +53,11 @@ def _turned(rows: np.ndarray) -> np.ndarray:
 
 
 DOMAINS = {
-    "segments": Law(_segment, _lifted, 2),  # Section 3.1
-    "ramps": Law(_ramp, _lifted, 1),
-    "triangles": Law(_triangle, _turned, 6),
-    "squares": Law(_square, _turned, 8),
-    "mirrored": Law(_mirrored, _turned, 2),
+    "segments": _Law(_segment, _lifted, 2),  # Section 3.1
+    "ramps": _Law(_ramp, _lifted, 1),
+    "triangles": _Law(_triangle, _turned, 6),
+    "squares": _Law(_square, _turned, 8),
+    "mirrored": _Law(_mirrored, _turned, 2),
 }
 
 

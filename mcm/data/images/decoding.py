@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from mcm.errors import InputError
 
-MAX_PIXELS = 300_000_000
+_MAX_PIXELS = 300_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -28,7 +28,7 @@ _LARGE_IMAGE_TURN = threading.Lock()
 
 # Pillow's own limit refuses 200-megapixel phone photos, and it can only be set process-wide.
 if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, _MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
@@ -43,7 +43,7 @@ def decode(file: Path | bytes, *, min_side: int = 0) -> Image.Image:
             io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream,
             Image.open(stream, formats=_FORMATS) as image,
         ):
-            if image.width * image.height > MAX_PIXELS:
+            if image.width * image.height > _MAX_PIXELS:
                 raise Image.DecompressionBombError
             if min_side:
                 image.draft(None, (min_side, min_side))
@@ -55,7 +55,7 @@ def decode(file: Path | bytes, *, min_side: int = 0) -> Image.Image:
                 plain = _to_8_bits(image)
                 return plain if turn is None else plain.transpose(turn)
     except Image.DecompressionBombError:
-        raise BadImageError(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from None
+        raise BadImageError(f"over the limit of {_MAX_PIXELS // 10**6} megapixels") from None
     except Image.UnidentifiedImageError:
         raise BadImageError("not readable as JPEG, PNG, WebP, BMP, TIFF, GIF or PNM") from None
     except MemoryError:
