@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from mcm import theory
+from mcm.networks import sets, sorting
 from mcm.theory import bounds
 
 ROOT = Path(__file__).parents[2]
@@ -25,3 +26,15 @@ def test_the_manual_lists_every_name_and_its_example_prints_what_it_says(module,
     example = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
     exec(example, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", example)
+
+
+@pytest.mark.parametrize(
+    ("modules", "page"),
+    [([theory], "theory.md"), ([bounds], "bounds.md"), ([sorting, sets], "sorting.md")],
+)
+def test_public_modules_export_exactly_what_their_tables_list(modules, page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    rows = "".join(re.findall(r"^\| Name \|.*\n((?:\|.*\n)+)", text, re.MULTILINE))
+    first_cells = " ".join(row.split("|")[1] for row in rows.splitlines())
+    listed = re.findall(r"`(\w+)[(`]", first_cells)
+    assert sorted(listed) == sorted(name for module in modules for name in module.__all__)
