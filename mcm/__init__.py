@@ -3,10 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mcm.errors import DivergedError, InputError, McmError, NoDepthPassedError
+from mcm.errors import DivergedError, InputError, McmError, NoDepthPassedError, StorageError
 
 if TYPE_CHECKING:
-    from mcm.api import Mapping, export_file, fit, join_hosts, load, run
+    from mcm.api import Mapping, export_file, fit, join_hosts, load, report, run
+    from mcm.config_files import load_config
 
 __all__ = [
     "DivergedError",
@@ -14,10 +15,13 @@ __all__ = [
     "Mapping",
     "McmError",
     "NoDepthPassedError",
+    "StorageError",
     "export_file",
     "fit",
     "join_hosts",
     "load",
+    "load_config",
+    "report",
     "run",
 ]
 
@@ -26,6 +30,8 @@ def __getattr__(name: str) -> Any:
     # JAX and its libraries take seconds to import, which --help and the data readers can skip.
     if name == "config":
         return importlib.import_module("mcm.config")
+    if name == "load_config":
+        return importlib.import_module("mcm.config_files").load_config
     if name in __all__:
         return getattr(importlib.import_module("mcm.api"), name)
     raise AttributeError(f"module 'mcm' has no attribute {name!r}")

@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from mcm import files, presets, validation
+from mcm import files, kinds, presets, validation
 from mcm.config import defaults, flatten, override
 from mcm.data import sources
 from mcm.errors import InputError, NoDepthPassedError
 from mcm.evaluation.descriptors import Describe
 from mcm.experiments import EXPERIMENTS, workers
 from mcm.experiments.context import Context
-from mcm.runtime import allocator, devices, mapping_store, portable, run_directory
+from mcm.reporting.page import Page
+from mcm.runtime import allocator, devices, portable, run_directory
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 
-__all__ = ["Mapping", "export_file", "fit", "join_hosts", "load", "run"]
+__all__ = ["Mapping", "export_file", "fit", "join_hosts", "load", "report", "run"]
 
 PathLike = str | os.PathLike[str]
 
@@ -82,7 +83,15 @@ def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     """
     allocator.reuse_freed_memory()
     devices.cache_compilations()
-    return mapping_store.load(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
+    return kinds.load_mapping(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
+
+
+def report(workdir: PathLike) -> Page:
+    """A finished run's report, which a notebook shows inline."""
+    path = Path(workdir).expanduser() / run_directory.REPORT_FILE
+    if not path.is_file():
+        raise InputError(f"{workdir} holds no report. Give the directory of a finished run.")
+    return Page(path)
 
 
 def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) -> None:
@@ -113,7 +122,7 @@ def _run(
         data.image_size = data.image_size or presets.IMAGE_SIZE
         data.channels = data.channels or presets.CHANNELS
     load_task = sources.load if experiment.two_sided else sources.load_one_side
-    task, pairs = load_task(**data.to_dict() | arrays)
+    task, pairs = load_task(kinds.readers(), **data.to_dict() | arrays)
     resolved = validation.resolve(complete, task)
     name = resolved.name or resolved.experiment
     directory = Path(workdir or f"runs/{name}-{task.name}").expanduser()

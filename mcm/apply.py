@@ -10,7 +10,6 @@ from absl import flags
 
 import mcm
 from mcm import console
-from mcm.data import mapping_files
 from mcm.data.tables.options import TableOptions
 
 _MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
@@ -19,28 +18,30 @@ _OUTPUT = flags.DEFINE_string("output", None, "A file or a folder.", required=Tr
 _REVERSE = flags.DEFINE_bool("reverse", False, "Map from B to A.")
 _NOISE = flags.DEFINE_integer("noise", 0, "For a mapping that reads noise, which match to give.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
-_SKIP_BAD_FILES = flags.DEFINE_bool("skip_bad_files", False, "Leave out unreadable images.")
-_TABLE_FLAGS = [
-    flags.DEFINE_string(key, getattr(TableOptions, key), f"For tables, as the key data.{key}.")
-    for key in ("header", "decimal", "id_column", "ignore_columns", "npz_key")
+_READING = [
+    flags.DEFINE_bool("skip_bad_files", False, "Leave out unreadable images."),
+    *(
+        flags.DEFINE_string(key, getattr(TableOptions, key), f"For tables, as the key data.{key}.")
+        for key in ("header", "decimal", "id_column", "ignore_columns", "npz_key")
+    ),
 ]
 
 
 def _main() -> None:
+    from mcm.kinds import KINDS  # only now, as --help need not import JAX
+
     mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
-    output = Path(_OUTPUT.value).expanduser()
-    count = mapping_files.map_files(
+    reader, output = KINDS[mapping.source.kind].reader, Path(_OUTPUT.value).expanduser()
+    count = reader.map_files(
         functools.partial(mapping, noise=_NOISE.value),
+        {flag.name: flag.value for flag in _READING},
         source=mapping.source,
         target=mapping.target,
         input=Path(_INPUT.value).expanduser(),
         output=output,
         overwrite=_OVERWRITE.value,
-        skip_bad_files=_SKIP_BAD_FILES.value,
-        table_options={flag.name: flag.value for flag in _TABLE_FLAGS},
     )
-    noun = {"images": "image", "vectors": "row", "sets": "set"}[mapping.source.kind]
-    print(f"Mapped {count:,} {noun}{'' if count == 1 else 's'} to {output}")
+    print(f"Mapped {count:,} {reader.item}{'' if count == 1 else 's'} to {output}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,13 @@
-"""Finds the config file that a command line names, and checks the keys that it overrides."""
+"""Finds and reads config files, for the command line and for Python."""
 
+import ast
+import os
 import re
+import runpy
 from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
 
 from mcm import config
 from mcm.errors import InputError
@@ -10,18 +16,25 @@ from mcm.errors import InputError
 _FOLDERS = (Path(__file__).parent / "configs", Path(__file__).parent.parent / "configs")
 
 
-def find(name: str) -> Path:
-    """Takes a path, or `alg1` or `configs/alg1.py` for the copy that ships with mcm."""
-    path = Path(name).expanduser()
-    if path.is_file() and path.suffix == ".py":
-        return path
-    folder = next(folder for folder in _FOLDERS if folder.is_dir())
-    shipped = {file.stem: file for file in sorted(folder.glob("*.py"))}
-    if path.parent in (Path(), Path("configs")) and path.stem in shipped:
-        return shipped[path.stem]
-    raise InputError(
-        f"There is no config {name}. Give a .py file, or one of: {', '.join(shipped)}."
-    )
+def load_config(name: str | os.PathLike[str], /, **settings: Any) -> ConfigDict:
+    """Returns the config that `--config=NAME[:TASK]` selects, with some keys changed.
+
+    `settings` are config keys, as in `k1=4` or `train={"steps": 500}`.
+    """
+    file, _, task = os.fspath(name).partition(":")
+    path = _find(file)
+    if "get_config" not in (names := runpy.run_path(str(path))):
+        raise InputError(f"{path} defines no get_config. Start from a copy of configs/alg1.py.")
+    loaded = names["get_config"](*filter(None, [task]))
+    loaded.name = loaded.name or path.stem
+    config.override(loaded, config.flatten(settings))
+    return loaded
+
+
+def descriptions() -> dict[str, str]:
+    """The first line of each shipped config's docstring."""
+    sources = {name: ast.parse(path.read_bytes()) for name, path in _shipped().items()}
+    return {name: str(ast.get_docstring(tree)).splitlines()[0] for name, tree in sources.items()}
 
 
 def checked_arguments(arguments: list[str]) -> list[str]:
@@ -36,9 +49,27 @@ def checked_arguments(arguments: list[str]) -> list[str]:
             argument = f"--config={next(remaining, '')}"
         if argument.startswith("--config="):
             name, colon, task = argument.removeprefix("--config=").partition(":")
-            argument = f"--config={find(name)}{colon}{task}"
+            argument = f"--config={_find(name)}{colon}{task}"
         elif override := re.match(r"--(?:no)?config\.([^=]*)", argument):
             config.check_key(override[1])
         checked.append(argument)
     # An override is a flag only once the config that it belongs to has been read.
     return checked[:1] + sorted(checked[1:], key=lambda given: not given.startswith("--config="))
+
+
+def _shipped() -> dict[str, Path]:
+    folder = next(folder for folder in _FOLDERS if folder.is_dir())
+    return {file.stem: file for file in sorted(folder.glob("*.py"))}
+
+
+def _find(name: str) -> Path:
+    """Takes a path, or `alg1` or `configs/alg1.py` for the copy that ships with mcm."""
+    path = Path(name).expanduser()
+    if path.is_file() and path.suffix == ".py":
+        return path
+    shipped = _shipped()
+    if path.parent in (Path(), Path("configs")) and path.stem in shipped:
+        return shipped[path.stem]
+    raise InputError(
+        f"There is no config {name}. Give a .py file, or one of: {', '.join(shipped)}."
+    )

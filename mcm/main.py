@@ -2,10 +2,13 @@
 
     python -m mcm.main --config=configs/alg1.py[:TASK] [--workdir=DIR] [--config.KEY=VALUE ...]
 
-docs/configuration.md lists the tasks and the keys.
+For your own data, add --config.data.a=PATH and --config.data.b=PATH: two folders of images, two
+tables or two NumPy files. docs/configuration.md lists every key.
 """
 
 import sys
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +17,41 @@ from ml_collections import config_flags
 
 import mcm
 from mcm import config_files, console
+from mcm.data import builtin
+from mcm.data.images.sources import PRESETS
 from mcm.reporting import tables
 
 _MAX_LINES = 30
 _WORKDIR = flags.DEFINE_string("workdir", None, "Run directory. Default: runs/<config>-<task>.")
 _COORDINATOR = flags.DEFINE_string(
-    "coordinator", "", "For several processes: HOST:PORT of the first."
+    "coordinator", "", "For a run over several processes, HOST:PORT of the first."
 )
-_NUM_PROCESSES = flags.DEFINE_integer("num_processes", None, "How many there are.")
-_PROCESS_ID = flags.DEFINE_integer("process_id", None, "Which this is, from 0.")
-_DISTRIBUTED = flags.DEFINE_bool("distributed", False, "Asks Slurm or the TPU service for those.")
+_NUM_PROCESSES = flags.DEFINE_integer("num_processes", None, "How many processes there are.")
+_PROCESS_ID = flags.DEFINE_integer("process_id", None, "Which process this is, from 0.")
+_DISTRIBUTED = flags.DEFINE_bool(
+    "distributed", False, "Asks Slurm or the TPU service for those three."
+)
+
+
+def _help() -> str:
+    def listed(names: Iterable[str]) -> str:
+        return textwrap.indent(textwrap.fill(", ".join(names), 96), "  ")
+
+    configs = (f"  {name:16}{text}" for name, text in config_files.descriptions().items())
+    own = flags.FLAGS.get_flags_for_module(sys.argv[0])
+    parts = (
+        *(__doc__, "Configs:", *configs, ""),
+        *("Built-in tasks:", listed(builtin.TASKS), ""),
+        *("Tasks for CelebA, whose folder is --config.data.root:", listed(PRESETS), ""),
+        *("Flags:", *(f"  --{flag.name:14}{flag.help}" for flag in own)),
+    )
+    return "\n".join(parts)
 
 
 def _parse(arguments: list[str]) -> list[str]:
+    if {"--help", "-help", "-h"} & set(arguments):
+        print(_help())
+        sys.exit(0)
     arguments = config_files.checked_arguments(arguments)
     config_flags.DEFINE_config_file(
         "config", None, "Config file, or a shipped one's name.", sys_argv=arguments
@@ -37,7 +62,9 @@ def _parse(arguments: list[str]) -> list[str]:
 def _main() -> None:
     config = flags.FLAGS.config
     if config is None:
-        raise mcm.InputError("No config was given. Start with --config=configs/alg1.py.")
+        raise mcm.InputError(
+            "No config was given. Start with --config=configs/alg1.py, or see --help."
+        )
     config_file = config_flags.get_config_filename(flags.FLAGS["config"]).partition(":")[0]
     config.name = config.name or Path(config_file).stem
     cluster: dict[str, Any] = {

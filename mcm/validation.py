@@ -89,7 +89,12 @@ def resolve(config: ConfigDict, task: Task) -> ConfigDict:
     config, kind = copy.deepcopy(config), KINDS[task.kind]
     if config.preset and task.kind != "images":
         raise InputError("The paper's preset is for images. Drop --config.preset.")
-    for_experiment = EXPERIMENTS[config.experiment].defaults(config, kind)
+    experiment = EXPERIMENTS[config.experiment]
+    if (only := experiment.only) not in ("", task.kind):
+        raise InputError(
+            f"This experiment needs {only}. Give some, with --config.data.kind={only}."
+        )
+    for_experiment = experiment.defaults(config, kind)
     config.recipe = config.recipe or for_experiment.get("recipe", kind.recipe)
     layers = (
         FALLBACKS | kind.defaults(task, config.recipe) | for_experiment | presets.values(config)

@@ -1,10 +1,6 @@
-import re
-from pathlib import Path
-
 import pytest
 
 import mcm
-from mcm import config
 
 
 @pytest.mark.parametrize(
@@ -42,10 +38,13 @@ def test_bad_settings_are_refused_before_anything_is_written(
     assert not list(tmp_path.iterdir())
 
 
-def test_the_manual_lists_every_key():
-    docs = Path(__file__).parent.parent / "docs"
-    pages = "".join(
-        (docs / f"{name}.md").read_text() for name in ("configuration", "images", "tables")
-    )
-    documented = set(re.findall(r"^\| `([\w.]+)`", pages, re.MULTILINE))
-    assert set(config.flatten(config.defaults())) <= documented
+def test_a_config_loads_by_name_or_path_with_its_task_and_settings(tmp_path):
+    config = mcm.load_config("toy:ramps", seed=3, train={"steps": 5})
+    found = config.name, config.experiment, config.data.task, config.seed, config.train.steps
+    assert found == ("toy", "toy", "ramps", 3, 5)
+    (tmp_path / "mine.py").write_text("from mcm.config import defaults as get_config")
+    assert mcm.load_config(tmp_path / "mine.py").name == "mine"
+    (tmp_path / "empty.py").touch()
+    for name, message in {"tyo": "one of: alg1", tmp_path / "empty.py": "no get_config"}.items():
+        with pytest.raises(mcm.InputError, match=message):
+            mcm.load_config(name)

@@ -1,9 +1,12 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import mcm
+from mcm.data import builtin
 
 
 @pytest.fixture
@@ -36,6 +39,22 @@ def test_a_mistake_ends_in_a_line_or_two(command, tmp_path, arguments, message):
 def test_importing_mcm_gives_the_config_and_leaves_jax_alone():
     script = "import sys, mcm; print(mcm.config.defaults().seed, 'jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0 False\n"
+
+
+def test_help_lists_the_configs_and_tasks_without_importing_jax(command):
+    done = command("mcm.main", "--help", PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0
+    configs = [path.stem for path in (Path(__file__).parent.parent / "configs").glob("*.py")]
+    assert all(name in done.stdout for name in (*configs, *builtin.TASKS, "--workdir"))
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "absl" in imported
+    assert not imported & {"jax", "matplotlib", "tensorflow_datasets"}
+
+
+def test_the_whole_api_imports_without_touching_a_device():
+    script = "import mcm; mcm.run, mcm.load_config; import mcm.networks.sets, mcm.theory"
+    environment = os.environ | {"JAX_PLATFORMS": "none_such"}  # any use of a device would fail
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
 
 
 def test_no_depth_passes(command, flags, tmp_path):

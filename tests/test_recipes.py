@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from mcm import recipes, validation
+from mcm import kinds, recipes, validation
 from mcm.data import sources
 from mcm.experiments import stages
 from mcm.experiments.context import Context
@@ -24,7 +24,9 @@ def train(make_config):
     def train(changes, build=recipes.plain, steps=3):
         config = make_config({"network.width": 4, "network.critic_width": 4}, changes)
         rows = np.random.default_rng(0).normal(size=(50, 5))
-        task, _ = sources.load(**config.data.to_dict() | {"a": rows[:, :2], "b": rows[:, 2:]})
+        task, _ = sources.load(
+            kinds.readers(), **config.data.to_dict() | {"a": rows[:, :2], "b": rows[:, 2:]}
+        )
         context = Context(validation.resolve(config, task), task, None)
         settings = Settings(context.config)
         parts = stages.plain_parts(context, settings, 1)

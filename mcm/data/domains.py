@@ -9,8 +9,8 @@ import numpy as np
 
 from mcm.errors import InputError
 
-MIN_ITEMS = 40
-MAX_VALIDATION_ITEMS = 2000
+_MIN_ITEMS = 40
+_MAX_VALIDATION_ITEMS = 2000
 MAX_PAIRS = 1000
 _MAX_SAMPLE_VALUES = 2**25  # keeps evaluation's memory bounded however large an item is
 
@@ -114,12 +114,12 @@ def array_digest(*arrays: np.ndarray) -> str:
 
 def split_rows(count: int, *, source: str, side: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns training and validation row numbers. The split does not depend on a run's seed."""
-    if count < MIN_ITEMS:
+    if count < _MIN_ITEMS:
         raise InputError(
             f"{source} has {count} items, too few to train on and hold some out. "
-            f"Give at least {MIN_ITEMS}; a few hundred or more work far better."
+            f"Give at least {_MIN_ITEMS}; a few hundred or more work far better."
         )
     # Were both sides split alike, paired rows would be held out together and flatter the true map.
     rows = np.random.default_rng(ord(side)).permutation(count)
-    held_out = min(count // 5, MAX_VALIDATION_ITEMS)
+    held_out = min(count // 5, _MAX_VALIDATION_ITEMS)
     return rows[held_out:], rows[:held_out]

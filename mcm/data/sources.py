@@ -1,28 +1,26 @@
 """Chooses the reader for a run's data."""
 
 import dataclasses
-import zipfile
-from collections.abc import Container
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcm.data import builtin, halving
-from mcm.data.domains import Pairs, Task
+from mcm.data import builtin, halving, numpy_files
 from mcm.data.images import sources as images
-from mcm.data.sets import sources as sets
-from mcm.data.tables import sources as tables
-from mcm.data.tables.sources import is_given
+from mcm.data.images.options import ImageOptions
+from mcm.data.inputs import Source, is_given
+from mcm.data.readers import IMAGES, Loaded, Reader
+from mcm.data.tables.options import TableOptions
+from mcm.data.tables.reading import TABLE_SUFFIXES
 from mcm.errors import InputError
 
-Source = str | Path | np.ndarray
-
-KINDS = ("images", "vectors", "sets")
-OPTIONS = dataclasses.asdict(images.ImageOptions()) | dataclasses.asdict(tables.TableOptions())
+OPTIONS = dataclasses.asdict(ImageOptions()) | dataclasses.asdict(TableOptions())
 
 
 def load(
+    readers: Mapping[str, Reader],
     *,
     task: str,
     a: Source,
@@ -32,20 +30,19 @@ def load(
     pairs_a: Source,
     pairs_b: Source,
     **options: Any,
-) -> tuple[Task, Pairs | None]:
+) -> Loaded:
     """Takes the `data.*` config keys. `a` and `b`, or `root`, replace the built-in task."""
     pairs: dict[str, Any] = {"pairs_a": pairs_a, "pairs_b": pairs_b}
-    image_options = _options(images.ImageOptions, options)
-    if kind not in ("", *KINDS):
-        raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(KINDS)}.")
+    if kind not in ("", *readers):
+        raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(readers)}.")
     if not (root or is_given(a) or is_given(b)):
         _check_builtin(task, has_pairs=is_given(pairs_a) or is_given(pairs_b))
-        _refuse_unused(options, ("image_size", "channels"), "a built-in task")
-        return builtin.load(task, size=image_options.image_size, channels=image_options.channels)
+        shape = ImageOptions(**_only(options, ("image_size", "channels"), "a built-in task"))
+        return builtin.load(task, size=shape.image_size, channels=shape.channels)
     if root:
         if is_given(a) or is_given(b):
             raise InputError("Give either --config.data.root or --config.data.a and b, not both.")
-        _refuse_unused(options, vars(image_options), "images")
+        image_options = ImageOptions(**_only(options, IMAGES.options, IMAGES.name))
         preset = "" if task in builtin.TASKS else task
         return images.load_root(root, options=image_options, preset=preset, **pairs)
     if not (is_given(a) and is_given(b)):
@@ -53,22 +50,15 @@ def load(
     kind_a, kind_b = (kind or _kind_of(source, options["npz_key"]) for source in (a, b))
     if kind_a != kind_b:
         raise InputError(f"A holds {kind_a} but B holds {kind_b}. Give two of one kind.")
-    if kind_a == "images":
-        _refuse_unused(options, vars(image_options), "images")
-        return images.load_sides(a, b, options=image_options, **pairs)
-    table_options = _options(tables.TableOptions, options)
-    if kind_a == "sets":
-        _refuse_unused(options, sets.OPTIONS, "sets")
-        return sets.load_sides(a, b, **{key: options[key] for key in sets.OPTIONS}, **pairs)
-    _refuse_unused(options, vars(table_options), "tables")
-    return tables.load_sides(a, b, options=table_options, **pairs)
+    reader = readers[kind_a]
+    return reader.load_sides(a, b, _only(options, reader.options, reader.name), **pairs)
 
 
-def load_one_side(*, a: Source, b: Source, **keys: Any) -> tuple[Task, Pairs | None]:
+def load_one_side(readers: Mapping[str, Reader], *, a: Source, b: Source, **keys: Any) -> Loaded:
     """For an experiment that reads only A, so that B need not be given."""
     if is_given(b) or not is_given(a):
-        return load(a=a, b=b, **keys)
-    task, _ = load(a=a, b=a, **keys | {"paired": "no"})
+        return load(readers, a=a, b=b, **keys)
+    task, _ = load(readers, a=a, b=a, **keys | {"paired": "no"})
     _, looks_paired = halving.decide("no", "paired")
     notes = tuple(note for note in task.notes if note != looks_paired)
     return dataclasses.replace(task, notes=notes), None
@@ -79,10 +69,6 @@ def as_array(items: Any, *, name: str) -> np.ndarray:
         return np.asanyarray(items)
     except ValueError:
         raise InputError(f"The items of {name} differ in shape. Make them alike.") from None
-
-
-def _options(cls: Any, values: dict[str, Any]) -> Any:
-    return cls(**{field.name: values[field.name] for field in dataclasses.fields(cls)})
 
 
 def _check_builtin(task: str, *, has_pairs: bool) -> None:
@@ -97,10 +83,12 @@ def _check_builtin(task: str, *, has_pairs: bool) -> None:
         )
 
 
-def _refuse_unused(options: dict[str, Any], used: Container[str], data: str) -> None:
+def _only(options: dict[str, Any], used: Collection[str], data: str) -> dict[str, Any]:
+    """The options that are `used`. Refuses any other that was set."""
     for key, value in options.items():
         if value != OPTIONS[key] and key not in used and not key.endswith("_dir"):
             raise InputError(f"--config.data.{key} does not apply to {data}. Drop it.")
+    return {key: options[key] for key in used}
 
 
 def _kind_of(source: Source, npz_key: str) -> str:
@@ -113,13 +101,13 @@ def _kind_of(source: Source, npz_key: str) -> str:
         raise InputError(f"{source} does not exist. Check the path.")
     if path.is_dir():
         return "images"
-    if path.suffix.lower() in (".npy", ".npz"):
-        return _kind_of_array(_stored_shape(path, npz_key))
-    if path.suffix.lower() in tables.TABLE_SUFFIXES:
+    if path.suffix.lower() in numpy_files.SUFFIXES:
+        return _kind_of_array(numpy_files.stored_shape(path, npz_key))
+    if path.suffix.lower() in TABLE_SUFFIXES:
         return "vectors"
     raise InputError(
         f"{source} is neither a folder of images nor a table. Give a folder, or a file that ends "
-        f"in one of: {', '.join(tables.TABLE_SUFFIXES)}."
+        f"in one of: {', '.join(TABLE_SUFFIXES)}."
     )
 
 
@@ -127,23 +115,3 @@ def _kind_of_array(shape: tuple[int, ...]) -> str:
     if len(shape) == 3 and min(shape[1:]) < 8:  # no image is that thin
         return "sets"
     return "images" if len(shape) > 2 else "vectors"
-
-
-def _stored_shape(path: Path, npz_key: str) -> tuple[int, ...]:
-    """The shape of the file's array, or of its array with the most axes."""
-    try:
-        stored = np.load(path, mmap_mode="r")
-        if isinstance(stored, np.ndarray):
-            return stored.shape
-        with stored:
-            names = [npz_key] if npz_key in stored else stored.files
-            return max((_header_shape(stored.zip, name) for name in names), key=len)
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
-        return ()  # the table reader says what is wrong with it
-
-
-def _header_shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
-    with archive.open(f"{name}.npy") as member:
-        if np.lib.format.read_magic(member) == (1, 0):
-            return np.lib.format.read_array_header_1_0(member)[0]
-        return np.lib.format.read_array_header_2_0(member)[0]

@@ -23,12 +23,13 @@ from mcm.kinds.kind import Kind
 class Experiment(NamedTuple):
     """`run` returns the summary, and `defaults` the values of unset keys that it needs otherwise.
 
-    One that is not `two_sided` reads A alone.
+    One that is not `two_sided` reads A alone. One may run on `only` one kind of data.
     """
 
     run: Callable[[Context, Pairs | None], dict[str, Any]]
     defaults: Callable[[ConfigDict, Kind], dict[str, Any]]
     two_sided: bool = True
+    only: str = ""
 
 
 def _algorithm_1(context: Context, pairs: Pairs | None) -> dict[str, Any]:
@@ -42,6 +43,6 @@ EXPERIMENTS = {
     "norms": Experiment(norms.run, norms.defaults),
     "dpm_search": Experiment(dpm_search.run, dpm_search.defaults, two_sided=False),
     "toy": Experiment(toy.run, toy.defaults),
-    "sets": Experiment(sets.run, sets.defaults),
-    "generalization": Experiment(generalization.run, generalization.defaults),
+    "sets": Experiment(sets.run, lambda config, kind: {}, only="sets"),
+    "generalization": Experiment(generalization.run, generalization.defaults, only="sets"),
 }

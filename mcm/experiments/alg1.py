@@ -10,7 +10,8 @@ from mcm.errors import DivergedError, InputError
 from mcm.experiments import publishing, results, stages
 from mcm.experiments.context import Context
 from mcm.experiments.outcome import Outcome
-from mcm.runtime import mapping_store, run_directory
+from mcm.kinds import load_mapping
+from mcm.runtime import run_directory
 from mcm.runtime.stage import Trained
 
 _CLEARLY_WORSE = 0.01
@@ -117,7 +118,7 @@ def _choose_final(context: Context, outcome: Outcome, g: Trained, h: Trained) ->
 
 
 def _fitted_to(context: Context, export: Path) -> Context:
-    g, task = mapping_store.load(export), context.task
+    g, task = load_mapping(export), context.task
     if (g.source.shape, g.target.shape) != (task.a.format.shape, task.b.format.shape):
         raise InputError(
             f"The g in {export} maps {g.source.shape} to {g.target.shape}, but the data go from "

@@ -9,6 +9,7 @@ import numpy as np
 from mcm import recipes, theory
 from mcm.experiments import scoring, stages
 from mcm.experiments.context import Context
+from mcm.kinds import load_mapping
 from mcm.runtime import cells, ensemble, mapping, mapping_store
 from mcm.runtime.method import FORWARD, Settings
 from mcm.runtime.stage import MAPPING_FOLDERS, Trained
@@ -48,7 +49,7 @@ def train(
         directory, fingerprint | {"seed": seeds[0], "num_seeds": len(seeds)}, work
     )
     return [
-        (Trained(directory / seed, {FORWARD: mapping_store.load(directory / seed / folder)}), score)
+        (Trained(directory / seed, {FORWARD: load_mapping(directory / seed / folder)}), score)
         for seed, score in record["relative_discrepancies"].items()
     ]
 

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from mcm.data.domains import Pairs
-from mcm.data.images import labels
 from mcm.errors import InputError
 from mcm.evaluation import alignment, norms, verdict
 from mcm.experiments.context import Context
@@ -117,6 +116,4 @@ def _against_truth(
     target = context.task.b.format
     outputs, targets = function(pairs.inputs), target.decode(target.encode(pairs.targets))
     scores = alignment.score_pairs(outputs, targets)
-    if target.kind == "sets":
-        scores |= alignment.matched_error(outputs, targets)
-    return scores | (labels.score(outputs, targets) if getattr(target, "palette", "") else {})
+    return scores | context.kind.true_scores(outputs, targets, target)

@@ -5,13 +5,10 @@ import dataclasses
 import math
 from typing import Any
 
-from ml_collections import ConfigDict
-
 from mcm.data.domains import Pairs
 from mcm.errors import InputError
 from mcm.experiments import alg1, crowd, figures, results, scoring
 from mcm.experiments.context import Context
-from mcm.kinds.kind import Kind
 from mcm.reporting import summaries
 from mcm.reporting.tables import Row
 
@@ -19,14 +16,6 @@ _NAMES = {"flat": "plain", "equivariant": "equivariant"}
 _MAX_VALUES = 1024
 _COUNTS = ("seeds", "matching_seeds", "distinct_maps")
 _SCORES = ("relative_discrepancy", "relative_error", "matched_error")
-
-
-def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:
-    if not kind.families.keys() >= _NAMES.keys():
-        raise InputError(
-            "This experiment needs sets. Give two N x n x D arrays and --config.data.kind=sets."
-        )
-    return {}
 
 
 def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:

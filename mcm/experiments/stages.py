@@ -9,6 +9,7 @@ from mcm import files, recipes
 from mcm.data.domains import GuidedTask, Task
 from mcm.errors import DivergedError
 from mcm.experiments.context import Context
+from mcm.kinds import load_mapping
 from mcm.networks import families
 from mcm.networks.families import Architecture
 from mcm.runtime import guide, hosts, mapping_store
@@ -44,7 +45,7 @@ def train_plain(context: Context, *, depth: int, seed: int, margin: float = 0) -
 
 def train_guided(context: Context, *, g_export: Path, depth: int, seed: int, lam: float) -> Trained:
     """Trains h beside a frozen g. Whoever trained g, and whenever, it is read from its export."""
-    g, settings = mapping_store.load(g_export), Settings(context.config)
+    g, settings = load_mapping(g_export), Settings(context.config)
     settings.read |= {"g": mapping_store.digest(g_export), "lam": lam}
     weights = {"g": g.weights}
     if settings["start_from_g"]:
@@ -74,7 +75,7 @@ def copy_supplied(context: Context, export: Path) -> Trained:
     sources = {FORWARD: export, BACKWARD: export.with_name(MAPPING_FOLDERS[BACKWARD])}
     if export.name != MAPPING_FOLDERS[FORWARD] or not sources[BACKWARD].is_dir():
         del sources[BACKWARD]
-    mappings = {name: mapping_store.load(source) for name, source in sources.items()}
+    mappings = {name: load_mapping(source) for name, source in sources.items()}
     for name, mapping in mappings.items():
         hosts.by_leader(
             functools.partial(mapping_store.save, directory / MAPPING_FOLDERS[name], mapping)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from mcm.data import readers
 from mcm.data.domains import Format, Task
+from mcm.data.images import labels
 from mcm.evaluation import descriptors, distances
 from mcm.kinds.kind import Family, Kind
 from mcm.networks import images
@@ -97,6 +99,7 @@ def _with_blocks(shallow: Mapping, depth: int, key: str) -> Architecture:
 
 
 KIND = Kind(
+    reader=readers.IMAGES,
     recipe="discogan",
     defaults=_defaults,
     min_depth=2,
@@ -124,4 +127,5 @@ KIND = Kind(
     distance=distances.frechet,
     descriptor=descriptors.PRETRAINED,
     draw=sheets.draw,
+    true_scores=lambda outputs, truth, form: labels.score(outputs, truth) if form.palette else {},
 )

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mcm.data.domains import Format, Task
+from mcm.data.readers import Reader
 from mcm.evaluation.discrepancy import Distance, Features, flattened
 from mcm.networks.families import Architecture
 from mcm.reporting.panels import Draw
@@ -29,9 +32,10 @@ class Family(NamedTuple):
 
 
 class Kind(NamedTuple):
-    """The networks, distance and pictures that suit one kind of data.
+    """The files, networks, distance and pictures that suit one kind of data.
 
     Attributes:
+        reader: Reads users' files, and writes mapped ones.
         recipe: The default recipe.
         defaults: Values for the config keys that were left unset, given the task and the recipe.
         min_depth, depth_step: The depths that exist.
@@ -42,8 +46,10 @@ class Kind(NamedTuple):
         draw: Makes a PNG of labelled batches.
         adopt: Fits a task to a mapping that was trained elsewhere.
         features: The rows of numbers by which encoded items are compared with B.
+        true_scores: Further scores of outputs against true targets, given B's format.
     """
 
+    reader: Reader
     recipe: str
     defaults: Callable[[Task, str], dict[str, Any]]
     min_depth: int
@@ -55,6 +61,7 @@ class Kind(NamedTuple):
     draw: Draw
     adopt: Callable[[Task, Mapping], Task] = lambda task, mapping: task
     features: Features = flattened
+    true_scores: Callable[[np.ndarray, np.ndarray, Any], dict[str, float]] = lambda *_: {}
 
     def depths(self, start: int, stop: int) -> tuple[int, ...]:
         """A slice of the depths that exist."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from mcm.evaluation import verdict
-from mcm.evaluation.distances import squared_distances
+from mcm.theory.discrepancy import squared_distances
 
 _LEADING_AXES = 5
 _ADDED_AXES = 3

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mcm.data import readers
 from mcm.data.domains import Format, Task
-from mcm.evaluation import descriptors, distances
+from mcm.evaluation import alignment, descriptors, distances
 from mcm.kinds import vectors
 from mcm.kinds.kind import Family, Kind
 from mcm.networks import set_mappings
@@ -51,6 +52,7 @@ def _features(sets: np.ndarray) -> np.ndarray:
 
 
 KIND = Kind(
+    reader=readers.SETS,
     recipe="set_transport",
     defaults=_defaults,
     min_depth=0,
@@ -65,4 +67,5 @@ KIND = Kind(
     draw=clouds.draw,
     adopt=vectors.KIND.adopt,
     features=_features,
+    true_scores=lambda outputs, truth, _: alignment.matched_error(outputs, truth),
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mcm.data import readers
 from mcm.data.domains import Domain, Format, Task, array_digest
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances
@@ -105,6 +106,7 @@ _DENSE = Family(
     search=_search,
 )
 KIND = Kind(
+    reader=readers.TABLES,
     recipe="transport",
     defaults=_defaults,
     min_depth=0,

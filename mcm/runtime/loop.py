@@ -14,7 +14,7 @@ from mcm.runtime import allocator, batches, devices
 from mcm.training import state as train_state
 from mcm.training.state import Metrics, TrainState, Transform
 
-_IN_FLIGHT = 4  # enough to keep a device busy, and few enough to stop soon when asked
+_QUEUED = 4  # enough to keep a device busy, and few enough to stop soon when asked
 
 
 def compile_step(transform: Transform) -> jax.stages.Wrapped:
@@ -42,6 +42,8 @@ def train(
     yielded state is donated to the next step, so it is valid only until the iterator advances.
     """
     step = int(state.step)
+    # On a CPU, each step that is queued would take scratch space of its own.
+    queued = 0 if jax.default_backend() == "cpu" else _QUEUED
     coming = batches.on_devices(
         task, seed=seed, steps=range(step, stops[-1]), batch_size=batch_size
     )
@@ -55,8 +57,8 @@ def train(
             for batch in itertools.islice(coming, stop - step):
                 state, metrics = advance(state, batch)
                 pending.append(metrics)
-                if len(pending) > _IN_FLIGHT:
-                    jax.block_until_ready(pending[-_IN_FLIGHT - 1])
+                if len(pending) > queued:
+                    jax.block_until_ready(pending[-queued - 1])
                 if pause(step + len(pending)):
                     break
             means = _finite_means(jax.device_get(pending), first_step=step + 1)

@@ -12,9 +12,6 @@ import numpy as np
 
 from mcm import files
 from mcm.data.domains import Format, array_digest
-from mcm.data.images.format import ImageFormat
-from mcm.data.sets.format import SetFormat
-from mcm.data.tables.format import TableFormat
 from mcm.errors import InputError
 from mcm.networks import families
 from mcm.runtime import versions
@@ -22,7 +19,6 @@ from mcm.runtime.mapping import Mapping
 
 DESCRIPTION_FILE = "mapping.json"
 _WEIGHTS_FILE = "weights.npz"
-_FORMATS = {form.kind: form for form in (ImageFormat, TableFormat, SetFormat)}
 
 
 def save(directory: Path, mapping: Mapping) -> None:
@@ -34,7 +30,8 @@ def save(directory: Path, mapping: Mapping) -> None:
     versions.write_record(directory / DESCRIPTION_FILE, record)
 
 
-def load(directory: Path) -> Mapping:
+def load(directory: Path, *formats: type[Format]) -> Mapping:
+    """`formats` are the classes that its sides may have."""
     damaged = InputError(
         f"The mapping in {directory} is damaged. Restore it from a copy, or delete its stage's "
         "result.json and repeat the run's command to export it again."
@@ -49,7 +46,11 @@ def load(directory: Path) -> Mapping:
         raise damaged from None
     if record.pop("digest", None) != _digest(record, arrays):
         raise damaged
-    source, target = (_read_format(**record.pop(side)) for side in ("source", "target"))
+    family, known = record["architecture"]["family"], {form.kind: form for form in formats}
+    if record["source"]["kind"] not in known or family not in families.FAMILIES:
+        raise InputError(f"{directory} has a network or data that this mcm lacks. Upgrade mcm.")
+    sides = record.pop("source"), record.pop("target")
+    source, target = (known[fields.pop("kind")](**fields) for fields in sides)
     return Mapping(weights=families.unflatten(arrays), source=source, target=target, **record)
 
 
@@ -71,7 +72,3 @@ def _describe(mapping: Mapping) -> dict[str, Any]:
         "source": {"kind": mapping.source.kind, **dataclasses.asdict(mapping.source)},
         "target": {"kind": mapping.target.kind, **dataclasses.asdict(mapping.target)},
     }
-
-
-def _read_format(kind: str, **fields: Any) -> Format:
-    return _FORMATS[kind](**fields)

@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import json
+import os
 import platform
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -91,10 +93,20 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
 def _record_config(workdir: Path, config: dict[str, Any]) -> None:
     libraries = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
     environment = {
+        "mcm": versions.VERSION,
         "python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in libraries},
         "devices": [device.device_kind for device in jax.devices()],
         "processes": jax.process_count(),
+        "system": platform.system(),
         "machine": platform.machine(),
+        "processor": _processor(),
+        "cores": os.cpu_count(),
     }
     versions.write_record(workdir / RUN_FILE, {"config": config, "environment": environment})
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")  # on Linux, `platform` does not know the model
+    models = re.findall(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else []
+    return models[0] if models else platform.processor()

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import tqdm
 
+from mcm import progress
 from mcm.data.domains import Task
 from mcm.errors import DivergedError
 from mcm.runtime import cells, checkpoints, devices, hosts, loop, mapping, mapping_store, signals
@@ -92,7 +92,8 @@ def run_stage(stage: Stage, *, cadence: Cadence, observe: Observer) -> Trained:
     }
     record = cells.complete(stage.directory, fingerprint, work, together=True)
     folders = {name: stage.directory / MAPPING_FOLDERS[name] for name in record["mappings"]}
-    mappings = {name: mapping_store.load(folder) for name, folder in folders.items()}
+    form = type(stage.task.a.format)
+    mappings = {name: mapping_store.load(folder, form) for name, folder in folders.items()}
     return Trained(stage.directory, mappings, tuple(record["warnings"]))
 
 
@@ -115,7 +116,6 @@ def _first_state(stage: Stage, given: Params) -> TrainState:
 
 def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer) -> TrainState:
     first = int(state.step)
-
     asking = 1 if jax.process_count() == 1 else 10  # agreeing to stop makes the devices wait
 
     def due(step: int, every: int) -> bool:
@@ -136,8 +136,9 @@ def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer)
         signal = stack.enter_context(signals.Deferred())
         if hosts.is_leader():
             log = stack.enter_context(contextlib.closing(History(stage.directory, step=first)))
-            bar = stack.enter_context(_progress_bar(stage, first))
-        progress = loop.train(
+            bar = progress.bar(desc=stage.directory.name, total=stage.steps, initial=first)
+            stack.enter_context(bar)
+        stops = loop.train(
             stage.method.transform,
             state,
             stage.task,
@@ -147,11 +148,11 @@ def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer)
             pause=lambda step: step % asking == 0 and hosts.largest(signal.received),
         )
         try:
-            for state, metrics in stack.enter_context(contextlib.closing(progress)):
+            for state, metrics in stack.enter_context(contextlib.closing(stops)):
                 received = hosts.largest(signal.received)
                 hosts.by_leader(functools.partial(record, state, metrics, stopping=bool(received)))
                 if received:
-                    tqdm.tqdm.write(f"Saved at step {int(state.step):,}.", file=sys.stderr)
+                    print(f"\nSaved at step {int(state.step):,}.", file=sys.stderr)
                     signals.act_on(received)
         except DivergedError as error:
             raise DivergedError(
@@ -161,12 +162,6 @@ def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer)
     if received := hosts.largest(signal.received):  # during the last save
         signals.act_on(received)
     return state
-
-
-def _progress_bar(stage: Stage, first: int) -> tqdm.tqdm:
-    interval = 0.5 if sys.stderr.isatty() else 15  # keeps a log file short
-    timing = {"mininterval": interval, "miniters": 1}
-    return tqdm.tqdm(desc=stage.directory.name, total=stage.steps, initial=first, **timing)
 
 
 def _current_mapping(stage: Stage, state: TrainState, name: str) -> Mapping:

@@ -1,4 +1,4 @@
-"""The format version that run directories, checkpoints and exported mappings carry."""
+"""The version of mcm, and of the format of its runs, checkpoints and exported mappings."""
 
 import json
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 from mcm import files
 from mcm.errors import InputError
 
+VERSION = "0.1.0"
 FORMAT_VERSION = 1
 
 

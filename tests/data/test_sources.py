@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mcm import InputError
+from mcm import InputError, kinds
 from mcm.config import defaults
 from mcm.data import sources
 
@@ -24,7 +24,7 @@ def load(tmp_path, monkeypatch):
     np.savetxt("rows.csv", pixels[:, 1, :4], delimiter=",")
     (tmp_path / "broken.npy").write_text("not an array")
     (tmp_path / "book.xlsx").touch()
-    return lambda **keys: sources.load(**defaults().data.to_dict() | keys)[0]
+    return lambda **keys: sources.load(kinds.readers(), **defaults().data.to_dict() | keys)[0]
 
 
 @pytest.mark.parametrize(

@@ -55,17 +55,49 @@ def test_processes_with_other_data_are_refused(port, tiny_settings, tiny_data, s
         assert process.returncode == 1
 
 
+def test_a_signal_to_one_process_saves_and_stops_both(
+    port, tiny_settings, tiny_data, start, wait_for, tmp_path
+):
+    settings = tiny_settings | tiny_data | {"train.steps": 9999, "train.checkpoint_every": 9999}
+    cluster = f"--workdir={tmp_path}", f"--coordinator=127.0.0.1:{port}", "--num_processes=2"
+    leader, follower = (start(settings, *cluster, f"--process_id={index}") for index in (0, 1))
+    wait_for(leader, tmp_path, "stages/*/samples.png")
+    follower.terminate()
+    outputs = [process.communicate(timeout=60)[0] for process in (leader, follower)]
+    assert (leader.returncode, follower.returncode) == (143, 143), outputs
+    (saved,) = tmp_path.glob("stages/*/checkpoints/*")
+    assert f"Saved at step {int(saved.name):,}." in outputs[0]
+
+
+def test_two_workers_divide_a_sweep_and_merge_it(
+    tiny_settings, tiny_data, tiny_run, start, digests, tmp_path
+):
+    sweep = {"experiment": "depth_sweep", "depths": (4,), "descriptor": "pca", "worker": True}
+    settings = tiny_settings | tiny_data | sweep
+    del settings["k1"]
+    workers = [start(settings, f"--workdir={tmp_path}") for _ in range(2)]
+    outputs = [worker.communicate(timeout=300)[0] for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], outputs
+    for seed in (0, 1):
+        assert sum(f"g-k4-seed{seed}: 100%" in output for output in outputs) == 1
+    assert len(digests(tmp_path)) == 4
+    assert digests(tmp_path).items() <= digests(tiny_run[0]).items()
+    rows = json.loads((tmp_path / "summary.json").read_text())["rows"]
+    assert [row["seed"] for row in rows if row["role"] == "g"] == [0, 1]
+
+
 def test_two_processes_survive_a_loss_finish_and_hand_over_to_one(
     port, tiny_settings, tiny_data, tiny_run, make_config, start, wait_for, tmp_path
 ):
     settings = tiny_settings | tiny_data | {"num_seeds": 1, "depths": (4,), "threshold": 50.0}
     del settings["k1"]
     cluster = f"--workdir={tmp_path}", f"--coordinator=127.0.0.1:{port}", "--num_processes=2"
-    leader, follower = (start(settings, *cluster, f"--process_id={index}") for index in (0, 1))
-    wait_for(leader, tmp_path, "stages/*/checkpoints/4")
-    follower.kill()
-    leader.communicate(timeout=60)
-    assert leader.returncode != 0
+    for lost, stage in {1: "g", 0: "h"}.items():
+        processes = [start(settings, *cluster, f"--process_id={index}") for index in (0, 1)]
+        wait_for(processes[0], tmp_path, f"stages/{stage}-*/checkpoints/4")
+        processes.pop(lost).kill()
+        processes[0].communicate(timeout=60)
+        assert processes[0].returncode != 0
 
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     done = subprocess.run(

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Self, TypeVar
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
+from mcm import progress
 from mcm.data.images import decoding, folders
 from mcm.data.images.decoding import BadImageError
 from mcm.data.images.format import ImageFormat
@@ -87,9 +86,8 @@ class Collection:
             return format.prepare(image)
 
         results = in_parallel(prepare, self.names)
-        interval = 0.5 if sys.stderr.isatty() else 15  # keeps a log file short
-        timing = {"delay": 1, "mininterval": interval}
-        yield from tqdm(results, f"{verb} {self.label}", len(self.names), unit=" images", **timing)
+        label = f"{verb} {self.label}"
+        yield from progress.bar(results, label, len(self.names), unit=" images", delay=1)
 
 
 def file_stamp(path: str | Path) -> str:

@@ -6,15 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from mcm.data.domains import Domain, Pairs, Task, array_digest, split_rows
-from mcm.data.inputs import MAX_CELLS, Source, has_pairs, is_given, task_name
+from mcm.data.inputs import MAX_CELLS, Source, has_pairs, task_name
 from mcm.data.tables import pairing
 from mcm.data.tables.format import TableFormat
 from mcm.data.tables.options import TableOptions
-from mcm.data.tables.reading import TABLE_SUFFIXES, open_table
+from mcm.data.tables.reading import open_table
 from mcm.data.tables.table import Table, listing, rows_per_chunk
 from mcm.errors import InputError
-
-__all__ = ["TABLE_SUFFIXES", "TableOptions", "is_given", "load_sides"]
 
 
 def load_sides(

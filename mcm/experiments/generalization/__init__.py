@@ -18,10 +18,6 @@ _USUAL_SIZE = 8
 
 
 def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:
-    if "equivariant" not in kind.families:
-        raise InputError(
-            "This experiment needs sets. Give two N x n x D arrays and --config.data.kind=sets."
-        )
     return {
         "network.width": 64,
         "train.steps": 2000,

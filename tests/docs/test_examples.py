@@ -1,0 +1,108 @@
+"""Runs the manual's examples, for a few steps, on small files with the names that they use."""
+
+import ast
+import contextlib
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mcm
+from mcm import config, kinds, recipes, validation
+from mcm.data import builtin
+from mcm.data.images.sources import PRESETS
+from mcm.networks import families
+
+ROOT = Path(__file__).parents[2]
+PAGES = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+}
+PYTHON = re.compile(r"```python\n(.*?)```", re.DOTALL)
+
+
+@pytest.fixture
+def few_steps(tiny_settings):
+    kept = {key: value for key, value in tiny_settings.items() if key.startswith(("train", "net"))}
+    return kept | {"num_seeds": 1, "threshold": 50.0, "train.h_steps": 2}
+
+
+@pytest.fixture
+def users_files(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder, key in {"photos": "a", "sketches": "b", "new": "pairs_a"}.items():
+        Path(folder).mkdir()
+        for index, pixels in enumerate(np.load(tiny_data[f"data.{key}"])):
+            Image.fromarray(pixels[..., 0]).save(f"{folder}/{index}.png")
+    for name, rows in enumerate(np.random.default_rng(0).exponential(size=(2, 100, 1)), 1):
+        np.savetxt(f"lab{name}.csv", rows, header="level", comments="")
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if PYTHON.search(text)])
+def test_python_examples_run_and_print_what_they_say(
+    page, users_files, few_steps, monkeypatch, capsys
+):
+    def briefly(given, task, resolve=validation.resolve):
+        config.override(given, few_steps)
+        return resolve(given, task)
+
+    monkeypatch.setattr(validation, "resolve", briefly)
+    for table, name in (
+        (recipes.RECIPES, "smooth"),
+        (families.FAMILIES, "pixelwise"),
+        (kinds.KINDS["images"].families, "pixelwise"),
+    ):
+        monkeypatch.setitem(table, name, None)  # so that what an example adds is removed
+    code = "\n".join(PYTHON.findall(PAGES[page]))
+    exec(code, {"__name__": "example"})
+    said = re.findall(r"print\(.*  # (.*)", code)
+    assert said
+    assert capsys.readouterr().out.splitlines() == said
+
+
+def test_the_commands_for_your_own_data_run(users_files, few_steps, command, tmp_path):
+    text = PAGES["README.md"].split("## Your own data")[1].split("\n## ")[0] + PAGES["data.md"]
+    lines = dict.fromkeys(re.findall(r"^    python -m (.*)", text, re.MULTILINE))
+    for module, *flags in map(shlex.split, lines):
+        if module == "mcm.main":
+            flags += [f"--config.{key}={value}" for key, value in few_steps.items()]
+        done = command(module, *flags, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+    assert len(list(tmp_path.glob("runs/*/report.html"))) == 2
+    assert len(list(tmp_path.glob("mapped/*.png"))) == len(list(tmp_path.glob("new/*")))
+
+
+def test_every_other_command_names_a_valid_config():
+    texts = [*PAGES.values(), *(path.read_text() for path in ROOT.glob("configs/*.py"))]
+    lines = re.findall(r"^    .*? --config=(.*)", "\n".join(texts), re.MULTILINE)
+    assert len(lines) > 30
+    for line in lines:
+        name, *flags = shlex.split(re.sub(r"\[.*?\]", "", line), comments=True)
+        given = dict(re.findall(r"--config\.([\w.]+)=(\S+)", " ".join(flags)))
+        for key, text in given.items():
+            with contextlib.suppress(ValueError, SyntaxError):
+                given[key] = ast.literal_eval(text)
+        loaded = mcm.load_config(name, **{k: v for k, v in given.items() if v != "DEPTHS"})
+        validation.check(loaded)
+        assert loaded.data.task in (*builtin.TASKS, *PRESETS), line
+
+
+def test_links_lead_to_files_and_headings():
+    for page, text in PAGES.items():
+        folder = ROOT if page == "README.md" else ROOT / "docs"
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            path = folder / (target or page)
+            assert path.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, (page, target, anchor)
+
+
+def test_the_api_page_lists_every_public_name():
+    for name in mcm.__all__:
+        assert getattr(mcm, name)
+        assert re.search(rf"`(mcm\.)?{name}\b", PAGES["python.md"]), name

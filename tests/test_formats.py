@@ -1,0 +1,54 @@
+"""What earlier releases wrote must open and resume. Never rewrite the files under formats/."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcm
+from mcm.runtime import versions
+
+FORMATS = Path(__file__).parent / "formats"
+VERSIONS = [f"version-{number + 1}" for number in range(versions.FORMAT_VERSION)]
+
+
+def _gives_what_it_gave(folder, tolerance):
+    with np.load(folder / "expected.npz") as expected:
+        outputs = mcm.load(folder)(expected["inputs"])
+        np.testing.assert_allclose(outputs, expected["outputs"], atol=tolerance)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_runs_and_exports_give_the_outputs_they_gave(version):
+    for folder in (FORMATS / version / "run", *(FORMATS / version / "exports").iterdir()):
+        _gives_what_it_gave(folder, 1e-5)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_run_resumes_from_its_checkpoints(version, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))
+    config = mcm.load_config("alg1", **json.loads(Path("run/run.json").read_text())["config"])
+    before = json.loads(Path("run/summary.json").read_text())
+    (h,) = Path("run/stages").glob("h-*")
+    (h / "result.json").unlink()
+    for lost in ("checkpoints/4", "mapping"):
+        shutil.rmtree(h / lost)
+    after = mcm.run(config, "run")
+    log = capsys.readouterr().err
+    assert "g-k4-seed0: already finished" in log
+    assert "2/4" in log
+    assert " 0/4" not in log
+    assert before.keys() <= after.keys()
+    _gives_what_it_gave(Path("run"), 2e-3)
+
+    # g's checkpoint holds other networks and optimisers than h's.
+    g, exported = Path("run/stages/g-k4-seed0"), mcm.load("run/stages/g-k4-seed0")
+    (g / "result.json").unlink()
+    config.k2 = 8
+    config.train.h_steps = 1
+    mcm.run(config, "run")
+    assert not list(Path("run").glob("stages/*/checkpoints/*.damaged"))
+    images = np.load("a.npy")[:2]
+    np.testing.assert_allclose(mcm.load(g)(images), exported(images), atol=1e-5)
