@@ -1,4 +1,4 @@
-"""Prediction 1: a shallow network aligns with a GAN loss alone.
+"""Prediction 1: a shallow network aligns without circularity.
 
     python -m mcm.main --config=configs/gan_only.py[:bags2shoes]
 

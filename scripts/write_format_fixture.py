@@ -23,6 +23,7 @@ _TINY = {
     "network.width": 2,
     "network.critic_width": 2,
     "train.steps": 4,
+    "train.h_steps": 4,
     "train.batch_size": 8,
     "train.checkpoint_every": 2,
 }
@@ -58,6 +59,8 @@ def main() -> None:
     for pattern in ("report.html", "stages/*/samples.png", "stages/*/events.*", "stages/*/.lock"):
         for path in (_FOLDER / "run").glob(pattern):
             path.unlink()
+    for marker in _FOLDER.glob("run/stages/*/checkpoints/*/commit_success.txt"):
+        marker.write_text(marker.read_text().replace(f"{_FOLDER}/", ""))
     for name, (task, settings) in _EXPORTS.items():
         (a, b), export = _sides(task), _FOLDER / "exports" / name
         with tempfile.TemporaryDirectory() as workdir:

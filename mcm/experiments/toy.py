@@ -85,13 +85,14 @@ def _line(study: Study, count: _Count) -> dict[str, Any]:
 
 def _findings(minimal: _Count, symmetries: list[_Count]) -> list[str]:
     found, (of_a, of_b) = len(minimal.classes), (len(each.classes) for each in symmetries)
-    holds = "That agrees with" if found <= min(of_a, of_b) else "That is more than is allowed by"
+    compared = f"That is {'no fewer' if found <= min(of_a, of_b) else 'fewer'} than the maps"
     if not (of_a and of_b):
-        holds = "The seeds missed even the identity, so that says nothing about"
+        compared = "The seeds missed even the identity"
     return [
         f"The least depth that matches B is {minimal.depth}. Distinct maps there: {found}.",
-        f"Distinct DPMs at twice that depth: {of_a} of A and {of_b} of B. {holds} Theorem 1. "
-        "Each count covers only what these seeds found.",
+        f"Distinct DPMs at twice that depth: {of_a} of A and {of_b} of B. {compared}.",
+        "Theorem 1 allows no more maps than DPMs. These counts only illustrate it: they cover what "
+        "these seeds found, and use one tolerance where it uses several.",
     ]
 
 
