@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from mcm import files, kinds, presets, validation
-from mcm.config import defaults, flatten, override
+from mcm.config import completed, defaults, flatten, override
 from mcm.data import sources
 from mcm.errors import InputError, NoDepthPassedError
 from mcm.evaluation.descriptors import Describe
@@ -81,7 +81,6 @@ def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
     directory that is g's reverse.
     """
-    allocator.reuse_freed_memory()
     devices.cache_compilations()
     return kinds.load_mapping(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
 
@@ -113,14 +112,10 @@ def _run(
 ) -> dict[str, Any]:
     allocator.reuse_freed_memory()
     devices.cache_compilations()
-    # Laying it over the defaults catches unknown keys, and lets a config leave keys out.
-    complete = defaults()
-    override(complete, flatten(config))
+    complete = completed(config)
     validation.check(complete)
     experiment, data = EXPERIMENTS[complete.experiment], complete.data
-    if complete.preset:
-        data.image_size = data.image_size or presets.IMAGE_SIZE
-        data.channels = data.channels or presets.CHANNELS
+    presets.shape_data(complete)
     load_task = sources.load if experiment.two_sided else sources.load_one_side
     task, pairs = load_task(kinds.readers(), **data.to_dict() | arrays)
     resolved = validation.resolve(complete, task)

@@ -11,6 +11,7 @@ from absl import flags
 import mcm
 from mcm import console
 from mcm.data.tables.options import TableOptions
+from mcm.runtime import allocator
 
 _MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A file or a folder.", required=True)
@@ -30,6 +31,7 @@ _READING = [
 def _main() -> None:
     from mcm.kinds import KINDS  # only now, as --help need not import JAX
 
+    allocator.reuse_freed_memory()
     mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
     reader, output = KINDS[mapping.source.kind].reader, Path(_OUTPUT.value).expanduser()
     count = reader.map_files(

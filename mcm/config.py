@@ -12,6 +12,8 @@ from ml_collections.config_dict import placeholder
 from mcm.data import sources
 from mcm.errors import InputError
 
+__all__ = ["defaults"]
+
 # For keys that neither the user, the preset, the experiment nor the kind of data sets.
 FALLBACKS: dict[str, Any] = {
     "threshold": 0.1,
@@ -81,6 +83,13 @@ def defaults() -> ConfigDict:
         },
     }
     return ConfigDict(values).lock()
+
+
+def completed(partial: ConfigDict) -> ConfigDict:
+    """A copy laid over the defaults, which catches unknown keys and fills in missing ones."""
+    config = defaults()
+    override(config, flatten(partial))
+    return config
 
 
 def flatten(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:

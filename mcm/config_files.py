@@ -25,10 +25,15 @@ def load_config(name: str | os.PathLike[str], /, **settings: Any) -> ConfigDict:
     path = _find(file)
     if "get_config" not in (names := runpy.run_path(str(path))):
         raise InputError(f"{path} defines no get_config. Start from a copy of configs/alg1.py.")
-    loaded = names["get_config"](*filter(None, [task]))
-    loaded.name = loaded.name or path.stem
+    loaded = named_after(path, names["get_config"](*filter(None, [task])))
     config.override(loaded, config.flatten(settings))
     return loaded
+
+
+def named_after(file: Path, loaded: ConfigDict) -> ConfigDict:
+    complete = config.completed(loaded)
+    complete.name = complete.name or file.stem
+    return complete
 
 
 def descriptions() -> dict[str, str]:

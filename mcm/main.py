@@ -66,7 +66,7 @@ def _main() -> None:
             "No config was given. Start with --config=configs/alg1.py, or see --help."
         )
     config_file = config_flags.get_config_filename(flags.FLAGS["config"]).partition(":")[0]
-    config.name = config.name or Path(config_file).stem
+    config = config_files.named_after(Path(config_file), config)
     cluster: dict[str, Any] = {
         flag.name: flag.value for flag in (_COORDINATOR, _NUM_PROCESSES, _PROCESS_ID)
     }

@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 NAMES = ("", "paper")
-IMAGE_SIZE, CHANNELS = 64, 3
+_IMAGE_SIZE, _CHANNELS = 64, 3
 
 _COMMON = {
     "start_from_g": False,
@@ -62,6 +62,13 @@ _BY_RECIPE: dict[str, dict[str, Any]] = {
     },
 }
 _DEPTHS = {"gan_only": (8,), "norms": (4, 6, 8, 10, 12)}
+
+
+def shape_data(config: ConfigDict) -> None:
+    """Sets, in place, the keys that are needed before the data are read."""
+    if config.preset:
+        config.data.image_size = config.data.image_size or _IMAGE_SIZE
+        config.data.channels = config.data.channels or _CHANNELS
 
 
 def values(config: ConfigDict) -> dict[str, Any]:

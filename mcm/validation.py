@@ -8,7 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from mcm import presets
-from mcm.config import FALLBACKS, override
+from mcm.config import FALLBACKS, defaults, flatten, override
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS
@@ -41,10 +41,12 @@ _AT_LEAST = {
         "sets.restarts",
     ),
 }
-_BELONGS_TO = {
+_BELONGS_TO: dict[str, Collection[str]] = {  # by key, or by group of keys
     "compare": ("alg1",),
     **dict.fromkeys(("g", "k1", "k2"), ("alg1", "sets")),
     "sweep.supervised": ("depth_sweep", "gan_only"),
+    "dpm": ("dpm_search",),
+    **{name: (name,) for name in ("norms", "sets", "generalization")},
 }
 
 
@@ -72,9 +74,9 @@ def check(config: ConfigDict) -> None:
             _refuse(config, f"generalization.{key}", f"one or more whole numbers from {least}")
     if config.g and config.k1 is not None:
         raise InputError("A supplied g fixes k1. Give --config.g or --config.k1, not both.")
-    for key, experiments in _BELONGS_TO.items():
-        given = config[key] not in (None, "") and config[key] is not False
-        if given and config.experiment not in experiments:
+    for key, default in flatten(defaults()).items():
+        experiments = _BELONGS_TO.get(key) or _BELONGS_TO.get(key.partition(".")[0], EXPERIMENTS)
+        if config[key] != default and config.experiment not in experiments:
             raise InputError(f"--config.{key} does not apply to {config.experiment}. Drop it.")
     if config.k2 is not None and config.sweep.k2:
         raise InputError("Give --config.k2 or --config.sweep.k2, not both.")

@@ -39,6 +39,6 @@ def test_an_input_is_never_overwritten(apply, images, tmp_path):
     done = apply("--input=new/one.png", "--output=new/one.png", "--overwrite")
     assert done.returncode == 1
     assert done.stderr.splitlines() == [
-        "Error: new/one.png is one of the inputs. Give another --output."
+        "Error: new/one.png is an input, and is never replaced. Give another --output."
     ]
     np.testing.assert_array_equal(Image.open(tmp_path / "new/one.png"), images[0])

@@ -24,6 +24,7 @@ import mcm
         ({"sweep.lam": (1,)}, "compare=True"),
         ({"compare": True, "sweep.k2": (4, 6)}, "deeper than g"),
         ({"experiment": "norms"}, "k1 does not apply to norms"),
+        ({"dpm.margin": 0.3}, "dpm.margin does not apply to alg1"),
         ({"descriptor": "numpy:ravel"}, "one row of finite numbers"),
         ({"descriptor": "numpy:pi"}, "no function"),
         ({"compare": True, "k2": 6, "sweep.k2": (8,)}, "not both"),
@@ -42,8 +43,9 @@ def test_a_config_loads_by_name_or_path_with_its_task_and_settings(tmp_path):
     config = mcm.load_config("toy:ramps", seed=3, train={"steps": 5})
     found = config.name, config.experiment, config.data.task, config.seed, config.train.steps
     assert found == ("toy", "toy", "ramps", 3, 5)
-    (tmp_path / "mine.py").write_text("from mcm.config import defaults as get_config")
-    assert mcm.load_config(tmp_path / "mine.py").name == "mine"
+    (tmp_path / "mine.py").write_text("def get_config(): return {'k1': 6}")
+    mine = mcm.load_config(tmp_path / "mine.py")
+    assert (mine.name, mine.k1, mine.seed) == ("mine", 6, 0)
     (tmp_path / "empty.py").touch()
     for name, message in {"tyo": "one of: alg1", tmp_path / "empty.py": "no get_config"}.items():
         with pytest.raises(mcm.InputError, match=message):

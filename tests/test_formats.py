@@ -40,7 +40,9 @@ def test_a_run_resumes_from_its_checkpoints(version, tmp_path, monkeypatch, caps
     assert "g-k4-seed0: already finished" in log
     assert "2/4" in log
     assert " 0/4" not in log
-    assert before.keys() <= after.keys()
+    for old, new in zip(before["rows"], after["rows"], strict=True):
+        assert all(old[key] == new[key] for key in ("role", "depth", "seed", "mapping"))
+        assert old["metrics"].keys() <= new["metrics"].keys()
     _gives_what_it_gave(Path("run"), 2e-3)
 
     # g's checkpoint holds other networks and optimisers than h's.

@@ -1,14 +1,13 @@
 """The published settings, for a step or two on small files in the real data sets' layouts."""
 
 import json
-import runpy
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import mcm
-from mcm import config, config_files, validation
+from mcm import config, validation
 from mcm.data import builtin
 
 BRIEF = {"preset": "paper", "num_seeds": 1, "descriptor": "pca", "train.steps": 2}
@@ -17,7 +16,7 @@ ONE_WAY = {"loss.circularity": 0}
 
 
 def _config(name, *layers):
-    loaded = runpy.run_path(str(config_files.find(name)))["get_config"]()
+    loaded = mcm.load_config(name)
     for layer in layers:
         config.override(loaded, layer)
     return loaded

@@ -1,5 +1,6 @@
 """Builds networks from descriptions that can be stored as JSON."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Callable
@@ -34,8 +35,8 @@ FAMILIES = {
     "sorted_features": sets.SortedFeatures,
     "deep_sets": sets.DeepSets,
 }
-# These use XLA's convolution on a CPU too, where its gradient is many times slower within a loop.
-SLOW_IN_LOOPS = ("same_grid", "residual", "patch_critic")
+# Others may use XLA's convolution, whose gradient on a CPU is many times slower within a loop.
+FAST_IN_LOOPS = ("encoder_decoder", "image_critic", "dense", "mlp", "dense_critic")
 
 
 class _Network(NamedTuple):
@@ -77,7 +78,10 @@ def _build(description: str) -> _Network:
     ) -> Any:
         inputs = _cast([batch, noise] if noise_size else [batch], precision)
         rounded = {**weights, "params": _cast(weights["params"], precision)}
-        return _cast(module.apply(rounded, *inputs), "float32")
+        # Accelerators round products to about three digits: enough for pixels, but not for tables.
+        is_image = batch.ndim == 4
+        with contextlib.nullcontext() if is_image else jax.default_matmul_precision("highest"):
+            return _cast(module.apply(rounded, *inputs), "float32")
 
     def calibrate(weights: Weights, batch: jax.Array) -> Weights:
         learned = learned_part(weights)

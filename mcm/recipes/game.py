@@ -47,7 +47,7 @@ def play(parts: dict[str, Part], settings: Settings, *plans: Plan, steps: int) -
     if turns:
         judging = clipped(descend(forward, critic=players["critic"]))
         mapping = descend(forward, mapping=players["mapping"])
-        unroll = any(p.architecture["family"] in families.SLOW_IN_LOOPS for p in used.values())
+        unroll = any(p.architecture["family"] not in families.FAST_IN_LOOPS for p in used.values())
         game = chain(
             critic=repeat(judging, range(critic_turns), of=shares, unroll=unroll),
             mapping=repeat(mapping, range(critic_turns, shares), of=shares, unroll=unroll),

@@ -7,6 +7,7 @@ import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_MADV_HUGEPAGE = 14  # some builds of Python lack the name
 _KEPT_BYTES = 2**31 - 1
 _HUGE_PAGE_BYTES = _KEPT_BYTES - 2**26
 
@@ -26,7 +27,7 @@ def reuse_freed_memory() -> None:
     # The advice outlasts the block, and none of it takes memory until it is used.
     libc.malloc.restype = ctypes.c_void_p
     if block := libc.malloc(_HUGE_PAGE_BYTES):
-        libc.madvise(ctypes.c_void_p(block & -mmap.PAGESIZE), _HUGE_PAGE_BYTES, mmap.MADV_HUGEPAGE)
+        libc.madvise(ctypes.c_void_p(block & -mmap.PAGESIZE), _HUGE_PAGE_BYTES, _MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(block))
 
 

@@ -46,9 +46,14 @@ def load(directory: Path, *formats: type[Format]) -> Mapping:
         raise damaged from None
     if record.pop("digest", None) != _digest(record, arrays):
         raise damaged
-    family, known = record["architecture"]["family"], {form.kind: form for form in formats}
-    if record["source"]["kind"] not in known or family not in families.FAMILIES:
-        raise InputError(f"{directory} has a network or data that this mcm lacks. Upgrade mcm.")
+    known = {form.kind: form for form in formats}
+    needs = (record["architecture"]["family"], families.FAMILIES), (record["source"]["kind"], known)
+    for name, table in needs:
+        if name not in table:
+            raise InputError(
+                f"The mapping in {directory} needs {name!r}, which this mcm lacks. Upgrade mcm or, "
+                "if you added that yourself, run the code that adds it first."
+            )
     sides = record.pop("source"), record.pop("target")
     source, target = (known[fields.pop("kind")](**fields) for fields in sides)
     return Mapping(weights=families.unflatten(arrays), source=source, target=target, **record)

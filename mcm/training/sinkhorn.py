@@ -12,7 +12,8 @@ def cost(x: jax.Array, y: jax.Array, softness: jax.Array) -> jax.Array:
     The matching is held fixed under differentiation, which at its optimum gives the gradient of
     the entropic objective.
     """
-    gaps = (jnp.square(x).sum(1)[:, None] + jnp.square(y).sum(1) - 2 * x @ y.T) / x.shape[1]
+    products = jnp.matmul(x, y.T, precision="highest")  # the terms below nearly cancel
+    gaps = (jnp.square(x).sum(1)[:, None] + jnp.square(y).sum(1) - 2 * products) / x.shape[1]
     return (_matching(jax.lax.stop_gradient(gaps / softness)) * gaps).sum()
 
 

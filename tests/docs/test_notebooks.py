@@ -1,7 +1,7 @@
 """Executes each notebook in a real kernel, with small settings in place of its parameters."""
 
 import importlib.util
-import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import nbformat
 import numpy as np
 import pytest
 from PIL import Image
+
+import mcm
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "colabs").glob("*.ipynb"))
 
@@ -49,7 +51,10 @@ def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
     nbformat.validate(notebook)
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
     small = _parameters(tiny_settings, tmp_path)[path.stem]
-    assert set(re.findall(r"^(\w+) = ", cell.source, re.MULTILINE)) == set(small)
+    exec(cell.source, {}, shipped := {})
+    assert shipped.keys() == small.keys()
+    for settings in (value for value in shipped.values() if isinstance(value, dict)):
+        mcm.load_config("alg1", **settings)  # refuses a wrong key or type
     cell.source += "".join(f"\n{name} = {value!r}" for name, value in small.items())
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
@@ -61,12 +66,13 @@ def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "requirement"),
-    [("file:///repo", "git+file:///repo"), ("git+ssh://host/x", "git+ssh://host/x"), ("mcm", None)],
+    [("file:///repo", "git+file:///repo"), ("git@host:x", "git+ssh://git@host/x"), ("mcm", None)],
 )
 def test_the_first_cell_installs_from_the_users_source(source, requirement, monkeypatch):
     (first,) = {nbformat.read(path, as_version=4).cells[0].source for path in NOTEBOOKS}
     calls, done = [], subprocess.CompletedProcess([], 0)
     monkeypatch.setattr(subprocess, "run", lambda line, **_: calls.append(line[-1]) or done)
+    monkeypatch.setattr(shutil, "which", lambda name: name)
     exec(first, {})
     assert not calls
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
@@ -74,4 +80,4 @@ def test_the_first_cell_installs_from_the_users_source(source, requirement, monk
         exec(first, {})
     exec(first.replace('SOURCE = ""', f"SOURCE = {source!r}"), {})
     # A bare name must stay a path, or pip would fetch a stranger's package.
-    assert calls == [requirement or str(Path.cwd() / source)]
+    assert calls == [f"mcm[cuda] @ {requirement or (Path.cwd() / source).as_uri()}"]

@@ -1,6 +1,8 @@
 """A kind of data is this much code and one table entry."""
 
 import dataclasses
+import runpy
+import sys
 from typing import ClassVar
 
 import numpy as np
@@ -47,12 +49,17 @@ READER = Reader(LogFormat, "amounts", "row", (), _load_sides, _map_files)
 KIND = kinds.KINDS["vectors"]._replace(reader=READER, adopt=lambda task, mapping: task)
 
 
-def test_it_trains_reports_and_loads(monkeypatch, tmp_path):
+def test_it_trains_reports_and_applies(monkeypatch, tmp_path):
     monkeypatch.setitem(kinds.KINDS, "amounts", KIND)
-    a, others = np.exp(np.random.default_rng(0).exponential(size=(2, 500, 1)))
+    a = np.exp(np.random.default_rng(0).gamma(3, 0.3, size=(1000, 1)))
     small = {"k1": 0, "num_seeds": 1, "train.h_steps": 2, "train.batch_size": 16}
-    mcm.fit(a, 5 * others**2, workdir=tmp_path, data={"kind": "amounts"}, **small)
-    assert mcm.load(tmp_path)(np.array([[2.0]])).item() == pytest.approx(20, rel=0.25)
+    mcm.fit(a, 5 * a[::-1] ** 2, workdir=tmp_path, data={"kind": "amounts"}, **small)
+    np.save(tmp_path / "new.npy", [[2.0]])
+    paths = {"mapping": tmp_path, "input": tmp_path / "new.npy", "output": tmp_path / "out.npy"}
+    monkeypatch.setattr(sys, "argv", ["apply", *(f"--{key}={p}" for key, p in paths.items())])
+    with pytest.raises(SystemExit, match=r"^(None)?$"):
+        runpy.run_module("mcm.apply", run_name="__main__")
+    assert np.load(paths["output"]).item() == pytest.approx(20, rel=0.15)
     monkeypatch.delitem(kinds.KINDS, "amounts")
-    with pytest.raises(mcm.InputError, match="Upgrade mcm"):
+    with pytest.raises(mcm.InputError, match="needs 'amounts'"):
         mcm.load(tmp_path)

@@ -69,7 +69,7 @@ def test_a_signal_to_one_process_saves_and_stops_both(
     assert f"Saved at step {int(saved.name):,}." in outputs[0]
 
 
-def test_two_workers_divide_a_sweep_and_merge_it(
+def test_two_workers_at_once_train_each_cell_once_and_report_all(
     tiny_settings, tiny_data, tiny_run, start, digests, tmp_path
 ):
     sweep = {"experiment": "depth_sweep", "depths": (4,), "descriptor": "pca", "worker": True}
