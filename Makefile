@@ -4,6 +4,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# In the default mode, a checkout named mcm hides the package from commands run in its parent.
+INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=compat --editable
 
 .PHONY: run test lint
 
@@ -22,11 +24,11 @@ lint: $(VENV)/.installed-dev
 	shellcheck launch/*.sh scripts/*.sh .ci/run
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(INSTALL) '.[dev]'
 	touch $@ $(VENV)/.installed
 
 $(BIN)/pip:
