@@ -8,6 +8,8 @@ DISAGREEMENT_LIMIT = 0.4
 _DIVERSITY_LIMIT = 0.5
 _CHANGE_LIMIT = 0.25
 _NOISE_LIMIT = 0.05
+_ALIKE_LIMIT = 0.5
+_REWRITING_LIMIT = 0.7
 _TRAIN_LONGER = "more --config.train.steps in a new --workdir"
 
 
@@ -91,4 +93,15 @@ def copying_warning(metrics: Mapping[str, float], do_nothing: Mapping[str, float
     return (
         "Copying: the outputs are nearly the inputs, and match B little better than they do. "
         "Check that A and B really differ; if so, try a larger --config.k1."
+    )
+
+
+def rewriting_warning(metrics: Mapping[str, float], do_nothing: Mapping[str, float]) -> str | None:
+    """A negative, say, matches many sets of photos. Seeds may agree on it, too."""
+    if do_nothing["relative_discrepancy"] > _ALIKE_LIMIT or metrics["change"] <= _REWRITING_LIMIT:
+        return None
+    return (
+        "Rewriting: A already resembles B, yet the outputs differ from their inputs by "
+        f"{metrics['change']:.0%} of the gap between unrelated items. Check in the samples that "
+        "they keep their content; if not, try a larger --config.k1 or another --config.seed."
     )

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from mcm.data.domains import Task
-from mcm.errors import DivergedError
+from mcm.errors import DivergedError, InputError
 from mcm.evaluation import descriptors, verdict
 from mcm.evaluation.discrepancy import Evaluator
 from mcm.evaluation.semantics import Judge
@@ -18,6 +18,8 @@ from mcm.reporting.panels import Panels
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Trained
+
+_LEAST_NARROWING = 0.25  # as even a network that copies well blurs a little
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +47,14 @@ class Context:
         return self.task.b.held_out()
 
     @functools.cached_property
+    def unchanged(self) -> np.ndarray | None:
+        """A's held-out items, taken as if they were B's."""
+        try:
+            return self.task.b.format.encode(self.task.a.format.decode(self.inputs))
+        except InputError:  # tables of different widths
+            return None
+
+    @functools.cached_property
     def evaluator(self) -> Evaluator:
         kind, count = self.kind, len(self.inputs)
         return Evaluator(self.task.b, distance=kind.distance, count=count, features=kind.features)
@@ -62,8 +72,18 @@ class Context:
 
     @functools.cached_property
     def threshold(self) -> float:
-        """The config's, plus what sampling noise could add to a perfect mapping's score."""
-        return hosts.by_leader(lambda: float(self.config.threshold + 2 * self.evaluator.noise))
+        """The config's, narrowed, plus what sampling noise could add to a perfect map's score."""
+        return hosts.by_leader(
+            lambda: float(self.config.threshold * self._narrowing() + 2 * self.evaluator.noise)
+        )
+
+    def _narrowing(self) -> float:
+        """Where A starts near B, a map that is no better than doing nothing must not pass."""
+        onto_itself = self.task.a.train is self.task.b.train
+        if onto_itself or not self.kind.shared_coordinates or self.unchanged is None:
+            return 1.0
+        start = self.evaluator(self.unchanged)["relative_discrepancy"]
+        return float(np.clip(start, _LEAST_NARROWING, 1))
 
     def directory(self, stage: str) -> Path:
         return self.workdir / run_directory.STAGES / stage

@@ -101,15 +101,14 @@ def _warnings(
     context: Context, outcome: Outcome, rows: list[Row], final: str, disagreement: float | None
 ) -> list[str]:
     metrics = next(row["metrics"] for row in rows if row["mapping"] == final)
+    do_nothing = next((row["metrics"] for row in rows if row["role"] == "do_nothing"), None)
+    shared = context.kind.shared_coordinates
     found = [
         verdict.mismatch_warning(metrics, threshold=context.threshold),
         verdict.noise_warning(context.evaluator.noise),
         verdict.collapse_warning(metrics),
-        *(
-            verdict.copying_warning(metrics, r["metrics"])
-            for r in rows
-            if r["role"] == "do_nothing"
-        ),
+        verdict.copying_warning(metrics, do_nothing) if do_nothing else None,
+        verdict.rewriting_warning(metrics, do_nothing) if do_nothing and shared else None,
         None if disagreement is None else verdict.disagreement_warning(disagreement),
         *(warning for stage in outcome.with_role("g", "g_repeat") for warning in stage.warnings),
     ]

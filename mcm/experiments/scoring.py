@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from mcm.data.domains import Pairs
-from mcm.errors import InputError
 from mcm.evaluation import alignment, norms, verdict
 from mcm.experiments.context import Context
 from mcm.networks import families
@@ -41,7 +40,7 @@ def bare_row(context: Context, role: str, stage: Trained) -> Row:
 def trained_row(context: Context, role: str, stage: Trained, pairs: Pairs | None) -> Row:
     row, outputs = bare_row(context, role, stage), stage.mapping.map_encoded(context.inputs)
     row["metrics"] |= _semantics(context, outputs) | _against_truth(context, stage.mapping, pairs)
-    if (unchanged := _unchanged(context)) is not None:
+    if (unchanged := context.unchanged) is not None:
         row["metrics"]["change"] = float(verdict.item_gaps(outputs, unchanged).mean()) / context.gap
     return row
 
@@ -49,7 +48,7 @@ def trained_row(context: Context, role: str, stage: Trained, pairs: Pairs | None
 def reference_rows(context: Context, pairs: Pairs | None) -> list[Row]:
     """What doing nothing scores, where A's items can stand for B's, and what B itself scores."""
     scores = {}
-    if (unchanged := _unchanged(context)) is not None:
+    if (unchanged := context.unchanged) is not None:
         target = context.task.b.format
         truth = _against_truth(context, lambda items: target.decode(target.encode(items)), pairs)
         scores["do_nothing"] = context.evaluator(unchanged) | _semantics(context, unchanged) | truth
@@ -97,15 +96,6 @@ def notes(context: Context, pairs: Pairs | None) -> list[str]:
 
 def _semantics(context: Context, outputs: np.ndarray) -> dict[str, float]:
     return context.judge(outputs) if context.judge else {}
-
-
-def _unchanged(context: Context) -> np.ndarray | None:
-    """A's held-out items, taken as if they were B's."""
-    source, target = context.task.a.format, context.task.b.format
-    try:
-        return target.encode(source.decode(context.inputs))
-    except InputError:  # tables of different widths
-        return None
 
 
 def _against_truth(

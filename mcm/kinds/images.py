@@ -128,4 +128,5 @@ KIND = Kind(
     descriptor=descriptors.PRETRAINED,
     draw=sheets.draw,
     true_scores=lambda outputs, truth, form: labels.score(outputs, truth) if form.palette else {},
+    shared_coordinates=True,
 )

@@ -25,3 +25,11 @@ def test_the_typical_gap_ignores_the_order_of_the_items():
 def test_copying(change, before, after, warns):
     metrics = {"change": change, "relative_discrepancy": after}
     assert bool(verdict.copying_warning(metrics, {"relative_discrepancy": before})) == warns
+
+
+@pytest.mark.parametrize(
+    ("change", "before", "warns"), [(1.1, 0.1, True), (0.5, 0.1, False), (1.1, 2.0, False)]
+)
+def test_rewriting(change, before, warns):
+    warning = verdict.rewriting_warning({"change": change}, {"relative_discrepancy": before})
+    assert bool(warning) == warns

@@ -6,7 +6,6 @@ import orbax.checkpoint as ocp
 import pytest
 
 import mcm
-from mcm.experiments import stages
 from mcm.networks import families
 from mcm.runtime import batches
 
@@ -113,15 +112,7 @@ def test_gan_only_with_h_from_random_weights(run, tmp_path):
         mcm.load(tmp_path / "run", reverse=True)
 
 
-def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run, monkeypatch):
-    train = stages.train_plain
-
-    def diverging(context, *, depth, seed):
-        if depth == 2:
-            raise mcm.DivergedError("depth 2 blew up")
-        return train(context, depth=depth, seed=seed)
-
-    monkeypatch.setattr(stages, "train_plain", diverging)
+def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run, depth_two_diverges):
     summary = run(k1=None, depths=(2, 4), threshold=50.0)
     assert summary["k1"] == 4
     assert "Failed: depth 2 blew up" in summary["warnings"]
@@ -138,6 +129,12 @@ def test_grey_to_colour_has_a_do_nothing_row(run, tiny_data, tmp_path):
     summary = run(k1=2, **{"data.b": tmp_path / "colour.npy"})
     assert "do_nothing" in [row["role"] for row in summary["rows"]]
     assert mcm.load(tmp_path / "run")(np.zeros((1, 16, 16, 1))).shape == (1, 16, 16, 3)
+
+
+def test_unrelated_outputs_between_sides_that_look_alike_warn(run, tiny_data, tmp_path):
+    np.save(tmp_path / "dimmer.npy", np.load(tiny_data["data.b"])[::-1] // np.uint8(10) * 9)
+    warnings = run(**{"data.a": tmp_path / "dimmer.npy"})["warnings"]  # twelve steps learn little
+    assert "Rewriting" in [warning.partition(":")[0] for warning in warnings]
 
 
 def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, monkeypatch):

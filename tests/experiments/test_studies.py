@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import mcm
-from mcm.experiments import stages
 
 ROWS = {"train.steps": 30, "train.batch_size": 32, "network.width": 8}
 
@@ -76,15 +75,7 @@ def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
         mcm.run(make_config(keys, unpaired), tmp_path / "none")
 
 
-def test_a_cell_that_diverges_leaves_the_others(run, tmp_path, monkeypatch):
-    train = stages.train_plain
-
-    def diverging(context, *, depth, seed):
-        if depth == 2:
-            raise mcm.DivergedError("depth 2 blew up")
-        return train(context, depth=depth, seed=seed)
-
-    monkeypatch.setattr(stages, "train_plain", diverging)
+def test_a_cell_that_diverges_leaves_the_others(run, tmp_path, depth_two_diverges):
     summary = run(experiment="depth_sweep", depths=(2, 4))
     assert _cells(summary, "depth", "seed") == [(4, 0), (4, 1)]
     assert summary["warnings"][0] == "Failed: depth 2 blew up"

@@ -1,0 +1,46 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from mcm.data import builtin
+from mcm.experiments.context import Context
+from mcm.experiments.dpm_search import onto_itself
+
+
+@pytest.fixture(scope="module")
+def shoes():
+    return builtin.load("edges2shoes", size=16)[0]
+
+
+@pytest.fixture
+def share_kept(make_config, tmp_path):
+    """How much of the config's threshold a task is left with, before noise widens it."""
+
+    def measure(task):
+        context = Context(make_config({"threshold": 0.1}), task, tmp_path)
+        return (context.threshold - 2 * context.evaluator.noise) / 0.1
+
+    return measure
+
+
+def _dimmed(task, factor):
+    b = task.b
+    train, validation = ((x[:1000] * factor).astype(np.uint8) for x in (b.train, b.validation))
+    return dataclasses.replace(task, a=dataclasses.replace(b, train=train, validation=validation))
+
+
+def test_the_threshold_narrows_as_images_start_nearer_to_b(shoes, share_kept):
+    assert share_kept(shoes) == pytest.approx(1)
+    assert 0.3 < share_kept(_dimmed(shoes, 0.5)) < 0.9
+    assert share_kept(_dimmed(shoes, 0.95)) == pytest.approx(0.25)
+
+
+def test_a_search_from_a_to_a_keeps_its_threshold(shoes, share_kept):
+    assert share_kept(onto_itself(shoes, "b")) == pytest.approx(1)
+
+
+def test_tables_keep_theirs_as_their_columns_need_not_correspond(share_kept):
+    task = builtin.load("ramps")[0]
+    alike = dataclasses.replace(task.b, train=task.b.train.copy())
+    assert share_kept(dataclasses.replace(task, a=alike)) == pytest.approx(1)
