@@ -121,8 +121,8 @@ def _run(
     resolved = validation.resolve(complete, task)
     name = resolved.name or resolved.experiment
     directory = Path(workdir or f"runs/{name}-{task.name}").expanduser()
-    where = f"Run directory: {directory} (watch {run_directory.STAGES}/*/samples.png)"
-    print(*task.notes, where, sep="\n", file=sys.stderr)
+    hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
+    print(*task.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)
     context = Context(resolved, task, directory, describe)
     one_pass = functools.partial(experiment.run, context, pairs)
     try:

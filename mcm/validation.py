@@ -125,7 +125,7 @@ def _check_training(config: ConfigDict, task: Task) -> None:
     if config.recipe == "set_transport" and config.train.batch_size < 4:
         _refuse(config, "train.batch_size", "4 or more, as this recipe compares a batch's halves")
     unlike = task.a.format.shape != task.b.format.shape
-    if config.recipe == "cyclegan" and config.loss.identity and unlike:
+    if config.loss.identity and unlike:
         _refuse(config, "loss.identity", "0, as items of A and B differ in shape")
 
 

@@ -30,6 +30,7 @@ class Experiment(NamedTuple):
     defaults: Callable[[ConfigDict, Kind], dict[str, Any]]
     two_sided: bool = True
     only: str = ""
+    draws_samples: bool = True  # while it trains
 
 
 def _algorithm_1(context: Context, pairs: Pairs | None) -> dict[str, Any]:
@@ -42,7 +43,9 @@ EXPERIMENTS = {
     "depth_sweep": Experiment(depth_sweep.run, depth_sweep.defaults),
     "norms": Experiment(norms.run, norms.defaults),
     "dpm_search": Experiment(dpm_search.run, dpm_search.defaults, two_sided=False),
-    "toy": Experiment(toy.run, toy.defaults),
+    "toy": Experiment(toy.run, toy.defaults, draws_samples=False),
     "sets": Experiment(sets.run, lambda config, kind: {}, only="sets"),
-    "generalization": Experiment(generalization.run, generalization.defaults, only="sets"),
+    "generalization": Experiment(
+        generalization.run, generalization.defaults, only="sets", draws_samples=False
+    ),
 }

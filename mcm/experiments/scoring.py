@@ -5,6 +5,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from mcm import recipes
 from mcm.data.domains import Pairs
 from mcm.evaluation import alignment, norms, verdict
 from mcm.experiments.context import Context
@@ -91,7 +92,17 @@ def notes(context: Context, pairs: Pairs | None) -> list[str]:
             "Similarity and separation are left out, as A and B differ in width. Give a "
             "--config.descriptor=module:function that reads both."
         ]
-    return [*context.task.notes, f"{held_out} {scored or 'No true pairs are known.'}", *features]
+    counts = f"{held_out} {scored or 'No true pairs are known.'}"
+    return [*context.task.notes, counts, *features, *_priors(context)]
+
+
+def _priors(context: Context) -> list[str]:
+    if not recipes.favours_identity(context.config):
+        return []
+    return [
+        "Training favoured maps that change little, so depth is not all that aligns them. "
+        "--config.loss.identity=0 turns that off."
+    ]
 
 
 def _semantics(context: Context, outputs: np.ndarray) -> dict[str, float]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from mcm.data import readers
 from mcm.data.domains import Format, Task
 from mcm.data.images import labels
@@ -53,11 +55,23 @@ _BY_RECIPE: dict[str, dict[str, Any]] = {
     },
 }
 _SAME_GRID_DEPTH = 4  # of the part that changes the grid
+_COMPARED_ITEMS = 500
+_ALIKE_SHARE = 0.5  # of B's variance, that the squared gap between mean images must be under
 
 
 def _defaults(task: Task, recipe: str) -> dict[str, Any]:
-    comparable = task.a.format.shape == task.b.format.shape
-    return _DEFAULTS | _BY_RECIPE.get(recipe, {}) | {"loss.identity": 10.0 if comparable else 0.0}
+    return _DEFAULTS | _BY_RECIPE.get(recipe, {}) | {"loss.identity": _identity(task, recipe)}
+
+
+def _identity(task: Task, recipe: str) -> float:
+    """A photo's negative is as shallow a map as the right one, and about half of seeds find it."""
+    if task.a.format.shape != task.b.format.shape:
+        return 0.0
+    if recipe == "cyclegan":
+        return 10.0
+    a, b = (side.sample(_COMPARED_ITEMS) for side in (task.a, task.b))
+    alike = np.square(a.mean(0) - b.mean(0)).mean() < _ALIKE_SHARE * b.var(0).mean()
+    return 5.0 if alike else 0.0
 
 
 def _encoder_decoder(target: Format, depth: int, width: int) -> Architecture:

@@ -34,9 +34,9 @@ class Recipe(NamedTuple):
 
 RECIPES = {
     "gan_only": Recipe(plans.cross_entropy),
-    "discogan": Recipe(plans.cross_entropy, (plans.squared_return,)),
-    "wgan": Recipe(plans.clipped_wasserstein, (plans.squared_return,)),
-    "wgan_gp": Recipe(plans.penalized_wasserstein, (plans.squared_return,)),
+    "discogan": Recipe(plans.cross_entropy, (plans.squared_return, plans.identity)),
+    "wgan": Recipe(plans.clipped_wasserstein, (plans.squared_return, plans.identity)),
+    "wgan_gp": Recipe(plans.penalized_wasserstein, (plans.squared_return, plans.identity)),
     "cyclegan": Recipe(plans.least_squares, (plans.absolute_return, plans.identity)),
     "transport": Recipe(plans.transport, (plans.squared_return,)),
     "set_transport": Recipe(plans.sliced_transport, (plans.squared_return,)),
@@ -57,6 +57,12 @@ def plain(parts: dict[str, Part], settings: Settings, *, margin: float = 0) -> M
         ties = [_switched(plan, updates, _EARLY_SHARE, _LATE_SHARE) for plan in ties]
     pushes = [plans.push(*direction, settings, margin) for direction in directions if margin]
     return play(parts, settings, *matches, *ties, *pushes, steps=settings["train.steps"])
+
+
+def favours_identity(settings: Settings) -> bool:
+    """Whether `plain` has an identity term."""
+    tied = plans.identity in RECIPES[settings["recipe"]].ties
+    return bool(tied and settings["loss.circularity"] and settings["loss.identity"])
 
 
 def guided(parts: dict[str, Part], settings: Settings, *, lam: float) -> Method:

@@ -133,8 +133,10 @@ def test_grey_to_colour_has_a_do_nothing_row(run, tiny_data, tmp_path):
 
 def test_unrelated_outputs_between_sides_that_look_alike_warn(run, tiny_data, tmp_path):
     np.save(tmp_path / "dimmer.npy", np.load(tiny_data["data.b"])[::-1] // np.uint8(10) * 9)
-    warnings = run(**{"data.a": tmp_path / "dimmer.npy"})["warnings"]  # twelve steps learn little
-    assert "Rewriting" in [warning.partition(":")[0] for warning in warnings]
+    summary = run(**{"data.a": tmp_path / "dimmer.npy"})  # twelve steps learn little
+    assert "Rewriting" in [warning.partition(":")[0] for warning in summary["warnings"]]
+    assert "--config.loss.identity=0" in summary["notes"][-1]
+    assert "identity_b" in (tmp_path / "run/metrics.jsonl").read_text()
 
 
 def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, monkeypatch):
