@@ -62,6 +62,8 @@ def prepare(workload: Workload, **changes: Any) -> Prepared:
     images = np.random.default_rng(0).integers(256, size=(2, _IMAGES, *form.shape), dtype=np.uint8)
     a, b = (Domain(side, side, form, "") for side in images)
     task = Task("random", a, b)
-    context, method = plain(task, workload.settings | changes, depth=workload.depth)
+    # Two sets of random images look alike, which would add a term that the rival lacks.
+    keys = {"loss.identity": 0.0} | workload.settings | changes
+    context, method = plain(task, keys, depth=workload.depth)
     state = start_state(method, task, seed=0, given={})
     return Prepared(task, config.flatten(context.config), method, state)

@@ -28,7 +28,6 @@ _DISCOGAN = {
     "loss.feature_matching": 0.9,
     "loss.published_features": True,
     "loss.circularity": 1.0,
-    "loss.identity": 0.0,
     "loss.curriculum": 6667,  # the mappings' two thirds of 10,000 iterations
 }
 # The paper gives no settings for these runs, so they are each method's own.
@@ -37,7 +36,6 @@ _WASSERSTEIN = {
     "loss.adversarial": 1.0,
     "loss.feature_matching": 0.0,
     "loss.circularity": 1.0,
-    "loss.identity": 0.0,
 }
 _BY_RECIPE: dict[str, dict[str, Any]] = {
     "gan_only": _DISCOGAN,

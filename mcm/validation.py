@@ -98,9 +98,11 @@ def resolve(config: ConfigDict, task: Task) -> ConfigDict:
         )
     for_experiment = experiment.defaults(config, kind)
     config.recipe = config.recipe or for_experiment.get("recipe", kind.recipe)
-    layers = (
-        FALLBACKS | kind.defaults(task, config.recipe) | for_experiment | presets.values(config)
-    )
+    for_kind = kind.defaults(task, config.recipe)
+    studying = config.experiment != "alg1" or config.compare or config.preset
+    if not (studying or config.network.noise):  # an identity term would silence the noise
+        for_kind = for_kind | kind.aids(task, config.recipe)
+    layers = FALLBACKS | for_kind | for_experiment | presets.values(config)
     override(config, {key: value for key, value in layers.items() if config[key] is None})
     if config.train.h_steps is None:
         config.train.h_steps = config.train.steps

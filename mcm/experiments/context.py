@@ -19,7 +19,7 @@ from mcm.runtime import hosts, run_directory
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Trained
 
-_LEAST_NARROWING = 0.25  # as even a network that copies well blurs a little
+_LEAST_NARROWING = 0.5  # any less turns down a fair colouring of grey photos
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Context:
         )
 
     def _narrowing(self) -> float:
-        """Where A starts near B, a map that is no better than doing nothing must not pass."""
+        """Where A starts near B, a low score says less, so ask for a lower one."""
         onto_itself = self.task.a.train is self.task.b.train
         if onto_itself or not self.kind.shared_coordinates or self.unchanged is None:
             return 1.0

@@ -97,10 +97,12 @@ def notes(context: Context, pairs: Pairs | None) -> list[str]:
 
 
 def _priors(context: Context) -> list[str]:
-    if not recipes.favours_identity(context.config):
+    config = context.config
+    trained_a_g = not config.g or config.num_seeds > 1
+    if not (trained_a_g and recipes.favours_identity(config)):
         return []
     return [
-        "Training favoured maps that change little, so depth is not all that aligns them. "
+        "This run favoured maps that change little, so depth is not all that aligns them. "
         "--config.loss.identity=0 turns that off."
     ]
 

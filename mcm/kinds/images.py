@@ -54,24 +54,30 @@ _BY_RECIPE: dict[str, dict[str, Any]] = {
         "loss.circularity": 20.0,
     },
 }
-_SAME_GRID_DEPTH = 4  # of the part that changes the grid
-_COMPARED_ITEMS = 500
+# A photo's negative is as shallow a map as the right one, so an identity term breaks the tie.
+# Such a map is learnt early, and a strong critic then only roughens it.
+_LOOK_ALIKE = {
+    "train.steps": 1000,
+    "train.critic_learning_rate": 1e-3,
+    "loss.circularity": 30.0,
+    "loss.identity": 5.0,
+}
 _ALIKE_SHARE = 0.5  # of B's variance, that the squared gap between mean images must be under
+_COMPARED_ITEMS = 500
+_SAME_GRID_DEPTH = 4  # of the part that changes the grid
 
 
 def _defaults(task: Task, recipe: str) -> dict[str, Any]:
-    return _DEFAULTS | _BY_RECIPE.get(recipe, {}) | {"loss.identity": _identity(task, recipe)}
+    identity = recipe == "cyclegan" and task.a.format.shape == task.b.format.shape
+    return _DEFAULTS | _BY_RECIPE.get(recipe, {}) | {"loss.identity": 10.0 if identity else 0.0}
 
 
-def _identity(task: Task, recipe: str) -> float:
-    """A photo's negative is as shallow a map as the right one, and about half of seeds find it."""
-    if task.a.format.shape != task.b.format.shape:
-        return 0.0
-    if recipe == "cyclegan":
-        return 10.0
+def _aids(task: Task, recipe: str) -> dict[str, Any]:
+    if recipe != "discogan" or task.a.format.shape != task.b.format.shape:
+        return {}
     a, b = (side.sample(_COMPARED_ITEMS) for side in (task.a, task.b))
     alike = np.square(a.mean(0) - b.mean(0)).mean() < _ALIKE_SHARE * b.var(0).mean()
-    return 5.0 if alike else 0.0
+    return _LOOK_ALIKE if alike else {}
 
 
 def _encoder_decoder(target: Format, depth: int, width: int) -> Architecture:
@@ -142,5 +148,6 @@ KIND = Kind(
     descriptor=descriptors.PRETRAINED,
     draw=sheets.draw,
     true_scores=lambda outputs, truth, form: labels.score(outputs, truth) if form.palette else {},
+    aids=_aids,
     shared_coordinates=True,
 )

@@ -47,6 +47,7 @@ class Kind(NamedTuple):
         adopt: Fits a task to a mapping that was trained elsewhere.
         features: The rows of numbers by which encoded items are compared with B.
         true_scores: Further scores of outputs against true targets, given B's format.
+        aids: Changes to `defaults` that help Algorithm 1, but would confound a test of the paper.
         shared_coordinates: Whether a position means the same in A as in B, as a pixel does. Sides
             that look alike should then be joined by a map that changes little.
     """
@@ -64,6 +65,7 @@ class Kind(NamedTuple):
     adopt: Callable[[Task, Mapping], Task] = lambda task, mapping: task
     features: Features = flattened
     true_scores: Callable[[np.ndarray, np.ndarray, Any], dict[str, float]] = lambda *_: {}
+    aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
     shared_coordinates: bool = False
 
     def depths(self, start: int, stop: int) -> tuple[int, ...]:

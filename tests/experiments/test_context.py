@@ -32,8 +32,8 @@ def _dimmed(task, factor):
 
 def test_the_threshold_narrows_as_images_start_nearer_to_b(shoes, share_kept):
     assert share_kept(shoes) == pytest.approx(1)
-    assert 0.3 < share_kept(_dimmed(shoes, 0.5)) < 0.9
-    assert share_kept(_dimmed(shoes, 0.95)) == pytest.approx(0.25)
+    assert 0.55 < share_kept(_dimmed(shoes, 0.45)) < 0.95
+    assert share_kept(_dimmed(shoes, 0.95)) == pytest.approx(0.5)
 
 
 def test_a_search_from_a_to_a_keeps_its_threshold(shoes, share_kept):

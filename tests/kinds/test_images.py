@@ -23,8 +23,9 @@ def tasks():
         ("unlike", {"recipe": "cyclegan"}, 10),
         ("alike", {"loss.identity": 0.0}, 0),
         ("alike", {"preset": "paper"}, 0),
-        ("alike", {"preset": "paper", "recipe": "wgan"}, 0),
-        ("alike", {"experiment": "dpm_search"}, 0),
+        ("alike", {"network.noise": 2}, 0),
+        ("alike", {"compare": True}, 0),
+        ("alike", {"experiment": "depth_sweep"}, 0),
     ],
 )
 def test_the_weight_of_identity(sides, settings, weight, tasks, make_config):
