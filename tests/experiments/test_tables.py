@@ -10,7 +10,8 @@ import pytest
 import mcm
 from benchmarks import tables
 
-QUICK = {"train": {"steps": 20}, "num_seeds": 1}
+STEPS = {"steps": 20, "h_steps": 20}
+QUICK = {"train": STEPS, "num_seeds": 1}
 HEADER = ["<script>x</script>", "$\\frac$ mass", "width"]
 
 
@@ -36,9 +37,7 @@ def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tables")
     _write(folder / "a.csv", ["x", "y", "z"], _skewed(1500, 0))
     _write(folder / "b.csv", HEADER, _true_map(_skewed(1200, 1)))
-    mapping = mcm.fit(
-        folder / "a.csv", folder / "b.csv", workdir=folder / "run", train={"steps": 20}
-    )
+    mapping = mcm.fit(folder / "a.csv", folder / "b.csv", workdir=folder / "run", train=STEPS)
     return folder / "run", mapping
 
 
@@ -77,9 +76,8 @@ def test_the_portable_file_holds_the_units(fitted, tmp_path):
 
 def test_a_supplied_g_keeps_its_scaling_on_new_rows(fitted, tmp_path):
     a, b = _skewed(100, 3), _true_map(_skewed(100, 4))
-    mcm.fit(
-        a, b, workdir=tmp_path, g=fitted[0], train={"steps": 1, "learning_rate": 0.0}, num_seeds=1
-    )
+    still = {"steps": 1, "h_steps": 1, "learning_rate": 0.0}
+    mcm.fit(a, b, workdir=tmp_path, g=fitted[0], train=still, num_seeds=1)
     g, h = (mcm.load(tmp_path / row["mapping"]) for row in _summary(tmp_path)["rows"][:2])
     np.testing.assert_allclose(h(a), g(a), rtol=1e-6)
 
