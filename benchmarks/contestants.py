@@ -1,5 +1,7 @@
 """Each library's side of each race. A contestant imports only its own library."""
 
+import importlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,15 @@ from benchmarks.racing import Block
 _BLOCKS = 1000
 
 
+def _import_tensorboard_alone() -> None:
+    """It loads PyTorch wherever that is installed, which would count towards mcm's memory."""
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    importlib.import_module("tensorboardX")
+    del sys.modules["torch"]
+
+
 def mcm_training(name: str, *, steps: int) -> Block:
+    _import_tensorboard_alone()
     from benchmarks import workloads
     from mcm.runtime import devices, loop
 
