@@ -1,7 +1,11 @@
 """Each metric's heading and meaning, in the order shown."""
 
 METRICS = {
-    "discrepancy": ("discrepancy", "Distance from mapped held-out items of A to held-out B."),
+    "discrepancy": (
+        "discrepancy",
+        "Distance from mapped held-out items of A to held-out B. "
+        "For tables and sets, sampling noise can take it a little below 0.",
+    ),
     "relative_discrepancy": (
         "relative",
         "The discrepancy, scaled so that the floor is 0 and a constant map to B's mean is 1.",
