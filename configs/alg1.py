@@ -2,7 +2,7 @@
 
     python -m mcm.main --config=configs/alg1.py[:TASK]
 
-The default task takes about 5 minutes on 2 CPU cores. Expect k1 = 4, and a top-1 retrieval above
+The default task takes 5 to 8 minutes on 2 CPU cores. Expect k1 = 4, and a top-1 retrieval above
 0.9 for both g and h.
 """
 
