@@ -1,4 +1,4 @@
-"""Writes that a kill cannot leave half done, and where caches go."""
+"""Writes that a kill cannot leave half done, reads that explain a failure, and where caches go."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mcm.errors import StorageError
+from mcm.errors import InputError, StorageError
 
 
 @contextlib.contextmanager
@@ -21,6 +21,19 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Refuses a user's path that does not exist, and explains a failure to read it in the block."""
+    try:
+        path.stat()
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except OSError as error:
+        reason = error.strerror or error
+        raise InputError(f"Cannot read {path}: {reason}. Check its permissions.") from None
 
 
 def cache_folder(chosen: str = "") -> Path:

@@ -1,39 +1,83 @@
-"""Finds the image files under a folder."""
+"""The one table of file formats, and the search of a folder for files of them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from mcm.errors import InputError
+from mcm.io import files, images, numpy_files, text
 
-# HEIC and AVIF cannot be read. They are listed so that they are reported, not silently left out.
-_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif", ".avif"),
-)
-_TABLE_SUFFIXES = (".csv", ".tsv", ".npy", ".npz")
+Content = Literal["image", "table", "array"]
+
+
+class Codec(NamedTuple):
+    """How files of one format hold one `Content`.
+
+    Attributes:
+        read: For an image, `(path, *, min_side)` gives a Pillow image, as `images.decode` does.
+            For a table, `(path, *, options, expected)` gives a `Table`. For an array,
+            `(path, wanted, *, key)` gives the array, as `numpy_files.load` does.
+        write: Takes `(content, path)` and returns the number of items written. The content is
+            H x W x C floats, a `Table`, or an array's batches. None if the format is only read.
+        shape: For an array, `(path, key)` gives its shape without loading it.
+    """
+
+    read: Callable[..., Any]
+    write: Callable[[Any, Path], int] | None = None
+    shape: Callable[[Path, str], tuple[int, ...]] | None = None
+
+
+_LOSSLESS = Codec(images.decode, images.write)
+_LOSSY = Codec(images.decode, partial(images.write, quality=95))
+_READ_ONLY = Codec(images.decode)
+
+FORMATS: dict[str, dict[Content, Codec]] = {
+    ".csv": {"table": Codec(text.open_text, partial(text.write_text, delimiter=","))},
+    ".tsv": {"table": Codec(text.open_text, partial(text.write_text, delimiter="\t"))},
+    ".txt": {"table": Codec(text.open_text, partial(text.write_text, delimiter="\t"))},
+    ".npy": {
+        "table": Codec(numpy_files.open_table, numpy_files.write_npy_table),
+        "array": Codec(numpy_files.load, numpy_files.write_npy, numpy_files.stored_shape),
+    },
+    ".npz": {
+        "table": Codec(numpy_files.open_table, numpy_files.write_npz_table),
+        "array": Codec(numpy_files.load, numpy_files.write_npz, numpy_files.stored_shape),
+    },
+    **{suffix: {"image": _LOSSLESS} for suffix in (".png", ".bmp", ".tif", ".tiff")},
+    **{suffix: {"image": _LOSSY} for suffix in (".jpg", ".jpeg", ".webp")},
+    **{suffix: {"image": _READ_ONLY} for suffix in (".jpe", ".jfif", ".gif")},
+    **{suffix: {"image": _READ_ONLY} for suffix in (".pbm", ".pgm", ".ppm", ".pnm")},
+    # These cannot be decoded. They are listed so that they are reported, not silently left out.
+    **{suffix: {"image": _READ_ONLY} for suffix in (".heic", ".heif", ".avif")},
+}
+
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-def find_images(folder: Path) -> list[str]:
+def codecs(path: str | Path) -> dict[Content, Codec]:
+    """What files with this path's suffix may hold. Empty for an unknown suffix."""
+    return FORMATS.get(str(path).removeprefix(stem(str(path))).lower(), {})
+
+
+def suffixes(content: Content) -> list[str]:
+    return [suffix for suffix, entry in FORMATS.items() if content in entry]
+
+
+def read(source: str | os.PathLike[str], content: Content, *arguments: Any, **keys: Any) -> Any:
+    """Opens a file with its format's reader, which takes the other arguments."""
+    path = Path(source).expanduser()
+    with files.reading(path):
+        if not (found := codecs(path).get(content)) or not path.is_file():
+            known = ", ".join(suffixes(content))
+            raise InputError(f"{path} is no {content} file. Save it as one of: {known}.")
+        return found.read(path, *arguments, **keys)
+
+
+def find(folder: Path, content: Content) -> list[str]:
     """Returns sorted relative paths, as strings because `Path`s take several times the memory."""
-    return sorted(name for name in _walk(folder) if name.lower().endswith(_SUFFIXES))
-
-
-def list_images(folder: Path) -> list[str]:
-    """Like `find_images`, but says what is wrong if there are none."""
-    if not folder.exists():
-        raise InputError(f"{folder} does not exist. Check the path.")
-    if not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give the folder that holds the images.")
-    if names := find_images(folder):
-        return names
-    if tables := [name for name in _walk(folder) if name.lower().endswith(_TABLE_SUFFIXES)]:
-        raise InputError(
-            f"{folder} holds tables or arrays, not images. "
-            f"To use one, give the file itself, such as {folder / min(tables)}."
-        )
-    raise InputError(f"{folder} holds no images. Give a folder of JPEG, PNG, WebP, BMP or TIFF.")
+    return sorted(name for name in _walk(folder) if content in codecs(name))
 
 
 def stem(name: str) -> str:

@@ -1,45 +1,52 @@
-"""Turns files and arrays into upright 8-bit Pillow images of mode L, LA, RGB or RGBA."""
+"""Turns files and arrays into upright 8-bit images of mode L, LA, RGB or RGBA, and writes them."""
 
 import contextlib
 import io
 import threading
-import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from mcm.errors import InputError
 
 _MAX_PIXELS = 300_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 # Threads take turns at images this large, each of which can need gigabytes.
 _LARGE_PIXELS = 40_000_000
 _LARGE_IMAGE_TURN = threading.Lock()
-
-# Pillow's own limit refuses 200-megapixel phone photos, and it can only be set process-wide.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, _MAX_PIXELS)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+_LIMIT_LOCK = threading.Lock()
+_EARLIER_LIMITS: list[int | None] = []
 
 
 class BadImageError(InputError):
     """One image cannot be used. The message says why; the caller knows its name."""
 
 
+@contextlib.contextmanager
+def raised_limit() -> Iterator[None]:
+    """Raises Pillow's pixel limit, which refuses 200-megapixel photos, within the block.
+
+    The limit is the whole process's. Threads share a stack, so the last to leave restores it.
+    """
+    with _LIMIT_LOCK:
+        _EARLIER_LIMITS.append(limit := Image.MAX_IMAGE_PIXELS)
+        # Well above ours, or Pillow would warn of an image that `decode` goes on to refuse.
+        Image.MAX_IMAGE_PIXELS = None if limit is None else max(limit, 2 * _MAX_PIXELS)
+    try:
+        yield
+    finally:
+        with _LIMIT_LOCK:
+            Image.MAX_IMAGE_PIXELS = _EARLIER_LIMITS.pop()
+
+
 def decode(file: Path | bytes, *, min_side: int = 0) -> Image.Image:
     """Decodes a whole image. With `min_side`, a large JPEG may come out smaller, down to that."""
     try:
         with (
+            raised_limit(),
             io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream,
             Image.open(stream, formats=_FORMATS) as image,
         ):
@@ -51,9 +58,8 @@ def decode(file: Path | bytes, *, min_side: int = 0) -> Image.Image:
             large = image.width * image.height > _LARGE_PIXELS
             with _LARGE_IMAGE_TURN if large else contextlib.nullcontext():
                 image.load()
-                turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-                plain = _to_8_bits(image)
-                return plain if turn is None else plain.transpose(turn)
+                _turn_upright(image)
+                return _to_8_bits(image)
     except Image.DecompressionBombError:
         raise BadImageError(f"over the limit of {_MAX_PIXELS // 10**6} megapixels") from None
     except Image.UnidentifiedImageError:
@@ -66,8 +72,17 @@ def decode(file: Path | bytes, *, min_side: int = 0) -> Image.Image:
 
 def from_array(pixels: np.ndarray) -> Image.Image:
     """Converts H x W x C pixels: uint8, uint16, bool, or floats in [0, 1]."""
-    pixels = _array_to_8_bits(pixels)
+    if pixels.dtype.kind == "f":
+        check_range(pixels)
+    if pixels.dtype != np.uint8:
+        pixels = _rescale(pixels, 65535 if pixels.dtype.kind == "u" else 1)
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
+def write(values: np.ndarray, path: Path, **settings: Any) -> int:
+    """Saves H x W x C floats in [0, 1] with Pillow's `settings`. That is one item."""
+    from_array(np.clip(values, 0, 1)).save(path, **settings)
+    return 1
 
 
 def check_layout(shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -99,16 +114,6 @@ def check_range(pixels: np.ndarray) -> None:
         )
 
 
-def _array_to_8_bits(pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype.kind == "u":
-        return _rescale(pixels, 65535)
-    if pixels.dtype.kind == "f":
-        check_range(pixels)
-    return _rescale(pixels, 1)
-
-
 def _rescale(pixels: np.ndarray, white: int) -> np.ndarray:
     scaled = np.multiply(pixels, 255 / white, dtype=np.float32)
     return np.rint(scaled, out=scaled).astype(np.uint8)
@@ -122,9 +127,16 @@ def _scale_transparent_grey(image: ImageFile.ImageFile) -> None:
             image.info["transparency"] *= 255 // white
 
 
+def _turn_upright(image: Image.Image) -> None:
+    image.getexif()  # Pillow keeps what this parses.
+    # exif_transpose would write the metadata anew, and fails on tags that cameras got wrong.
+    image.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    ImageOps.exif_transpose(image, in_place=True)
+
+
 def _to_8_bits(image: Image.Image) -> Image.Image:
     if image.mode == "F":
-        return Image.fromarray(_array_to_8_bits(np.asarray(image)))
+        return from_array(np.asarray(image)[..., None])
     if image.mode.startswith("I"):
         return _deep_grey_to_8_bits(image)
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"

@@ -1,36 +1,48 @@
-"""Decides where mapped files are written, and never over an input."""
+"""Maps a file or a folder of them, whatever they hold, and never writes over an input."""
 
+import collections
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from mcm.data.flags import UnsettledError
 from mcm.errors import InputError
+from mcm.io import files, formats
+from mcm.io.formats import Content
+from mcm.io.options import UnsettledError
 
-_Opened = TypeVar("_Opened")
 
-
-def map_each(
-    read: Callable[[Path], _Opened],
-    write: Callable[[_Opened, Path], int],
+def map_files(
+    convert: Callable[[Path, list[str]], Iterable[tuple[str, Any]]],
+    content: Content,
     *,
-    input: Path,
-    output: Path,
-    suffixes: Sequence[str],
-    overwrite: bool,
+    input: str | Path,
+    output: str | Path,
+    suffix: str = "",
+    overwrite: bool = False,
 ) -> int:
-    """Writes one output for a file, or for each file under a folder, and adds up their counts.
+    """Writes an output for a file, or for each file under a folder, and counts their items.
 
-    `read` only opens a file and checks its layout; `write` maps it. Messages name the flags of
-    `mcm.apply`: `--decimal`, not `--config.data.decimal`.
+    Each output is written whole or not at all. Messages name the flags of `mcm.apply`:
+    `--decimal`, not `--config.data.decimal`.
+
+    Args:
+        convert: Takes a folder and the names of files in it, and yields each name with its mapped
+            content. It should refuse what it can before it yields, when nothing is yet written.
+        content: What the files hold.
+        output: A file or a folder. A closing slash makes it a folder, whatever its name.
+        suffix: That of the outputs in a folder. By default they keep their inputs' names.
     """
     try:
-        jobs = _outputs(input, output, suffixes)
-        check_outputs(jobs, overwrite=overwrite)
-        for path in list(jobs)[1:]:  # A wrong layout is reported before anything is written.
-            read(path)
-        return sum(write(read(path), destination) for path, destination in jobs.items())
+        folder, jobs = _jobs(Path(input).expanduser(), str(output), content, suffix)
+        writers = {name: _writer(path, content) for name, path in jobs.items()}
+        _check_outputs(folder, jobs, overwrite=overwrite)
+        count = 0
+        for name, mapped in convert(folder, list(jobs)):
+            with files.replacing(jobs[name]) as scratch:
+                count += writers[name](mapped, scratch)
+        return count
     except UnsettledError as error:
         raise error.for_apply() from None
     except OSError as error:
@@ -39,12 +51,66 @@ def map_each(
         ) from None
 
 
-def check_outputs(jobs: Mapping[Path, Path], *, overwrite: bool) -> None:
-    """`jobs` gives the output file for each input file."""
+def _jobs(input: Path, given: str, content: Content, suffix: str) -> tuple[Path, dict[str, Path]]:
+    """Returns the inputs' folder, and the output for each name in it."""
+    output, known = Path(given).expanduser(), ", ".join(formats.suffixes(content))
+    may_be_file = not (output.is_dir() or given.endswith(os.sep))
+    if not input.exists():
+        raise InputError(f"{input} does not exist. Check the path.")
+    if input.is_dir():
+        if output.is_file() or (may_be_file and content in formats.codecs(output)):
+            raise InputError(f"{input} is a folder, so --output must be one too, not {output}.")
+        if output.resolve().is_relative_to(input.resolve()):
+            raise InputError(f"{output} is within the input folder. Give an --output outside it.")
+        # Office keeps a lock file, ~$NAME, beside a file that it has open.
+        folder, names = input, [n for n in formats.find(input, content) if "/~$" not in f"/{n}"]
+        if not names:
+            raise InputError(f"{input} holds nothing to map. Give files of: {known}.")
+    else:
+        if formats.codecs(input) and content not in formats.codecs(input):
+            raise InputError(
+                f"This mapping takes {content} files, and {input} is not one. Give a file or a "
+                f"folder of: {known}; for an array, call mcm.load(...)(array) in Python."
+            )
+        folder, names = input.parent, [input.name]
+        if output.is_file() or (may_be_file and re.match(r"\.[A-Za-z]", output.suffix)):
+            return folder, {input.name: output}
+    outputs = _with_suffix(names, suffix) if suffix else names
+    return folder, {name: output / new for name, new in zip(names, outputs, strict=True)}
+
+
+def _with_suffix(names: list[str], suffix: str) -> list[str]:
+    """Replaces each name's suffix, or adds to it where names share a stem."""
+    # Compared without case, since many file systems do so.
+    stems = collections.Counter(formats.stem(name).casefold() for name in names)
+    taken = {stem for stem, count in stems.items() if count == 1}
+    outputs = []
+    for name in names:
+        stem = formats.stem(name)
+        if stems[stem.casefold()] > 1:
+            stem = name
+            while stem.casefold() in taken:
+                stem += "_"
+            taken.add(stem.casefold())
+        outputs.append(stem + suffix)
+    return outputs
+
+
+def _writer(path: Path, content: Content) -> Callable[[Any, Path], int]:
+    writers = {key: formats.FORMATS[key][content].write for key in formats.suffixes(content)}
+    if write := writers.get(path.suffix.lower()):
+        return write
+    raise InputError(
+        f"Cannot write to {path}. Give as --output a folder, with a closing slash, or a file that "
+        f"ends in one of: {', '.join(filter(writers.get, writers))}."
+    )
+
+
+def _check_outputs(folder: Path, jobs: Mapping[str, Path], *, overwrite: bool) -> None:
     taken = [path for path in jobs.values() if _identity(path) or path.is_symlink()]
     if not taken:
         return
-    inputs = set(filter(None, map(_identity, jobs)))
+    inputs = {_identity(folder / name) for name in jobs} - {None}
     for path in taken:
         if _identity(path) in inputs:
             raise InputError(f"{path} is an input, and is never replaced. Give another --output.")
@@ -60,32 +126,3 @@ def _identity(path: Path) -> tuple[int, int] | None:
         return None
     status = resolved.stat()
     return status.st_dev, status.st_ino
-
-
-def _outputs(input: Path, output: Path, suffixes: Sequence[str]) -> dict[Path, Path]:
-    def is_known(path: Path) -> bool:
-        return path.suffix.lower() in suffixes
-
-    if not input.exists():
-        raise InputError(f"{input} does not exist. Check the path.")
-    is_folder = output.is_dir() or not (output.suffix or output.exists())
-    if not input.is_dir():
-        if not is_folder and not is_known(output):
-            raise InputError(
-                f"Cannot write to {output}. Name a folder, or a file that ends in one of: "
-                f"{', '.join(suffixes)}."
-            )
-        return {input: output / input.name if is_folder else output}
-    if output.is_file() or (is_known(output) and not is_folder):
-        raise InputError(f"{input} is a folder, so the output must be one too, not {output}.")
-    if output.resolve().is_relative_to(input.resolve()):
-        raise InputError(f"{output} is within the input folder. Choose a folder outside it.")
-    names = sorted(path.relative_to(input) for path in input.rglob("*") if path.is_file())
-    jobs = {
-        input / name: output / name
-        for name in names
-        if is_known(name) and not any(part.startswith((".", "~$")) for part in name.parts)
-    }
-    if not jobs:
-        raise InputError(f"{input} holds nothing to map. Give files of: {', '.join(suffixes)}.")
-    return jobs

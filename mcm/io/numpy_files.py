@@ -1,45 +1,47 @@
-"""Users' .npy and .npz files, for every kind of data. Nothing in them is ever unpickled."""
+"""NumPy's files, as arrays and as tables. Nothing in them is ever unpickled."""
 
 import contextlib
+import copy
+import itertools
+import math
+import os
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 from numpy.lib.npyio import NpzFile
 
-from mcm.data.flags import UnsettledError, flag
 from mcm.errors import InputError
-
-SUFFIXES = (".npy", ".npz")
-
-# The numbers of axes by which an archive's array of these items is known, and their layout.
-_ITEMS = {
-    "images": ((3, 4), "N x H x W x C or N x H x W"),
-    "rows": ((2,), "rows x columns"),
-    "sets": ((3,), "N x n x D"),
-}
+from mcm.io.options import UnsettledError, flag
+from mcm.io.table import Expected, ReadOptions, Table, open_array
 
 
-def load(path: Path, items: str, *, key: str | None = None) -> np.ndarray:
-    """Maps a .npy file into memory, or loads a .npz file's one array of "images", "rows" or "sets".
+class Wanted(NamedTuple):
+    """Which array of an archive is meant: its numbers of axes, and how messages describe it."""
 
-    `key` is the `npz_key` option, or None if the kind has none. An archive that lacks the key is
+    axes: tuple[int, ...]
+    items: str
+    layout: str
+
+
+_ROWS = Wanted((2,), "rows", "rows x columns")
+
+
+def load(path: Path, wanted: Wanted, *, key: str | None = None) -> np.ndarray:
+    """Maps a .npy file into memory, or loads a .npz file's one array that is as `wanted`.
+
+    `key` is the `npz_key` option, or None if the caller has none. An archive that lacks the key is
     read without it, since one setting serves all the files of a run.
     """
     with _opened(path) as stored:
         if isinstance(stored, np.ndarray):
             return stored
-        return stored[_choose(path, stored, items, key)]
-
-
-def named_arrays(path: Path, names: Iterable[str]) -> dict[str, np.ndarray]:
-    """Those of `names` that the file holds, which for a .npy file is none."""
-    with _opened(path) as stored:
-        if isinstance(stored, np.ndarray):
-            return {}
-        return {name: stored[name] for name in names if name in _headers(stored)}
+        return stored[_choose(path, stored, wanted, key)]
 
 
 def stored_shape(path: Path, key: str) -> tuple[int, ...]:
@@ -51,21 +53,87 @@ def stored_shape(path: Path, key: str) -> tuple[int, ...]:
         return shapes.get(key, max(shapes.values(), key=len, default=()))
 
 
-def write_npy(path: Path, chunks: Iterable[np.ndarray], item_shape: tuple[int, ...]) -> int:
-    """Streams batches of items into one float64 array, and returns the number of items."""
+def open_table(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
+    """An archive may name the table's columns and rows, in the arrays "columns" and "ids"."""
+    array = load(path, _ROWS, key=options.npz_key)
+    columns, ids = _labels(path, "columns", array.shape[1:]), _labels(path, "ids", array.shape[:1])
+    if columns and len(set(columns)) < len(columns):
+        raise InputError(f"{path} repeats a name in 'columns'. Give each column its own name.")
+    return open_array(
+        array, source=str(path), options=options, expected=expected, columns=columns or (), ids=ids
+    )
 
-    def header(count: int) -> dict[str, object]:
-        return {"descr": "<f8", "fortran_order": False, "shape": (count, *item_shape)}
 
+def write_npy(batches: Iterable[np.ndarray], path: Path) -> int:
+    """Streams one or more batches of items into a float64 array, and counts the items."""
     count = 0
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header(0))
-        for chunk in chunks:
-            file.write(chunk.astype("<f8").tobytes())
-            count += len(chunk)
-        file.seek(0)  # NumPy pads the header so that the count can grow in place.
-        np.lib.format.write_array_header_1_0(file, header(count))
+        for batch in batches:
+            count += len(batch)
+            header = {"descr": "<f8", "fortran_order": False, "shape": (count, *batch.shape[1:])}
+            file.seek(0)  # NumPy pads the header so that the count can grow in place.
+            np.lib.format.write_array_header_1_0(file, header)
+            file.seek(0, os.SEEK_END)
+            file.write(batch.astype("<f8").tobytes())
     return count
+
+
+def write_npz(batches: Iterable[np.ndarray], path: Path, **beside: Any) -> int:
+    values = np.concatenate(list(batches), dtype=np.float64)
+    with path.open("wb") as file:
+        np.savez(file, values=values, **beside)
+    return len(values)
+
+
+def write_npy_table(table: Table, path: Path) -> int:
+    batches = (chunk.values for chunk in table.chunks)
+    return write_npy(itertools.chain([np.empty((0, table.width))], batches), path)
+
+
+def write_npz_table(table: Table, path: Path) -> int:
+    chunks = list(table.chunks)
+    labels = {"columns": np.array(table.columns)} if table.columns else {}
+    if table.id_name is not None:
+        labels["ids"] = np.array([name for chunk in chunks for name in chunk.ids], str)
+    return write_npz([np.empty((0, table.width)), *(c.values for c in chunks)], path, **labels)
+
+
+class RowFile:
+    """Acts like the array that lies in a file from `offset` on. It outlives the closing of `file`.
+
+    It uses positioned reads, because the pages of a memory map would count as memory in use.
+    """
+
+    def __init__(
+        self, file: IO[bytes], shape: tuple[int, ...], dtype: npt.DTypeLike, *, offset: int = 0
+    ) -> None:
+        self._name = file.name
+        self._descriptor = os.dup(file.fileno())
+        self._item_shape = shape[1:]
+        self._dtype = np.dtype(dtype)
+        self._item_bytes = math.prod(shape[1:]) * self._dtype.itemsize
+        self._starts = offset + np.arange(shape[0], dtype=np.int64) * self._item_bytes
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def select(self, rows: np.ndarray) -> Self:
+        """Narrows to some rows without reading them."""
+        chosen = copy.copy(self)
+        chosen._starts = self._starts[rows]
+        chosen._descriptor = os.dup(self._descriptor)
+        weakref.finalize(chosen, os.close, chosen._descriptor)
+        return chosen
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        starts = self._starts[rows]
+        content = bytearray().join(
+            os.pread(self._descriptor, self._item_bytes, start) for start in starts.ravel().tolist()
+        )
+        if len(content) != starts.size * self._item_bytes:
+            raise InputError(f"{self._name} was cut short while in use. Run again.")
+        return np.frombuffer(content, self._dtype).reshape(*starts.shape, *self._item_shape)
 
 
 @contextlib.contextmanager
@@ -77,11 +145,6 @@ def _opened(path: Path) -> Iterator[np.ndarray | NpzFile]:
             yield stored
     except InputError:
         raise
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist. Check the path.") from None
-    except OSError as error:
-        reason = error.strerror or error
-        raise InputError(f"Cannot read {path}: {reason}. Check its permissions.") from None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
         raise _unreadable(path) from None
 
@@ -93,8 +156,8 @@ def _unreadable(path: Path) -> InputError:
     )
 
 
-def _choose(path: Path, archive: NpzFile, items: str, key: str | None) -> str:
-    headers, (axes, layout) = _headers(archive), _ITEMS[items]
+def _choose(path: Path, archive: NpzFile, wanted: Wanted, key: str | None) -> str:
+    headers, (axes, items, layout) = _headers(archive), wanted
     if key and key in headers:
         return key
     found = [
@@ -128,3 +191,16 @@ def _headers(archive: NpzFile) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
                     shape, _, dtype = np.lib.format.read_array_header_2_0(member)
             headers[name.removesuffix(".npy")] = shape, dtype
     return headers
+
+
+def _labels(path: Path, name: str, shape: tuple[int, ...]) -> list[str] | None:
+    with _opened(path) as stored:
+        if isinstance(stored, np.ndarray) or name not in _headers(stored):
+            return None
+        labels = stored[name]
+    if labels.shape != shape:
+        raise InputError(
+            f"{path}: {name!r} has shape {labels.shape}, but the table needs "
+            f"{shape}. Correct it or leave it out."
+        )
+    return labels.astype(str).tolist()

@@ -1,4 +1,7 @@
-"""How a reader asks for an option, whose flag differs between training and `mcm.apply`."""
+"""Options for reading data, and how a reader asks for one to be set."""
+
+import dataclasses
+from typing import Literal, get_args, get_origin
 
 from mcm.errors import InputError
 
@@ -14,3 +17,18 @@ class UnsettledError(InputError):
 
 def flag(key: str, value: object) -> str:
     return f"{_TRAINING_PREFIX}{key}={value}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Each field of a subclass is the config key `data.<field>`. A `Literal` lists its choices."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            choices = get_args(field.type)
+            if get_origin(field.type) is Literal and getattr(self, field.name) not in choices:
+                raise self._refusal(field.name, f"one of {', '.join(map(str, choices))}")
+
+    def _refusal(self, key: str, wanted: str) -> UnsettledError:
+        value = getattr(self, key)
+        return UnsettledError(f"{_TRAINING_PREFIX}{key} is {value!r}. Set it to {wanted}.")

@@ -1,16 +1,46 @@
-"""An opened table, whatever kind of file it is in."""
+"""An opened table, whatever holds it: a file of any format, or an array."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mcm.data.tables.format import TableFormat
 from mcm.errors import InputError
+from mcm.io.options import Options
 
-MAX_COLUMNS = 4096
 _CELLS_PER_CHUNK = 2**17
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions(Options):
+    """Settings for what a table's file leaves open. They hold for every table of a run.
+
+    Attributes:
+        header: Whether a first row that holds numbers names the columns.
+        decimal: The decimal mark where a file does not show it.
+        id_column: The column that names the rows: auto, none, a name, or a number from 1.
+        ignore_columns: Columns to leave out, as comma-separated names or numbers from 1.
+        npz_key: The array to take from a .npz file that holds several.
+    """
+
+    header: Literal["auto", "yes", "no"] = "auto"
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    id_column: str = "auto"
+    ignore_columns: str = ""
+    npz_key: str = ""
+
+    @property
+    def ignored(self) -> list[str]:
+        return [name.strip() for name in self.ignore_columns.split(",") if name.strip()]
+
+
+class Expected(NamedTuple):
+    """The training table's columns, which a later table is matched to."""
+
+    width: int
+    columns: tuple[str, ...]
+    id_column: str
 
 
 class Chunk(NamedTuple):
@@ -20,8 +50,7 @@ class Chunk(NamedTuple):
     ids: list[str]
 
 
-@dataclasses.dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """`chunks` can be read once. `id_name` is None without ids, and empty for unnamed ones.
 
     `width` and `columns` cover the values; `headings` has an entry for every column of the file.
@@ -40,7 +69,7 @@ def rows_per_chunk(width: int) -> int:
     return max(1, _CELLS_PER_CHUNK // width)
 
 
-def match_columns(names: Sequence[str], expected: TableFormat, *, source: str) -> list[int]:
+def match_columns(names: Sequence[str], expected: Expected, *, source: str) -> list[int]:
     """Returns where each training column is among `names`: exactly, or else but for case."""
     exact = {name: place for place, name in enumerate(names)}
     folded = {name.casefold(): exact[name] for name in exact.keys() - set(expected.columns)}
@@ -56,3 +85,73 @@ def match_columns(names: Sequence[str], expected: TableFormat, *, source: str) -
 def listing(names: Sequence[str]) -> str:
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
     return ", ".join(repr(name[:40]) for name in names[:5]) + more
+
+
+def open_array(
+    array: Any,
+    *,
+    source: str,
+    options: ReadOptions,
+    expected: Expected | None,
+    columns: Sequence[str] = (),
+    ids: Sequence[str] | None = None,
+) -> Table:
+    rows = as_rows(array, source=source)
+    places = list(range(rows.shape[1]))
+    if expected and expected.columns and columns:
+        places = match_columns(columns, expected, source=source)
+    elif not expected or expected.width != rows.shape[1]:
+        ignored = set(options.ignored)
+        places = [at for at in places if not {str(at + 1), *columns[at : at + 1]} & ignored]
+
+    def chunks() -> Iterator[Chunk]:
+        step = rows_per_chunk(rows.shape[1])
+        for start in range(0, len(rows), step):
+            values = np.zeros(rows[start : start + step].shape)
+            values[:, places] = rows[start : start + step, places]  # Errors count every column.
+            check_finite(values, source=source, before=start)
+            yield Chunk(values.take(places, axis=1), list(ids[start : start + step]) if ids else [])
+
+    left_out = rows.shape[1] - len(places)
+    return Table(
+        source=source,
+        width=len(places),
+        chunks=chunks(),
+        columns=tuple(columns[at] for at in places) if columns else (),
+        id_name=None if ids is None else "id",
+        headings=tuple(columns) or ("",) * rows.shape[1],
+        notes=(f"{left_out} more columns left out",) if left_out else (),
+    )
+
+
+def as_rows(items: Any, *, source: str) -> np.ndarray:
+    """Returns `items` as an N x D array of real numbers, without a copy where it is one."""
+    if np.ma.is_masked(items):
+        raise InputError(f"{source} has masked values. Fill them in or remove their rows.")
+    try:
+        rows = np.asarray(items)
+        if rows.dtype.kind == "O":
+            rows = rows.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{source} is not a table of numbers ({error}). Give rows of equal length, no text."
+        ) from None
+    if not np.can_cast(rows.dtype, np.float64, "same_kind"):
+        raise InputError(f"{source} holds {rows.dtype} values. Give a plain array of real numbers.")
+    if rows.ndim != 2 or rows.shape[1] == 0:
+        raise InputError(
+            f"{source} has shape {rows.shape}, but a table is rows x columns. "
+            "Reshape it: one row is (1, D) and one column is (N, 1)."
+        )
+    return rows
+
+
+def check_finite(items: np.ndarray, *, source: str, item: str = "row", before: int = 0) -> None:
+    """Names the first NaN or infinity. `before` counts the items that earlier chunks held."""
+    finite = np.isfinite(items)
+    if not finite.all():
+        place = np.unravel_index(finite.argmin(), items.shape)
+        raise InputError(
+            f"{source}, {item} {before + place[0] + 1}, column {place[-1] + 1} (counting from 1) "
+            f"is {items[place]}. Fill in the value or remove the {item}."
+        )

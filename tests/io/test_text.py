@@ -7,11 +7,30 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcm.errors import InputError
+from mcm.kinds.tables.loading import TableOptions, open_table
 
 VALUES = np.random.default_rng(0).normal(size=(20, 3)).round(4).tolist()
 NAMES = ("größe", "y", "z")
 IDS = [f"s{row}" for row in range(20)]
 COUNT = [str(row) for row in range(20)]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+def read(path, **options):
+    """Returns a table's values, column names and ids."""
+    table = open_table(path, TableOptions(**options))
+    chunks = list(table.chunks)
+    values = [row for chunk in chunks for row in chunk.values.tolist()]
+    return values, table.columns, [name for chunk in chunks for name in chunk.ids]
 
 
 def text(header="größe,y,z", ids=None, values=VALUES):
@@ -53,7 +72,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_ordinary_files_give_the_clean_result(way, save, read):
+def test_ordinary_files_give_the_clean_result(way, save):
     assert read(save(SAVED[way])) == (VALUES, NAMES, IDS)
 
 
@@ -71,17 +90,17 @@ def test_ordinary_files_give_the_clean_result(way, save, read):
         ("PatientID,größe,y,z", ["007"] * 20, NAMES),
     ],
 )
-def test_headers_and_ids(header, ids, names, save, read):
+def test_headers_and_ids(header, ids, names, save):
     assert read(save(text(header, ids))) == (VALUES, names, ids or [])
 
 
 @pytest.mark.parametrize(("header", "names"), [("", ()), ("a b c", ("a", "b", "c"))])
-def test_savetxt(header, names, tmp_path, read):
+def test_savetxt(header, names, tmp_path):
     np.savetxt(tmp_path / "table.TXT", VALUES, header=header)
     assert read(tmp_path / "table.TXT") == (VALUES, names, [])
 
 
-def test_thousands_separators(save, read):
+def test_thousands_separators(save):
     assert read(save("x;y\n1.234,5;2.000\n0,5;3\n"))[0] == [[1234.5, 2000], [0.5, 3]]
 
 
@@ -106,14 +125,14 @@ def test_thousands_separators(save, read):
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(
-    content, option, value, first_row, save, read
+    content, option, value, first_row, save
 ):
     with pytest.raises(InputError, match=rf"--config\.data\.{option}={value}"):
         read(save(content))
     assert read(save(content), **{option: value})[0][0] == first_row
 
 
-def test_options_meant_for_the_other_table_do_no_harm(save, read):
+def test_options_meant_for_the_other_table_do_no_harm(save):
     path = save("x,y\n1.234,2.000\n")
     assert read(path, decimal="comma", id_column="1", header="no") == ([[1.234, 2]], ("x", "y"), [])
 
@@ -121,7 +140,7 @@ def test_options_meant_for_the_other_table_do_no_harm(save, read):
 @pytest.mark.parametrize("cell", ["", "NaN", "-inf", "1e999", "n/a", "oops", "1_0", "#DIV/0!"])
 @pytest.mark.parametrize("header", ["", "x,y,z"])
 @pytest.mark.parametrize("row", [0, 150])
-def test_a_bad_cell_is_reported_by_file_row_and_column(cell, header, row, save, read):
+def test_a_bad_cell_is_reported_by_file_row_and_column(cell, header, row, save):
     path = save("\n" + text(header, values=with_cell(cell, row, VALUES * 8)))
     with pytest.raises(InputError, match=rf"table\.csv, row {row + 2 + bool(header)}, column 2\b"):
         read(path)
@@ -143,7 +162,7 @@ def test_a_bad_cell_is_reported_by_file_row_and_column(cell, header, row, save, 
     ],
     ids=range(10),
 )
-def test_refuses(content, message, save, read):
+def test_refuses(content, message, save):
     with pytest.raises(InputError, match=message):
         read(save(content))
 
@@ -173,7 +192,6 @@ def test_any_dialect_gives_the_values_or_asks(
     line_end,
     encoding,
     tmp_path_factory,
-    read,
 ):
     values = np.random.default_rng(seed).normal(size=(len(ids), width)).tolist()
     names = tuple(f"é {at}" for at in range(width)) if with_header else ()
@@ -195,7 +213,7 @@ def test_any_dialect_gives_the_values_or_asks(
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(st.lists(st.sampled_from([*'01,,;\t \n\n".-#x', "id", "1.5", "nan", "# "]), max_size=30))
-def test_any_text_gives_finite_rows_or_an_input_error(tmp_path_factory, read, pieces):
+def test_any_text_gives_finite_rows_or_an_input_error(tmp_path_factory, pieces):
     path = tmp_path_factory.getbasetemp() / "noise.csv"
     path.write_text("".join(pieces))
     try:

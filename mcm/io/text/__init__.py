@@ -1,7 +1,7 @@
 """Tables in delimited text. The first rows settle the layout, and every row must then fit it."""
 
 import contextlib
-import dataclasses
+import csv
 import itertools
 import re
 from collections.abc import Iterator
@@ -9,26 +9,25 @@ from pathlib import Path
 
 import numpy as np
 
-from mcm.data.flags import UnsettledError, flag
-from mcm.data.tables.cells import Numbers, choose_numbers, is_number, unprotect
-from mcm.data.tables.columns import Columns, choose_columns, describe
-from mcm.data.tables.dialect import DELIMITER_NAMES, Dialect, Row, sniff_dialect
-from mcm.data.tables.format import TableFormat
-from mcm.data.tables.header import Header, find_header
-from mcm.data.tables.options import TableOptions
-from mcm.data.tables.table import Chunk, Table, listing, rows_per_chunk
 from mcm.errors import InputError
+from mcm.io.options import UnsettledError, flag
+from mcm.io.table import Chunk, Expected, ReadOptions, Table, listing, rows_per_chunk
+from mcm.io.text import spelling
+from mcm.io.text.layout import Columns, Header, choose_columns, describe, find_header
+from mcm.io.text.spelling import Dialect, Numbers, Row, is_number, protect, unprotect
+
+__all__ = ["open_text", "protect", "write_text"]
 
 _SAMPLE_ROWS = 100
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-def open_text(path: Path, *, options: TableOptions, expected: TableFormat | None) -> Table:
+def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
     source = str(path)
-    dialect = sniff_dialect(path)
+    dialect = spelling.sniff_dialect(path)
     sample = _sample(path, dialect)
     if _is_one_column(sample, dialect, options, expected, source):
-        dialect = dataclasses.replace(dialect, delimiter=";")
+        dialect = dialect._replace(delimiter=";")
         sample = _sample(path, dialect)
     header = find_header(
         sample,
@@ -39,7 +38,7 @@ def open_text(path: Path, *, options: TableOptions, expected: TableFormat | None
     )
     _check_widths(header.body[:1], header, dialect, source)
     columns = choose_columns(header, options=options, expected=expected, source=source)
-    numbers = choose_numbers(
+    numbers = spelling.choose_numbers(
         (row.cells[at] for row in header.body for at in columns.values if at < len(row.cells)),
         delimiter=dialect.delimiter,
         decimal=options.decimal,
@@ -57,6 +56,30 @@ def open_text(path: Path, *, options: TableOptions, expected: TableFormat | None
     )
 
 
+def write_text(table: Table, path: Path, *, delimiter: str) -> int:
+    if table.id_name is not None and table.columns:
+        table = table._replace(columns=(_id_heading(table), *table.columns))
+    count = 0
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+        if table.columns:
+            writer.writerow(map(protect, table.columns))
+        for values, ids in table.chunks:
+            rows = values.tolist()
+            if ids:
+                rows = [[protect(name), *row] for name, row in zip(ids, rows, strict=True)]
+            writer.writerows(rows)
+            count += len(rows)
+    return count
+
+
+def _id_heading(table: Table) -> str:
+    heading = table.id_name or "id"
+    while heading in table.columns:
+        heading += "_id"
+    return heading
+
+
 def _sample(path: Path, dialect: Dialect) -> list[Row]:
     rows = itertools.islice(dialect.rows(path), _SAMPLE_ROWS)
     return [Row(row.line, _trim([cell.strip() for cell in row.cells])) for row in rows]
@@ -72,8 +95,8 @@ def _trim(cells: list[str]) -> list[str]:
 def _is_one_column(
     sample: list[Row],
     dialect: Dialect,
-    options: TableOptions,
-    expected: TableFormat | None,
+    options: ReadOptions,
+    expected: Expected | None,
     source: str,
 ) -> bool:
     """Tells one column with decimal commas from two columns of integers."""
@@ -83,7 +106,7 @@ def _is_one_column(
     if not all(re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", text) for text in split):
         return False
     if expected:
-        return expected.shape == (1,)
+        return expected.width == 1
     if options.decimal == "auto":
         raise UnsettledError(
             f"{source}: {split[0]!r} may be one number or two. Set {flag('decimal', 'comma')} "
@@ -96,7 +119,7 @@ def _notes(dialect: Dialect, header: Header, columns: Columns, numbers: Numbers)
     if dialect.encoding != "utf-8-sig":
         yield f"encoded as {dialect.encoding}"
     if header.width > 1:
-        yield f"separated by {DELIMITER_NAMES[dialect.delimiter]}"
+        yield f"separated by {spelling.DELIMITER_NAMES[dialect.delimiter]}"
     if numbers.mark == ",":
         yield "decimal commas"
     if header.titles:

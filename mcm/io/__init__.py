@@ -1,0 +1,1 @@
+"""Reading and writing files, in NumPy. `formats` says which code serves which suffix."""
