@@ -1,1 +1,1 @@
-"""Reading data, in NumPy. The only part of mcm that opens users' files."""
+"""The types that data are read into, their splits, and the built-in data, all in NumPy."""

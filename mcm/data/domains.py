@@ -1,16 +1,16 @@
 """The types that every source of data is read into."""
 
 import dataclasses
+import functools
 import hashlib
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from mcm.errors import InputError
 
-_MIN_ITEMS = 40
-_MAX_VALIDATION_ITEMS = 2000
 MAX_PAIRS = 1000
 _MAX_SAMPLE_VALUES = 2**25  # keeps evaluation's memory bounded however large an item is
 
@@ -34,7 +34,7 @@ class Format(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of one encoded item."""
+        """The size of one item that a mapping takes or returns. See also `Domain.item_shape`."""
 
     def encode(self, items: np.ndarray) -> np.ndarray:
         """Checks a batch as users or a `Domain` hold it, and converts it for the networks."""
@@ -62,10 +62,15 @@ class Domain:
         """Returns the encoded validation items."""
         return self.format.encode(self.validation[: self.sample_limit])
 
+    @functools.cached_property
+    def item_shape(self) -> tuple[int, ...]:
+        """The shape of one encoded training item, which need not be the format's."""
+        return self.format.encode(self.train[np.arange(1)]).shape[1:]
+
     @property
     def sample_limit(self) -> int:
         """How many encoded items to hold at once."""
-        return _MAX_SAMPLE_VALUES // math.prod(self.format.shape)
+        return _MAX_SAMPLE_VALUES // math.prod(self.item_shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,26 +87,34 @@ class Task:
         return self.a.format.kind
 
 
-class PairedTask(Task):
-    """Sides whose training items match row by row. Only the supervised control makes one."""
+@dataclasses.dataclass(frozen=True)
+class Anchors:
+    """Known pairs that training may use: `a[i]` matches `b[i]`, both in the user's units."""
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class GuidedTask(Task):
-    """`guide` has a frozen mapping's encoded output for each of A's training items."""
-
-    guide: Items
+    a: np.ndarray
+    b: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
 class Pairs:
-    """Items of A with their true matches in B. Apart from `Task`, so training cannot see them."""
+    """Items of A with their true matches in B. Apart from `Task`, so training cannot see them.
+
+    `for_control` makes other true pairs, for the supervised control to train on, if there are any.
+    """
 
     inputs: np.ndarray
     targets: np.ndarray
+    for_control: Callable[[], Anchors] | None = None
 
     def take(self, rows: slice) -> "Pairs":
-        return Pairs(self.inputs[rows], self.targets[rows])
+        return Pairs(self.inputs[rows], self.targets[rows], self.for_control)
+
+
+def as_array(items: Any, *, name: str) -> np.ndarray:
+    try:
+        return np.asanyarray(items)
+    except ValueError:
+        raise InputError(f"The items of {name} differ in shape. Make them alike.") from None
 
 
 def array_digest(*arrays: np.ndarray) -> str:
@@ -110,16 +123,3 @@ def array_digest(*arrays: np.ndarray) -> str:
         digest.update(f"{array.dtype}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
-
-
-def split_rows(count: int, *, source: str, side: str) -> tuple[np.ndarray, np.ndarray]:
-    """Returns training and validation row numbers. The split does not depend on a run's seed."""
-    if count < _MIN_ITEMS:
-        raise InputError(
-            f"{source} has {count} items, too few to train on and hold some out. "
-            f"Give at least {_MIN_ITEMS}; a few hundred or more work far better."
-        )
-    # Were both sides split alike, paired rows would be held out together and flatter the true map.
-    rows = np.random.default_rng(ord(side)).permutation(count)
-    held_out = min(count // 5, _MAX_VALIDATION_ITEMS)
-    return rows[held_out:], rows[:held_out]

@@ -1,21 +1,64 @@
-"""Keeps training unpaired when the two sides of a source hold the same items."""
+"""Which items are held out, which go to which side when both hold the same, and which score."""
 
 import collections
 import itertools
 import re
+from collections.abc import Sequence, Sized
+from typing import Literal
 
 import numpy as np
 
-CHOICES = ("auto", "yes", "no")
+from mcm.data.domains import MAX_PAIRS
+from mcm.errors import InputError
+
+Paired = Literal["auto", "yes", "no"]  # the key data.paired
+# What the items' names show. "counted": both sides just count up alike. "one side": B is only a
+# stand-in, in an experiment that reads A alone.
+Evidence = Literal["paired", "counted", "unpaired", "one side"]
+
+_MIN_ITEMS = 40
+_MAX_VALIDATION_ITEMS = 2000
 _LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)")
 
 
-def decide(setting: str, evidence: str) -> tuple[bool, str]:
-    """Returns whether to train on disjoint halves, and what to tell the user about it.
+def split_rows(count: int, *, source: str, side: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns training and validation row numbers. The split does not depend on a run's seed."""
+    if count < _MIN_ITEMS:
+        raise InputError(
+            f"{source} has {count} items, too few to train on and hold some out. "
+            f"Give at least {_MIN_ITEMS}; a few hundred or more work far better."
+        )
+    # Were both sides split alike, paired rows would be held out together and flatter the true map.
+    rows = np.random.default_rng(ord(side)).permutation(count)
+    held_out = min(count // 5, _MAX_VALIDATION_ITEMS)
+    return rows[held_out:], rows[:held_out]
 
-    `setting` is `data.paired`. `evidence` is what the items' names show: "paired", "unpaired", or
-    "counted" if both sides just count up alike.
-    """
+
+def scored_pairs(count: int) -> np.ndarray:
+    """Up to `MAX_PAIRS` row numbers, spread out because a sorted source's first are not typical."""
+    return np.linspace(0, count - 1, min(count, MAX_PAIRS)).round().astype(int)
+
+
+def check_paired(a: Sized, b: Sized, *, names: str, items: str, otherwise: str) -> None:
+    """Refuses two collections that are to match row by row, but cannot."""
+    if len(a) != len(b) or not len(a):
+        raise InputError(
+            f"{names} have {len(a)} and {len(b)} {items}, which do not pair up row by row. Give "
+            f"one in each for every pair, or {otherwise}."
+        )
+
+
+def evidence(names_a: Sequence[str], names_b: Sequence[str]) -> Evidence:
+    shared = set(names_a) & set(names_b)
+    if 2 * len(shared) <= min(len(names_a), len(names_b)):
+        return "unpaired"
+    return "counted" if _count_up(shared) else "paired"
+
+
+def needs_disjoint_split(setting: Paired, evidence: Evidence) -> tuple[bool, str]:
+    """Returns whether to train on disjoint halves, and what to tell the user about it."""
+    if evidence == "one side":
+        return False, ""
     if setting == "yes" or (setting == "auto" and evidence == "paired"):
         return True, (
             "A and B are paired, so they were split into disjoint halves: training never sees both "
@@ -31,14 +74,19 @@ def decide(setting: str, evidence: str) -> tuple[bool, str]:
     return False, ""
 
 
-def share_out(shared: set[str]) -> tuple[set[str], set[str]]:
-    """Gives each name to A or to B, the same way every time."""
-    names = sorted(shared)
-    for_a, for_b = np.array_split(np.random.default_rng(0).permutation(len(names)), 2)
-    return {names[row] for row in for_a}, {names[row] for row in for_b}
+def disjoint_rows(count: int) -> list[np.ndarray]:
+    """Gives each row number to A or to B, the same way every time."""
+    return np.array_split(np.random.default_rng(0).permutation(count), 2)
 
 
-def count_up(names: set[str]) -> bool:
+def disjoint_names(names_a: Sequence[str], names_b: Sequence[str]) -> tuple[list[bool], ...]:
+    """Which items A keeps, and which B does. Those without a namesake stay where they are."""
+    shared = sorted(set(names_a) & set(names_b))
+    for_a, for_b = ({shared[row] for row in half} for half in disjoint_rows(len(shared)))
+    return [name not in for_b for name in names_a], [name not in for_a for name in names_b]
+
+
+def _count_up(names: set[str]) -> bool:
     """Whether most names end in a number that closely follows another name's."""
     series = collections.defaultdict(list)
     for name in names:

@@ -1,19 +1,9 @@
 """Generated street scenes and their label maps: a small stand-in for Cityscapes."""
 
-import dataclasses
-
 import numpy as np
 
-from mcm.data.domains import MAX_PAIRS, Domain, Pairs, Task, array_digest
-from mcm.data.images import labels
-from mcm.data.images.format import ImageFormat
-from mcm.errors import InputError
-
-TASKS = ("scenes2labels", "labels2scenes")
-
-_TRAINING, _HELD_OUT = 2000, 500
 # Each class's look in a scene: its mean colour, how that varies between scenes, and its grain.
-_LOOKS = {
+LOOKS = {
     "sky": ((205, 215, 230), 12, 2),
     "building": ((165, 130, 105), 18, 10),
     "vegetation": ((60, 90, 55), 10, 22),
@@ -21,33 +11,16 @@ _LOOKS = {
     "road": ((85, 85, 90), 8, 4),
     "car": ((150, 45, 50), 28, 4),
 }
-_SKY, _BUILDING, _VEGETATION, _SIDEWALK, _ROAD, _CAR = range(len(_LOOKS))
+_SKY, _BUILDING, _VEGETATION, _SIDEWALK, _ROAD, _CAR = range(len(LOOKS))
 
 
-def load(name: str, *, size: int, channels: int) -> tuple[Task, Pairs]:
-    if channels == 1:
-        raise InputError("Label maps need their colours. Drop --config.data.channels.")
-    photos = ImageFormat(size=size or 32, channels=3)
-    maps = dataclasses.replace(photos, nearest=True, palette=labels.PALETTE)
-    source, target = (photos, maps) if name == "scenes2labels" else (maps, photos)
-    test = _render(source, MAX_PAIRS, seed=2), _render(target, MAX_PAIRS, seed=2)
-    note = "Generated scenes, with six of Cityscapes' classes. A and B show different scenes."
-    return Task(name, _domain(source, seed=0), _domain(target, seed=1), (note,)), Pairs(*test)
-
-
-def _domain(form: ImageFormat, *, seed: int) -> Domain:
-    train, validation = np.split(_render(form, _TRAINING + _HELD_OUT, seed=seed), [_TRAINING])
-    return Domain(train, validation, form, array_digest(train, validation))
-
-
-def _render(form: ImageFormat, count: int, *, seed: int) -> np.ndarray:
-    """The same seed gives the same scenes, as photos or as label maps."""
-    colours = np.array([labels.CLASSES[name][1] for name in _LOOKS], np.uint8)
-    images = np.empty((count, *form.shape), np.uint8)
+def render(count: int, *, size: int, seed: int, colours: np.ndarray | None = None) -> np.ndarray:
+    """The same seed gives the same scenes: as photos, or in `colours`, one for each class."""
+    images = np.empty((count, size, size, 3), np.uint8)
     for index in range(count):
         generator = np.random.default_rng([seed, index])
-        classes = _lay_out(generator, form.size)
-        images[index] = colours[classes] if form.palette else _photograph(generator, classes)
+        classes = _lay_out(generator, size)
+        images[index] = _photograph(generator, classes) if colours is None else colours[classes]
     return images
 
 
@@ -68,7 +41,7 @@ def _lay_out(generator: np.random.Generator, size: int) -> np.ndarray:
 
 
 def _photograph(generator: np.random.Generator, classes: np.ndarray) -> np.ndarray:
-    means, variation, grain = map(np.array, zip(*_LOOKS.values(), strict=True))
+    means, variation, grain = map(np.array, zip(*LOOKS.values(), strict=True))
     colours = generator.normal(means, variation[:, None]) * generator.uniform(0.8, 1.1)
     pixels = colours[classes] + generator.normal(0, grain[classes])[..., None]
     return pixels.clip(0, 255).round()
