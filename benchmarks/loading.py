@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mcm.data.images.sources import ImageOptions, load_sides
+from mcm.kinds import loading
 
 _BATCHES = 200
 _BATCH_SIZE = 64
@@ -29,9 +29,8 @@ def _write_images(folder: Path, count: int) -> None:
 
 
 def _measure(folder: Path) -> str:
-    options = ImageOptions(cache_dir=str(folder / "cache"))
     start = time.perf_counter()
-    task, _ = load_sides(folder / "a", folder / "b", options=options)
+    task, _ = loading.load(a=folder / "a", b=folder / "b", cache_dir=str(folder / "cache"))
     loaded = time.perf_counter()
     rng = np.random.default_rng(0)
     for _ in range(_BATCHES):

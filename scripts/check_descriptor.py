@@ -9,8 +9,9 @@ import numpy as np
 import timm
 import torch
 
-from mcm.data import builtin, pretrained
 from mcm.evaluation import descriptors
+from mcm.io import pretrained
+from mcm.kinds import loading
 
 _TOLERANCE = 1e-4
 
@@ -28,7 +29,7 @@ def _largest_error(name: str, images: np.ndarray) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+")
-    task, _ = builtin.load("scenes2labels", size=64)
+    task, _ = loading.builtin("scenes2labels", size=64)
     for name in parser.parse_args().names:
         error = _largest_error(name, task.a.sample(20))
         print(f"{name}: largest relative error {error:.1e}")

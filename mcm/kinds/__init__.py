@@ -1,19 +1,9 @@
-"""The kinds of data, by the name that their formats give."""
+"""The kinds of data, by the name that their formats give and that exports keep.
 
-from pathlib import Path
+Importing them does not import JAX, matplotlib or TFDS.
+"""
 
-from mcm.data.readers import Reader
-from mcm.kinds import images, sets, vectors
-from mcm.runtime import mapping_store
-from mcm.runtime.mapping import Mapping
+from mcm.kinds import images, sets, tables
 
-KINDS = {"images": images.KIND, "vectors": vectors.KIND, "sets": sets.KIND}
-
-
-def readers() -> dict[str, Reader]:
-    return {name: kind.reader for name, kind in KINDS.items()}
-
-
-def load_mapping(export: Path) -> Mapping:
-    """Opens an export of any kind."""
-    return mapping_store.load(export, *(kind.reader.format for kind in KINDS.values()))
+# A source is of the first kind that recognises it.
+KINDS = {kind.format.kind: kind for kind in (images.KIND, tables.KIND, sets.KIND)}

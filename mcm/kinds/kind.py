@@ -1,76 +1,107 @@
-"""All that experiments need to know about a kind of data."""
+"""All that the rest of mcm knows of a kind of data, and what it hands to one."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import dataclasses
+import importlib
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mcm.data.domains import Format, Task
-from mcm.data.readers import Reader
-from mcm.evaluation.discrepancy import Distance, Features, flattened
-from mcm.networks.families import Architecture
-from mcm.reporting.panels import Draw
-from mcm.runtime.mapping import Mapping
-from mcm.runtime.stage import Start
+from mcm.data.domains import Format, Pairs, Task
+from mcm.io import mapping
+from mcm.io.formats import Content
+from mcm.io.options import Options
+
+if TYPE_CHECKING:
+    from mcm.kinds.ladder import Ladder
+
+Source = str | os.PathLike[str] | np.ndarray
+Loaded = tuple[Task, Pairs | None]
+
+MAX_CELLS = 1_000_000_000  # in a side that training holds in memory
 
 
-class Family(NamedTuple):
-    """Mappings of one design, at any depth.
+class Sources(NamedTuple):
+    """What a user gave. If `one_sided`, only A will be read, and `b` is `a` again."""
 
-    Attributes:
-        mapping: A plain network, from the target's format, `depth` and `width`.
-        deepen: A network of `depth` that computes the same as a given one, from its weights.
-        code_shape: The shape of a mapping's innermost activations.
-        search: Where random weights will not do, finds the least depth's weights from a task, a
-            seed, and how far items must move. Each deeper network starts from the one before it.
-    """
+    a: Source
+    b: Source
+    pairs: tuple[Source, Source] | None = None
+    one_sided: bool = False
 
-    mapping: Callable[[Format, int, int], Architecture]
-    deepen: Callable[[Mapping, int], Architecture]
-    code_shape: Callable[[Mapping], tuple[int, ...]]
-    search: Callable[[Task, int, float], Start] | None = None
+    @property
+    def name(self) -> str:
+        """The task's name, for two files or arrays."""
+        stems = ["" if isinstance(side, np.ndarray) else Path(side).stem for side in self[:2]]
+        parts = (re.sub(r"[^\w-]+", "_", stem)[:24].strip("_-") or "table" for stem in stems)
+        return "-".join(parts) if any(stems) else "arrays"
+
+
+class Mapper(NamedTuple):
+    """A function from a batch of A to one of B, in users' units, and the formats of the two."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+    source: Any
+    target: Any
 
 
 class Kind(NamedTuple):
-    """The files, networks, distance and pictures that suit one kind of data.
+    """One kind of data: how it is read, and where its ways of mapping are.
 
     Attributes:
-        reader: Reads users' files, and writes mapped ones.
-        recipe: The default recipe.
-        defaults: Values for the config keys that were left unset, given the task and the recipe.
-        min_depth, depth_step: The depths that exist.
-        families: The choices of `network.family`, by the name that their architectures carry.
-        critics: The choices of `network.critic`. Each makes a critic from its `width`.
-        distance: What discrepancy is measured with.
-        descriptor: The default of the experiments that report similarity and separation.
-        draw: Makes a PNG of labelled batches.
-        adopt: Fits a task to a mapping that was trained elsewhere.
-        features: The rows of numbers by which encoded items are compared with B.
-        true_scores: Further scores of outputs against true targets, given B's format.
-        aids: Changes to `defaults` that help Algorithm 1, but would confound a test of the paper.
-        shared_coordinates: Whether a position means the same in A as in B, as a pixel does. Sides
-            that look alike should then be joined by a map that changes little.
+        format: The class of its sides' formats, whose `kind` is the name that exports keep.
+        name, item: What messages call the data, and one item of it.
+        ladder: Returns its `Ladder`. A function, because that imports JAX.
+        load_sides: Reads `(sources, options)` into a task and its true pairs, if any.
+        content: What its files hold, which selects their readers and writers in `io.formats`.
+        convert: Takes `(mapper, folder, names, options)`, and is otherwise `io.mapping`'s.
+        options: A dataclass of the `data.*` keys that apply, with their defaults.
+        apply_options: Those of them that are also flags of `mcm.apply`.
+        output_suffix: That of mapped files in a folder, if they do not keep their names.
+        takes_path: Whether a source is of this kind, by its path alone.
+        takes_shape: The same for an array, in memory or in a file that no kind takes by its path.
+        tasks: Its built-in tasks by name, each a function of the options.
+        load_root: Reads `(root, preset, pairs, options)`: a data set that holds both sides.
+        presets: The names in `data.task` that choose two sides from a root.
     """
 
-    reader: Reader
-    recipe: str
-    defaults: Callable[[Task, str], dict[str, Any]]
-    min_depth: int
-    depth_step: int
-    families: dict[str, Family]
-    critics: dict[str, Callable[[int], Architecture]]
-    distance: Distance
-    descriptor: str
-    draw: Draw
-    adopt: Callable[[Task, Mapping], Task] = lambda task, mapping: task
-    features: Features = flattened
-    true_scores: Callable[[np.ndarray, np.ndarray, Any], dict[str, float]] = lambda *_: {}
-    aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
-    shared_coordinates: bool = False
+    format: type[Format]
+    name: str
+    item: str
+    ladder: Callable[[], "Ladder"]
+    load_sides: Callable[[Sources, Any], Loaded]
+    content: Content
+    convert: Callable[[Mapper, Path, list[str], Any], Iterable[tuple[str, Any]]]
+    options: type[Options] = Options
+    apply_options: Collection[str] = ()
+    output_suffix: str = ""
+    takes_shape: Callable[[tuple[int, ...]], bool] = lambda shape: False
+    takes_path: Callable[[Path], bool] = lambda path: False
+    tasks: Mapping[str, Callable[[Any], Loaded]] = {}
+    load_root: Callable[..., Loaded] | None = None
+    presets: Collection[str] = ()
 
-    def depths(self, start: int, stop: int) -> tuple[int, ...]:
-        """A slice of the depths that exist."""
-        return tuple(self.min_depth + self.depth_step * index for index in range(start, stop))
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Its `data.*` keys, with their defaults."""
+        return dataclasses.asdict(self.options())
 
-    def family_of(self, mapping: Mapping) -> Family:
-        return self.families[mapping.architecture["family"]]
+    def map_files(self, mapper: Mapper, input: str | Path, output: str | Path, **flags: Any) -> int:
+        """Returns the number of items mapped. `flags` are `overwrite` and any kind's options."""
+        given = {key: flags[key] for key in self.apply_options if key in flags}
+        return mapping.map_files(
+            lambda folder, names: self.convert(mapper, folder, names, self.options(**given)),
+            self.content,
+            input=input,
+            output=output,
+            suffix=self.output_suffix,
+            overwrite=flags.get("overwrite", False),
+        )
+
+
+def ladder_of(package: str) -> Callable[[], "Ladder"]:
+    """Puts off importing a kind's `ladder` module until it is needed."""
+    return lambda: importlib.import_module(f"{package}.ladder").LADDER

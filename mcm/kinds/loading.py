@@ -1,117 +1,120 @@
-"""Chooses the reader for a run's data."""
+"""Chooses the kind of a run's data, and has it read them."""
 
-import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcm.data import builtin, halving, numpy_files
-from mcm.data.images import sources as images
-from mcm.data.images.options import ImageOptions
-from mcm.data.inputs import Source, is_given
-from mcm.data.readers import IMAGES, Loaded, Reader
-from mcm.data.tables.options import TableOptions
-from mcm.data.tables.reading import TABLE_SUFFIXES
+from mcm.data.domains import as_array
 from mcm.errors import InputError
+from mcm.io import files, formats
+from mcm.kinds import KINDS
+from mcm.kinds.kind import Kind, Loaded, Source, Sources
 
-OPTIONS = dataclasses.asdict(ImageOptions()) | dataclasses.asdict(TableOptions())
+__all__ = ["OPTIONS", "PRESETS", "TASKS", "all_options", "as_array", "builtin", "load"]
+
+
+def all_options() -> dict[str, Any]:
+    """Every kind's `data.*` keys with their defaults, also of kinds added since the import."""
+    return {key: value for kind in KINDS.values() for key, value in kind.defaults.items()}
+
+
+OPTIONS = all_options()
+TASKS = tuple(name for kind in KINDS.values() for name in kind.tasks)
+PRESETS = tuple(name for kind in KINDS.values() for name in kind.presets)
 
 
 def load(
-    readers: Mapping[str, Reader],
     *,
-    task: str,
-    a: Source,
-    b: Source,
-    root: str,
-    kind: str,
-    pairs_a: Source,
-    pairs_b: Source,
+    two_sided: bool = True,
+    task: str = "",
+    a: Source = "",
+    b: Source = "",
+    root: str = "",
+    kind: str = "",
+    pairs_a: Source = "",
+    pairs_b: Source = "",
     **options: Any,
 ) -> Loaded:
-    """Takes the `data.*` config keys. `a` and `b`, or `root`, replace the built-in task."""
-    pairs: dict[str, Any] = {"pairs_a": pairs_a, "pairs_b": pairs_b}
-    if kind not in ("", *readers):
-        raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(readers)}.")
-    if not (root or is_given(a) or is_given(b)):
-        _check_builtin(task, has_pairs=is_given(pairs_a) or is_given(pairs_b))
-        shape = ImageOptions(**_only(options, ("image_size", "channels"), "a built-in task"))
-        return builtin.load(task, size=shape.image_size, channels=shape.channels)
+    """Takes the `data.*` config keys. `a` and `b`, or `root`, replace the built-in task.
+
+    Unless `two_sided`, the experiment reads only A, so that B need not be given.
+    """
+    if kind not in ("", *KINDS):
+        raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(KINDS)}.")
+    has_a, has_b, *has_pairs = (
+        not isinstance(source, str) or source != "" for source in (a, b, pairs_a, pairs_b)
+    )
+    if not (root or has_a or has_b):
+        if any(has_pairs):
+            raise InputError(
+                "True pairs do not apply to a built-in task. Drop them, or give your own data as "
+                "--config.data.a and --config.data.b."
+            )
+        sizes = _only(options, ("image_size", "channels"), "a built-in task")
+        return builtin(task, size=sizes.get("image_size", 0), channels=sizes.get("channels", 0))
+    if any(has_pairs) != all(has_pairs):
+        raise InputError(
+            "True pairs need both sides. Set --config.data.pairs_a and --config.data.pairs_b."
+        )
+    pairs = (pairs_a, pairs_b) if all(has_pairs) else None
     if root:
-        if is_given(a) or is_given(b):
+        if has_a or has_b:
             raise InputError("Give either --config.data.root or --config.data.a and b, not both.")
-        image_options = ImageOptions(**_only(options, IMAGES.options, IMAGES.name))
-        preset = "" if task in builtin.TASKS else task
-        return images.load_root(root, options=image_options, preset=preset, **pairs)
-    if not (is_given(a) and is_given(b)):
+        candidates = (KINDS.get(kind), *KINDS.values())
+        chosen, load_root = next((k, k.load_root) for k in candidates if k and k.load_root)
+        return load_root(root, "" if task in TASKS else task, pairs, _options(chosen, options))
+    if not has_a or (two_sided and not has_b):
         raise InputError("A mapping needs two sides. Set --config.data.a and --config.data.b.")
-    kind_a, kind_b = (kind or _kind_of(source, options["npz_key"]) for source in (a, b))
+    sources = Sources(a, b, pairs) if has_b else Sources(a, a, one_sided=True)
+    kind_a, kind_b = (kind or _kind_of(side, options.get("npz_key", "")) for side in sources[:2])
     if kind_a != kind_b:
         raise InputError(f"A holds {kind_a} but B holds {kind_b}. Give two of one kind.")
-    reader = readers[kind_a]
-    return reader.load_sides(a, b, _only(options, reader.options, reader.name), **pairs)
+    return KINDS[kind_a].load_sides(sources, _options(KINDS[kind_a], options))
 
 
-def load_one_side(readers: Mapping[str, Reader], *, a: Source, b: Source, **keys: Any) -> Loaded:
-    """For an experiment that reads only A, so that B need not be given."""
-    if is_given(b) or not is_given(a):
-        return load(readers, a=a, b=b, **keys)
-    task, _ = load(readers, a=a, b=a, **keys | {"paired": "no"})
-    _, looks_paired = halving.decide("no", "paired")
-    notes = tuple(note for note in task.notes if note != looks_paired)
-    return dataclasses.replace(task, notes=notes), None
+def builtin(name: str, *, size: int = 0, channels: int = 0) -> Loaded:
+    """Returns a built-in task, and its test pairs if it has a true mapping.
+
+    `size` and `channels` are those of its images, or 0 for the task's own.
+    """
+    if name in PRESETS:
+        raise InputError(f"{name} needs CelebA. Give its folder as --config.data.root.")
+    kind = next((kind for kind in KINDS.values() if name in kind.tasks), None)
+    if kind is None:
+        raise InputError(f"There is no task {name!r}. Use one of: {', '.join(TASKS)}.")
+    given = {key: value for key, value in (("image_size", size), ("channels", channels)) if value}
+    if given.keys() - kind.defaults.keys():
+        raise InputError(f"{name} holds no images. Drop the preset, image size or channels.")
+    return kind.tasks[name](kind.options(**given))
 
 
-def as_array(items: Any, *, name: str) -> np.ndarray:
-    try:
-        return np.asanyarray(items)
-    except ValueError:
-        raise InputError(f"The items of {name} differ in shape. Make them alike.") from None
-
-
-def _check_builtin(task: str, *, has_pairs: bool) -> None:
-    if task in images.PRESETS:
-        raise InputError(f"{task} needs CelebA. Give its folder as --config.data.root.")
-    if task not in builtin.TASKS:
-        raise InputError(f"There is no task {task!r}. Use one of: {', '.join(builtin.TASKS)}.")
-    if has_pairs:
-        raise InputError(
-            "True pairs do not apply to a built-in task. Drop them, or give your own data as "
-            "--config.data.a and --config.data.b."
-        )
+def _options(kind: Kind, options: dict[str, Any]) -> Any:
+    return kind.options(**_only(options, kind.defaults, kind.name))
 
 
 def _only(options: dict[str, Any], used: Collection[str], data: str) -> dict[str, Any]:
     """The options that are `used`. Refuses any other that was set."""
+    defaults = all_options()
     for key, value in options.items():
-        if value != OPTIONS[key] and key not in used and not key.endswith("_dir"):
+        if value != defaults.get(key) and key not in used and not key.endswith("_dir"):
             raise InputError(f"--config.data.{key} does not apply to {data}. Drop it.")
-    return {key: options[key] for key in used}
+    return {key: value for key, value in options.items() if key in used}
 
 
 def _kind_of(source: Source, npz_key: str) -> str:
     if isinstance(source, np.ndarray):
-        return _kind_of_array(source.shape)
-    path = Path(source).expanduser()
-    if str(source).startswith("tfds:") or str(source).endswith((":left", ":right")):
-        return "images"
-    if not path.exists():
-        raise InputError(f"{source} does not exist. Check the path.")
-    if path.is_dir():
-        return "images"
-    if path.suffix.lower() in numpy_files.SUFFIXES:
-        return _kind_of_array(numpy_files.stored_shape(path, npz_key))
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        return "vectors"
-    raise InputError(
-        f"{source} is neither a folder of images nor a table. Give a folder, or a file that ends "
-        f"in one of: {', '.join(TABLE_SUFFIXES)}."
-    )
-
-
-def _kind_of_array(shape: tuple[int, ...]) -> str:
-    if len(shape) == 3 and min(shape[1:]) < 8:  # no image is that thin
-        return "sets"
-    return "images" if len(shape) > 2 else "vectors"
+        shape = source.shape
+    else:
+        path = Path(source).expanduser()
+        if found := [name for name, kind in KINDS.items() if kind.takes_path(path)]:
+            return found[0]
+        with files.reading(path):
+            if not (codec := formats.codecs(path).get("array")) or not codec.shape:
+                raise InputError(
+                    f"{source} is neither a folder of images nor a table. Give a folder, or a file "
+                    f"that ends in one of: {', '.join(formats.suffixes('table'))}."
+                )
+            shape = codec.shape(path, npz_key)
+    return next(name for name, kind in KINDS.items() if kind.takes_shape(shape))

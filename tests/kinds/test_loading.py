@@ -1,15 +1,18 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from mcm import InputError, kinds
-from mcm.config import defaults
-from mcm.data import sources
+from mcm.io.options import Options
+from mcm.kinds import loading
 
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MCM_CACHE_DIR", str(tmp_path / "cache"))
     pixels = np.random.default_rng(0).integers(0, 256, (90, 16, 16), np.uint8)
     for name, images in (("trainA", pixels[:45]), ("trainB", pixels[45:])):
         (tmp_path / "root" / name).mkdir(parents=True)
@@ -24,7 +27,7 @@ def load(tmp_path, monkeypatch):
     np.savetxt("rows.csv", pixels[:, 1, :4], delimiter=",")
     (tmp_path / "broken.npy").write_text("not an array")
     (tmp_path / "book.xlsx").touch()
-    return lambda **keys: sources.load(kinds.readers(), **defaults().data.to_dict() | keys)[0]
+    return lambda **keys: loading.load(**loading.OPTIONS | {"task": "edges2shoes"} | keys)[0]
 
 
 @pytest.mark.parametrize(
@@ -46,6 +49,7 @@ def test_the_kind_follows_from_the_data(load, keys, kind):
     ("keys", "message"),
     [
         ({"a": "nowhere", "b": "rows.csv"}, "nowhere does not exist"),
+        ({"a": "nowhere.csv", "b": "root/trainB"}, "nowhere.csv does not exist"),
         ({"a": "empty", "b": "root/trainB"}, "empty"),
         ({"a": "few.npy", "b": "rows.csv"}, "too few"),
         ({"a": "root/trainA", "b": "rows.csv"}, "A holds images but B holds vectors"),
@@ -58,8 +62,27 @@ def test_the_kind_follows_from_the_data(load, keys, kind):
         ({"task": "edges2hats"}, "edges2shoes"),
         ({"task": "male2female"}, "data.root"),
         ({"reverse": True}, "data.reverse does not apply"),
+        ({"task": "ramps", "image_size": 16}, "ramps holds no images"),
+        ({"pairs_a": "rows.csv"}, "do not apply to a built-in task"),
     ],
 )
 def test_refusals_name_the_cause(load, keys, message):
     with pytest.raises(InputError, match=message):
         load(**keys)
+
+
+def test_a_new_kinds_options_come_from_its_entry(load, monkeypatch):
+    @dataclasses.dataclass(frozen=True)
+    class SoundOptions(Options):
+        rate: int = 8000
+
+    sound = kinds.KINDS["vectors"]._replace(
+        options=SoundOptions,
+        takes_path=lambda path: path.suffix == ".wav",
+        load_sides=lambda sources, options: (options, None),
+    )
+    monkeypatch.setitem(kinds.KINDS, "sound", sound)
+    assert loading.all_options()["rate"] == 8000
+    assert load(a="a.wav", b="b.wav", rate=100) == SoundOptions(100)
+    with pytest.raises(InputError, match=r"data\.rate does not apply to tables"):
+        load(a="rows.csv", b="rows.csv", rate=100)

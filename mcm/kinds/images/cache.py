@@ -6,7 +6,6 @@ changes with the files. A new state replaces the slot's old one.
 """
 
 import contextlib
-import dataclasses
 import hashlib
 import itertools
 import json
@@ -15,24 +14,23 @@ import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import filelock
 import numpy as np
 
-from mcm import files
-from mcm.data.images.collection import Collection
-from mcm.data.images.decoding import BadImageError
-from mcm.data.images.format import ImageFormat
-from mcm.data.images.rows import RowFile
 from mcm.errors import InputError
+from mcm.io import files
+from mcm.io.images import BadImageError
+from mcm.io.numpy_files import RowFile
+from mcm.kinds.images.collection import Collection
+from mcm.kinds.images.format import ImageFormat
 
 # Raise this whenever the layout of an entry, or the pixels that a file decodes to, change.
 _VERSION = 1
 
 
-@dataclasses.dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """The images that could be read, their digest, and why each other name could not."""
 
     images: RowFile
@@ -54,7 +52,7 @@ def load(images: Collection, format: ImageFormat, *, cache_dir: str) -> Entry:
         with filelock.FileLock(folder / f"{slot}.lock"):
             return _load_or_build(folder / f"{slot}-{state}.images", slot, images, format)
     except OSError as error:
-        gigabytes = len(images.names) * math.prod(format.shape) / 1e9
+        gigabytes = len(images.names) * math.prod(format.stored_shape) / 1e9
         raise InputError(
             f"Cannot keep {gigabytes:.2g} GB of decoded images in {folder}: {error.strerror}. "
             "Set --config.data.cache_dir to a writable folder with room."
@@ -74,12 +72,12 @@ def _load_or_build(path: Path, slot: str, images: Collection, format: ImageForma
 
 
 def _write(file: IO[bytes], images: Collection, format: ImageFormat) -> None:
-    digest = hashlib.sha256(str(format.shape).encode())
+    digest = hashlib.sha256(str(format.stored_shape).encode())
     bad = {}
     for name, result in zip(images.names, images.prepared(format, "Decoding"), strict=True):
         if isinstance(result, BadImageError):
             bad[name] = str(result)
-            file.write(bytes(math.prod(format.shape)))
+            file.write(bytes(math.prod(format.stored_shape)))
         else:
             pixels = result.tobytes()
             digest.update(pixels)
@@ -90,13 +88,14 @@ def _write(file: IO[bytes], images: Collection, format: ImageFormat) -> None:
 
 
 def _read(file: IO[bytes], images: Collection, format: ImageFormat) -> Entry:
-    file.seek(len(images.names) * math.prod(format.shape))
+    file.seek(len(images.names) * math.prod(format.stored_shape))
     tail = file.read()
     if len(tail) != int.from_bytes(tail[-8:]) + 8:
         raise ValueError("The cache entry is not whole.")
     index = json.loads(tail[:-8])
     good = np.flatnonzero([name not in index["bad"] for name in images.names])
-    return Entry(RowFile(file, rows=good, item_shape=format.shape), index["digest"], index["bad"])
+    rows = RowFile(file, (len(images.names), *format.stored_shape), np.uint8)
+    return Entry(rows.select(good), index["digest"], index["bad"])
 
 
 def _hash(texts: Iterable[str]) -> str:

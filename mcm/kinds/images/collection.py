@@ -2,19 +2,25 @@
 
 import collections
 import dataclasses
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from mcm import progress
-from mcm.data.images import decoding, folders
-from mcm.data.images.decoding import BadImageError
-from mcm.data.images.format import ImageFormat
+from mcm.data.domains import Items
+from mcm.data.splits import Evidence
+from mcm.errors import InputError
+from mcm.io import files, formats, images
+from mcm.io.images import BadImageError
+from mcm.io.numpy_files import RowFile
+from mcm.io.options import UnsettledError
+from mcm.kinds.images.format import ImageFormat
 
 _Result = TypeVar("_Result")
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -29,7 +35,7 @@ class Collection:
     Attributes:
         label: What messages call it.
         origin: Where it is stored. With `part`, this names its entry in the cache.
-        read: Decodes the image of a name, given `decoding.decode`'s `min_side`.
+        read: Decodes the image of a name, given `images.decode`'s `min_side`.
         stamp: Cheaply gives text that changes when a name's image does. None for data in memory.
         part: Which share of the origin this is.
         numbered: Whether names are mere row numbers.
@@ -50,14 +56,40 @@ class Collection:
         """Takes the named files of a folder, by default all its images."""
 
         def read(name: str, min_side: int) -> Image.Image:
-            return decoding.decode(folder / name, min_side=min_side)
+            codec = formats.codecs(name).get("image")  # A lone file may have any suffix.
+            return (codec.read if codec else images.decode)(folder / name, min_side=min_side)
 
         return cls(
             label=str(folder),
             origin=str(folder.resolve()),
-            names=folders.list_images(folder) if names is None else names,
+            names=list_images(folder) if names is None else names,
             read=read,
             stamp=lambda name: file_stamp(f"{folder}/{name}"),
+        )
+
+    @classmethod
+    def of_array(cls, array: np.ndarray, *, label: str, path: Path | None = None) -> Self:
+        """Takes a batch of images, which may have come from the file at `path`."""
+        items: Items = array
+        if path and isinstance(array, np.memmap) and array.ndim and array.flags.c_contiguous:
+            with path.open("rb") as file:
+                items = RowFile(file, array.shape, array.dtype, offset=array.offset)
+        try:
+            images.check_layout(array.shape, array.dtype)
+            if array.dtype.kind == "f":  # A wrong scale is one mistake, not many bad images.
+                images.check_range(np.nan_to_num(items[np.arange(min(len(array), 16))]))
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
+        shape = (*array.shape[1:], 1)[:3]
+        stamp = file_stamp(path) if path else ""
+        return cls(
+            label=label,
+            origin=str(path.resolve()) if path else "",
+            names=[str(row) for row in range(len(array))],
+            read=lambda name, _: images.from_array(items[np.array([int(name)])].reshape(shape)),
+            stamp=(lambda name: stamp) if path else None,
+            numbered=True,
+            channels=1 if shape[2] < 3 else 3,
         )
 
     def select(self, names: Sequence[str], part: str) -> Self:
@@ -71,7 +103,8 @@ class Collection:
             image = self.read(name, 2 * min_side)
             width = max(image.width // 2, 1)
             left = 0 if side == "left" else image.width - width
-            return image.crop((left, 0, left + width, image.height))
+            with images.raised_limit():
+                return image.crop((left, 0, left + width, image.height))
 
         return dataclasses.replace(self.select(self.names, side), read=read)
 
@@ -80,14 +113,62 @@ class Collection:
 
         def prepare(name: str) -> np.ndarray:
             image = self.read(name, format.min_side)
-            # As in `encode`, rows of an array that have the final shape count as prepared.
-            if self.numbered and (*image.size, len(image.mode)) == format.shape:
-                return np.asarray(image).reshape(format.shape)
+            # As in `encode`, rows of an array that have the stored shape count as prepared.
+            if self.numbered and (*image.size, len(image.mode)) == format.stored_shape:
+                return np.asarray(image).reshape(format.stored_shape)
             return format.prepare(image)
 
         results = in_parallel(prepare, self.names)
         label = f"{verb} {self.label}"
         yield from progress.bar(results, label, len(self.names), unit=" images", delay=1)
+
+    def readable(
+        self, format: ImageFormat, verb: str, *, skip: bool
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Yields names and pixels. In the end it refuses the bad images, or with `skip` warns."""
+        bad = {}
+        for name, result in zip(self.names, self.prepared(format, verb), strict=True):
+            if isinstance(result, BadImageError):
+                bad[name] = str(result)
+            else:
+                yield name, result
+        for note in check_bad((self.label, bad), skip=skip):
+            logging.getLogger(__name__).warning(note)
+
+
+class Side(NamedTuple):
+    """One side's training images, and its `test` images, which only ever serve as true pairs."""
+
+    name: str
+    train: Collection
+    test: Collection | None = None
+    edges: bool = False
+    palette: str = ""
+
+
+class Sides(NamedTuple):
+    """`source` names the data set, if any. `evidence` is None where only the names can tell."""
+
+    a: Side
+    b: Side
+    source: str = ""
+    evidence: Evidence | None = None
+    notes: tuple[str, ...] = ()
+
+
+def list_images(folder: Path) -> list[str]:
+    """Like `formats.find`, but says what is wrong if there are none."""
+    with files.reading(folder):
+        if not folder.is_dir():
+            raise InputError(f"{folder} is a file. Give the folder that holds the images.")
+    if names := formats.find(folder, "image"):
+        return names
+    if tables := formats.find(folder, "table"):
+        raise InputError(
+            f"{folder} holds tables or arrays, not images. "
+            f"To use one, give the file itself, such as {folder / min(tables)}."
+        )
+    raise InputError(f"{folder} holds no images. Give a folder of JPEG, PNG, WebP, BMP or TIFF.")
 
 
 def file_stamp(path: str | Path) -> str:
@@ -126,10 +207,18 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def describe_bad(label: str, reasons: Mapping[str, str]) -> str:
-    """Lists unreadable images by name, in one line."""
-    shown = [f"{name} ({reason})" for name, reason in list(reasons.items())[:_NAMES_SHOWN]]
-    if len(reasons) > _NAMES_SHOWN:
-        shown.append(f"and {len(reasons) - _NAMES_SHOWN} more")
-    plural = "s" if len(reasons) > 1 else ""
-    return f"{len(reasons)} unreadable image{plural} in {label}: {', '.join(shown)}."
+def check_bad(*found: tuple[str, Mapping[str, str]], skip: bool) -> list[str]:
+    """Takes labels, each with why its images are bad. Refuses them, or returns a note for each."""
+    problems = []
+    for label, reasons in found:
+        shown = [f"{name} ({reason})" for name, reason in list(reasons.items())[:_NAMES_SHOWN]]
+        if len(reasons) > _NAMES_SHOWN:
+            shown.append(f"and {len(reasons) - _NAMES_SHOWN} more")
+        if reasons:
+            counted = f"{len(reasons)} unreadable image{'s' if len(reasons) > 1 else ''}"
+            problems.append(f"{counted} in {label}: {', '.join(shown)}.")
+    if problems and not skip:
+        raise UnsettledError(
+            f"{' '.join(problems)}\nReplace or remove them, or set --config.data.skip_bad_files."
+        )
+    return [f"Skipped {problem}" for problem in problems]

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
-from mcm.data.images import decoding
-from mcm.errors import InputError
+from mcm.data.domains import as_array
+from mcm.io import images
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,12 +36,17 @@ class ImageFormat:
         return (self.size, self.size, self.channels)
 
     @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """That of the pixels that `prepare` makes, which the cache and a `Domain` hold."""
+        return (self.size, self.size, self.channels)
+
+    @property
     def min_side(self) -> int:
         """How far a decoder may shrink an image without visibly changing `prepare`; 0 for never."""
         return 0 if self.thicken_edges or self.nearest else 8 * self.size
 
     def prepare(self, image: Image.Image) -> np.ndarray:
-        """Converts a decoded image to uint8 pixels of this format's shape."""
+        """Converts a decoded image to uint8 pixels of the stored shape."""
         mode = "L" if self.channels == 1 else "RGB"
         if image.mode.endswith("A"):
             backdrop = Image.new(mode, image.size, (self.background,) * self.channels)
@@ -55,25 +60,22 @@ class ImageFormat:
             image = ImageOps.fit(image, square, method)
         else:
             image = image.resize(square, method)
-        return np.asarray(image.convert(mode)).reshape(self.shape)
+        return np.asarray(image.convert(mode)).reshape(self.stored_shape)
 
     def encode(self, items: np.ndarray) -> np.ndarray:
-        """Converts a batch as files would be. One that has this shape counts as prepared."""
-        try:
-            items = np.asarray(items)
-        except ValueError:
-            raise InputError("Images of different sizes cannot share a batch.") from None
+        """Converts a batch as files would be. One of the stored shape counts as prepared."""
+        items = np.asarray(as_array(items, name="the batch"))
         if items.shape == (0,):
-            items = items.reshape(0, *self.shape)
-        decoding.check_layout(items.shape, items.dtype)
+            items = items.reshape(0, *self.stored_shape)
+        images.check_layout(items.shape, items.dtype)
         if items.ndim == 3:
             items = items[..., None]
-        if items.shape[1:] != self.shape:
-            prepared = [self.prepare(decoding.from_array(item)) for item in items]
-            items = np.array(prepared, np.uint8).reshape(-1, *self.shape)
+        if items.shape[1:] != self.stored_shape:
+            prepared = [self.prepare(images.from_array(item)) for item in items]
+            items = np.array(prepared, np.uint8).reshape(-1, *self.stored_shape)
         if items.dtype.kind == "u":
             return np.divide(items, np.iinfo(items.dtype).max, dtype=np.float32)
-        decoding.check_range(items)
+        images.check_range(items)
         return items.astype(np.float32)
 
     def decode(self, outputs: Any) -> Any:

@@ -14,11 +14,73 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mcm.data.images import decoding
-from mcm.data.images.collection import Collection, file_stamp
 from mcm.errors import InputError
+from mcm.io.images import decode
+from mcm.kinds.images import layouts
+from mcm.kinds.images.collection import Collection, Side, Sides, file_stamp
 
 PREFIX = "tfds:"
+_SOURCE = re.compile(r"tfds:([\w/.-]+)(?::(\w+))?(?::([\w/]+)=(.+))?")
+_PAIRED_CYCLE_GAN_SETS = ("maps", "facades")
+
+
+def read_source(source: str, *, tfds_dir: str) -> Collection:
+    """Reads `tfds:NAME[:SPLIT][:FEATURE=VALUE,...]`."""
+    if not (match := _SOURCE.fullmatch(source)):
+        raise InputError(
+            f"Cannot read {source!r}. Write tfds:NAME:SPLIT, or tfds:NAME:SPLIT:label=5,7."
+        )
+    name, split_name, feature, values = match.groups()
+    split = Split(open_builder(name, tfds_dir), split_name or "train")
+    images = split.images()
+    if not feature:
+        return images
+    wanted = {split.number(feature, value) for value in values.split(",")}
+    names = [row for row, (value,) in split.integers([feature]) if value in wanted]
+    return images.select(names, f"{feature}={values}")
+
+
+def read_root(root: str, *, attribute: str, tfds_dir: str) -> Sides:
+    name = root.removeprefix(PREFIX)
+    family, _, config = name.partition("/")
+    if family == "celeb_a":
+        return _celeb_a(open_builder(name, tfds_dir), attribute)
+    if family == "cityscapes":
+        name = name if config else f"{name}/semantic_segmentation"
+        return _cityscapes(open_builder(name, tfds_dir))
+    if family == "cycle_gan" and config:
+        return _cycle_gan(open_builder(name, tfds_dir), config.partition("/")[0])
+    raise InputError(
+        f"{root} is not tfds:cycle_gan/NAME, tfds:celeb_a or tfds:cityscapes. For other data "
+        "sets, set --config.data.a and --config.data.b, as in tfds:NAME:train:label=5,7."
+    )
+
+
+def _celeb_a(builder: Any, attribute: str) -> Sides:
+    split = Split(builder, "train")
+    names = layouts.attribute_names(attribute, list(builder.info.features["attributes"].keys()))
+    values = split.integers([f"attributes/{name}" for name in names])
+    flags = {row: tuple(map(bool, found)) for row, found in values}
+    return layouts.divide(split.images(), flags, attribute)
+
+
+def _cityscapes(builder: Any) -> Sides:
+    splits = [Split(builder, "train")]
+    if "validation" in builder.info.splits:
+        splits.append(Split(builder, "validation"))
+    photos = [split.images("image_left") for split in splits]
+    maps = [layouts.drawn(split.images("segmentation_label")) for split in splits]
+    return layouts.cityscapes(photos, maps)
+
+
+def _cycle_gan(builder: Any, config: str) -> Sides:
+    a, b = (Side(side, Split(builder, f"train{side}").images()) for side in "AB")
+    note = (
+        f"The two sides of {config} show the same scenes, but TFDS drops the file names, so they "
+        "could not be split into disjoint halves. The original folders can be."
+    )
+    notes = (note,) if config in _PAIRED_CYCLE_GAN_SETS else ()
+    return Sides(a, b, source=config, evidence="unpaired", notes=notes)
 
 
 def open_builder(name: str, tfds_dir: str) -> Any:
@@ -43,7 +105,7 @@ def open_builder(name: str, tfds_dir: str) -> Any:
 
 
 class Split:
-    """Random access to a split's examples, whose images stay encoded for `decoding` to read."""
+    """Random access to a split's examples, whose images stay encoded for `decode` to read."""
 
     def __init__(self, builder: Any, name: str) -> None:
         info = builder.info
@@ -68,7 +130,7 @@ class Split:
 
         def read(name: str, min_side: int) -> Image.Image:
             content = self._example(int(name))[feature].bytes_list.value[0]
-            return decoding.decode(content, min_side=min_side)
+            return decode(content, min_side=min_side)
 
         return Collection(
             label=self._label,
@@ -82,7 +144,8 @@ class Split:
 
     def number(self, feature: str, value: str) -> int:
         """Returns the integer that stores a class's name, a number, or true or false."""
-        scalars = [key for key, found in self._features.items() if _is_integer(found)]
+        single = {key: found for key, found in self._features.items() if found.shape == ()}
+        scalars = [key for key, found in single.items() if np.dtype(found.np_dtype).kind in "biu"]
         if feature not in scalars:
             raise InputError(
                 f"{self._label} has no label {feature}. Select by one of: {', '.join(scalars)}."
@@ -136,10 +199,6 @@ def _flatten(features: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from _flatten(feature, f"{prefix}{key}/")
         else:
             yield prefix + key, feature
-
-
-def _is_integer(feature: Any) -> bool:
-    return feature.shape == () and np.dtype(feature.np_dtype).kind in "biu"
 
 
 def _array_record_shard(path: Path) -> Callable[[int], bytes]:

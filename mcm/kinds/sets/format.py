@@ -5,7 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mcm.data.domains import as_array
 from mcm.errors import InputError
+from mcm.io.table import check_finite
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +29,7 @@ class SetFormat:
 
     def encode(self, items: np.ndarray) -> np.ndarray:
         sets = as_sets(items, source="The input", shape=self.shape)
-        check_finite(sets, source="The input")
+        check_finite(sets, source="The input", item="set")
         with np.errstate(over="ignore"):
             encoded = ((sets - np.array(self.mean)) / self.scale).astype(np.float32)
         if not np.isfinite(encoded).all():
@@ -40,10 +42,7 @@ class SetFormat:
 
 def as_sets(items: Any, *, source: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """Returns `items` as an N x n x D array of real numbers, without a copy where it is one."""
-    try:
-        sets = np.asarray(items)
-    except ValueError:
-        raise InputError(f"The sets of {source} differ in size. Resample them to one.") from None
+    sets = np.asarray(as_array(items, name=source))
     if np.ma.is_masked(items) or sets.dtype.kind not in "biuf":
         raise InputError(f"{source} is not a plain array of real numbers. Give one, with no gaps.")
     if sets.ndim != 3 or 0 in sets.shape[1:]:
@@ -57,11 +56,3 @@ def as_sets(items: Any, *, source: str, shape: tuple[int, ...] | None = None) ->
             "Resample them to that many rows, with the same columns."
         )
     return sets
-
-
-def check_finite(sets: np.ndarray, *, source: str, sets_before: int = 0) -> None:
-    if len(broken := np.flatnonzero(~np.isfinite(sets).all((1, 2)))):
-        raise InputError(
-            f"{source}, set {sets_before + broken[0] + 1} (counting from 1) holds NaN or infinity. "
-            "Remove that set, or resample it without those rows."
-        )

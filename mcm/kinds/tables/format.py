@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcm.errors import InputError
+from mcm.io.table import as_rows, check_finite
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,35 +62,3 @@ class TableFormat:
 
     def _factors(self) -> np.ndarray:
         return self.scale * np.array(self.column_scales or (1.0,))
-
-
-def as_rows(items: Any, *, source: str) -> np.ndarray:
-    """Returns `items` as an N x D array of real numbers, without a copy where it is one."""
-    if np.ma.is_masked(items):
-        raise InputError(f"{source} has masked values. Fill them in or remove their rows.")
-    try:
-        rows = np.asarray(items)
-        if rows.dtype.kind == "O":
-            rows = rows.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{source} is not a table of numbers ({error}). Give rows of equal length, no text."
-        ) from None
-    if not np.can_cast(rows.dtype, np.float64, "same_kind"):
-        raise InputError(f"{source} holds {rows.dtype} values. Give a plain array of real numbers.")
-    if rows.ndim != 2 or rows.shape[1] == 0:
-        raise InputError(
-            f"{source} has shape {rows.shape}, but a table is rows x columns. "
-            "Reshape it: one row is (1, D) and one column is (N, 1)."
-        )
-    return rows
-
-
-def check_finite(rows: np.ndarray, *, source: str, rows_before: int = 0) -> None:
-    finite = np.isfinite(rows)
-    if not finite.all():
-        row, column = np.unravel_index(finite.argmin(), rows.shape)
-        raise InputError(
-            f"{source}, row {rows_before + row + 1}, column {column + 1} (counting from 1) is "
-            f"{rows[row, column]}. Fill in the value or remove the row."
-        )

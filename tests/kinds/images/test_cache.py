@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from mcm.data.images import arrays, cache, decoding
-from mcm.data.images.collection import Collection
-from mcm.data.images.format import ImageFormat
 from mcm.errors import InputError
+from mcm.io import formats
+from mcm.kinds.images import cache
+from mcm.kinds.images.collection import Collection
+from mcm.kinds.images.format import ImageFormat
 
 
 def load(folder, size=16, cache_dir=""):
@@ -21,8 +22,9 @@ def values(entry):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    files, decode = [], decoding.decode
-    monkeypatch.setattr(decoding, "decode", lambda f, **k: files.append(f) or decode(f, **k))
+    files, decode = [], formats.FORMATS[".bmp"]["image"].read
+    counting = formats.Codec(lambda f, **k: files.append(f) or decode(f, **k))
+    monkeypatch.setitem(formats.FORMATS, ".bmp", {"image": counting})
     return files
 
 
@@ -84,7 +86,9 @@ def test_pixels_are_not_held_in_memory(tmp_path):
     pixels = np.zeros((1500, 64, 64, 3), np.uint8)
     np.save(tmp_path / "a.npy", pixels)
     tracemalloc.start()
-    entry = cache.load(arrays.from_file(tmp_path / "a.npy"), ImageFormat(64, 3), cache_dir="")
+    mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
+    images = Collection.of_array(mapped, label="a", path=tmp_path / "a.npy")
+    entry = cache.load(images, ImageFormat(64, 3), cache_dir="")
     entry.images[np.arange(64)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -4,9 +4,9 @@ import json
 import numpy as np
 import pytest
 
-from mcm.data.images import decoding
-from mcm.data.images.format import ImageFormat
 from mcm.errors import InputError
+from mcm.io import images
+from mcm.kinds.images.format import ImageFormat
 
 FORMAT = ImageFormat(size=16, channels=1)
 
@@ -32,7 +32,7 @@ def test_prepared_floats_are_not_quantised():
 @pytest.mark.parametrize("channels", [2, 3, 4])
 def test_arrays_are_converted_as_files_are(tmp_path, save, channels):
     pixels = np.random.default_rng(0).integers(256, size=(30, 50, channels), dtype=np.uint8)
-    from_file = FORMAT.prepare(decoding.decode(save(tmp_path / "a.png", pixels)))
+    from_file = FORMAT.prepare(images.decode(save(tmp_path / "a.png", pixels)))
     np.testing.assert_array_equal(FORMAT.encode(pixels[None]), FORMAT.encode(from_file[None]))
 
 
@@ -47,7 +47,7 @@ def test_arrays_are_converted_as_files_are(tmp_path, save, channels):
         (np.zeros((16, 16, 3)), "one image"),
         (np.zeros((2, 3, 16, 16)), "transpose"),
         (np.zeros((2, 16, 16, 1), int), "astype"),
-        ([np.zeros((8, 8)), np.zeros((9, 9))], "different sizes"),
+        ([np.zeros((8, 8)), np.zeros((9, 9))], "differ in shape"),
     ],
 )
 def test_bad_batches_are_explained(items, message):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mcm.data.images import labels
+from mcm.kinds.images import labels
 
 EVERY_ID = np.asarray(labels.draw(Image.fromarray(np.arange(34, dtype=np.uint8)[None])))
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from mcm.data.images import labels
-from mcm.data.images.sources import PRESETS, ImageOptions, load_root, load_sides
 from mcm.errors import InputError
+from mcm.kinds import loading
+from mcm.kinds.images import labels
 
 
 def load(root, preset="", **options):
-    return load_root(root, options=ImageOptions(**options), preset=preset)
+    return loading.load(root=str(root), task=preset, **options)
 
 
 def test_cycle_gan_folders(tmp_path, folder, numbers):
@@ -49,7 +49,7 @@ def test_side_by_side_files(tmp_path, save, numbers, name, held_out):
     np.testing.assert_array_equal(reversed_pairs.inputs, pairs.targets)
 
     train = tmp_path / name / "train"
-    halves, _ = load_sides(f"{train}:left", f"{train}:right", options=ImageOptions())
+    halves, _ = loading.load(a=f"{train}:left", b=f"{train}:right")
     assert halves.b.digest == task.b.digest
 
 
@@ -106,7 +106,7 @@ def test_celeba_presets(tmp_path, save, numbers, layout):
         "glasses": range(50),
         "none": range(50, 100),
     }
-    for preset in PRESETS:
+    for preset in loading.PRESETS:
         task, pairs = load(tmp_path, preset, image_size=16, channels=1)
         assert [numbers(task.a), numbers(task.b)] == [list(groups[x]) for x in preset.split("2")]
         assert pairs is None

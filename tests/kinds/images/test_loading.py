@@ -4,15 +4,15 @@ import shutil
 import numpy as np
 import pytest
 
-from mcm.data import inputs
-from mcm.data.images.sources import ImageOptions, load_sides
+from mcm.data import splits
 from mcm.errors import InputError
+from mcm.kinds import loading
 
 ROWS = np.arange(80, dtype=np.uint8).reshape(80, 1, 1) * np.ones((1, 16, 16), np.uint8)
 
 
 def load(a, b, pairs_a="", pairs_b="", **options):
-    return load_sides(a, b, options=ImageOptions(**options), pairs_a=pairs_a, pairs_b=pairs_b)
+    return loading.load(kind="images", a=a, b=b, pairs_a=pairs_a, pairs_b=pairs_b, **options)
 
 
 def test_two_folders_may_differ_in_count_and_channels(folder, numbers):
@@ -151,7 +151,7 @@ def test_true_pairs_match_by_stem_and_leave_the_task_alone(folder):
 
 
 def test_true_pairs_of_arrays_go_row_by_row_up_to_a_limit(monkeypatch):
-    monkeypatch.setattr(inputs, "MAX_PAIRS", 7)
+    monkeypatch.setattr(splits, "MAX_PAIRS", 7)
     _, pairs = load(ROWS, ROWS, ROWS, 255 - ROWS)
     assert len(pairs.inputs) == 7
     np.testing.assert_array_equal(pairs.targets, 255 - pairs.inputs)

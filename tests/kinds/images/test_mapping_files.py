@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mcm.data.images.format import ImageFormat
-from mcm.data.images.mapping_files import map_files
 from mcm.errors import InputError
+from mcm.kinds.images import KIND
+from mcm.kinds.images.format import ImageFormat
+from mcm.kinds.kind import Mapper
 
 FORMAT = ImageFormat(16, 1)
 
@@ -14,7 +15,7 @@ def invert(input, output, **options):
         assert len(batch) <= 64
         return 1 - FORMAT.encode(batch)
 
-    return map_files(function, source=FORMAT, input=input, output=output, **options)
+    return KIND.map_files(Mapper(function, FORMAT, FORMAT), input, output, **options)
 
 
 def contents(folder):
@@ -42,6 +43,21 @@ def test_one_image_goes_to_a_file_or_a_folder(tmp_path, save):
     image = save(tmp_path / "a.bmp", 5)
     assert invert(image, tmp_path / "out/b.JPG") == invert(image, tmp_path / "out") == 1
     assert contents(tmp_path / "out") == {"b.JPG": 250, "a.png": 250}
+
+
+def test_an_output_is_a_file_if_it_is_named_like_one(tmp_path, save):
+    image = save(tmp_path / "a.bmp", 5)
+    for name in ("v1.2", "o.gif/"):
+        invert(image, f"{tmp_path}/out/{name}")
+    assert contents(tmp_path / "out") == {"v1.2/a.png": 250, "o.gif/a.png": 250}
+    with pytest.raises(InputError, match=r"Cannot write to .*\.png"):
+        invert(image, tmp_path / "o.gif")
+
+
+def test_a_table_is_refused_as_such(tmp_path):
+    (tmp_path / "a.csv").touch()
+    with pytest.raises(InputError, match="takes image files"):
+        invert(tmp_path / "a.csv", tmp_path / "b.csv")
 
 
 def test_existing_outputs_need_overwrite(tmp_path, save):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mcm.data import builtin
 from mcm.data.builtin import fashion
-from mcm.data.images import labels
+from mcm.kinds import loading
+from mcm.kinds.images import labels, tasks
 
 
 def test_the_data_are_small_and_credited():
@@ -13,18 +13,18 @@ def test_the_data_are_small_and_credited():
 
 @pytest.mark.parametrize("collection", ["shoes", "bags"])
 def test_no_item_is_in_two_parts(collection):
-    forward, pairs = builtin.load(f"edges2{collection}")
-    backward, _ = builtin.load(f"{collection}2edges")
+    forward, pairs = loading.builtin(f"edges2{collection}")
+    backward, _ = loading.builtin(f"{collection}2edges")
     parts = [backward.a.train, backward.a.validation, forward.b.train, forward.b.validation]
     photos = np.concatenate([*parts, pairs.targets])
     assert len({photo.tobytes() for photo in photos}) == len(photos)
     np.testing.assert_array_equal(forward.a.train, fashion.draw_edges(backward.a.train))
 
 
-@pytest.mark.parametrize("name", fashion.TASKS)
+@pytest.mark.parametrize("name", tasks.FASHION)
 def test_test_pairs(name):
-    _, pairs = builtin.load(name)
-    if name == "bags2shoes":
+    _, pairs = loading.builtin(name)
+    if name in ("bags2shoes", "negated_shoes"):
         assert pairs is None
         return
     sides = pairs.inputs, pairs.targets
@@ -40,14 +40,15 @@ def test_edges_are_dark_on_white():
 
 
 def test_the_control_trains_on_pairs_that_are_not_the_test_pairs():
-    task, test = builtin.load("edges2bags")
-    training = fashion.training_pairs(task)
-    np.testing.assert_array_equal(training.inputs, fashion.draw_edges(training.targets))
-    assert not {x.tobytes() for x in training.targets} & {x.tobytes() for x in test.targets}
+    task, test = loading.builtin("edges2bags")
+    training = test.take(slice(5)).for_control()
+    np.testing.assert_array_equal(training.a, task.a.train)
+    np.testing.assert_array_equal(training.a, fashion.draw_edges(training.b))
+    assert not {x.tobytes() for x in training.b} & {x.tobytes() for x in test.targets}
 
 
 def test_a_scenes_labels_are_its_own():
-    task, pairs = builtin.load("scenes2labels", size=16)
+    task, pairs = loading.builtin("scenes2labels", size=16)
     classes = labels.nearest_classes(pairs.targets)
     assert len(np.unique(classes)) == 6
     sky, road = (list(labels.CLASSES).index(name) for name in ("sky", "road"))

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mcm.data.images import labels
-from mcm.data.images.sources import ImageOptions, load_root, load_sides
 from mcm.errors import InputError
+from mcm.kinds import loading
+from mcm.kinds.images import labels
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -95,7 +97,7 @@ def test_any_image_set_by_label(tfds, prepare, numbers, file_format):
         to_tfrecord(folder)
 
     def load(a):
-        return load_sides(a, "tfds:clothes:label=Ankle boot", options=ImageOptions())[0]
+        return loading.load(a=a, b="tfds:clothes:label=Ankle boot")[0]
 
     task = load("tfds:clothes:train:label=0,2")
     assert numbers(task.a) == [n for n in range(120) if n % 3 != 1]
@@ -125,19 +127,19 @@ def test_cycle_gan(tfds, prepare, numbers):
         {"image": tfds.features.Image()},
         {split: [{"image": colour(n)} for n in values] for split, values in splits.items()},
     )
-    task, pairs = load_root("tfds:cycle_gan/maps", options=ImageOptions())
+    task, pairs = loading.load(root="tfds:cycle_gan/maps")
     assert [numbers(task.a), numbers(task.b)] == [list(values) for values in splits.values()]
     assert pairs is None
     assert "drops the file names" in task.notes[0]
     with pytest.raises(InputError, match="as in tfds:cycle_gan/maps"):
-        load_sides("tfds:cycle_gan", "tfds:cycle_gan", options=ImageOptions())
+        loading.load(a="tfds:cycle_gan", b="tfds:cycle_gan")
 
 
 def test_celeb_a(tfds, prepare, numbers):
     features = {"image": tfds.features.Image(), "attributes": {"Male": np.bool_, "Bald": np.bool_}}
     rows = [{"image": colour(n), "attributes": {"Male": n < 40, "Bald": True}} for n in range(85)]
     prepare("celeb_a", features, {"train": rows})
-    task, _ = load_root("tfds:celeb_a", options=ImageOptions(), preset="female2male")
+    task, _ = loading.load(root="tfds:celeb_a", task="female2male")
     assert (numbers(task.a), numbers(task.b)) == (list(range(40, 85)), list(range(40)))
 
 
@@ -153,7 +155,7 @@ def test_cityscapes(tfds, prepare):
     prepare(
         "cityscapes/semantic_segmentation", features, {"train": rows[:80], "validation": rows[80:]}
     )
-    task, pairs = load_root("tfds:cityscapes", options=ImageOptions())
+    task, pairs = loading.load(root="tfds:cityscapes")
     assert len(task.a.train) == len(task.b.train) == 32
     assert sorted(pairs.inputs[:, 0, 0, 0]) == list(range(80, 86))
     np.testing.assert_array_equal(labels.nearest_classes(pairs.targets), pairs.inputs[..., 0] % 2)

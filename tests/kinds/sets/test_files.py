@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from mcm import InputError
-from mcm.data.sets import mapping_files, sources
-from mcm.data.sets.format import SetFormat
+from mcm.kinds import loading
+from mcm.kinds import sets as kind
+from mcm.kinds.kind import Mapper
+from mcm.kinds.sets.format import SetFormat
 
 SETS = np.random.default_rng(0).normal(5, 3, (60, 4, 2))
 FORMAT = SetFormat(4, (0.0, 0.0), 1.0)
@@ -16,17 +18,19 @@ def _with(value):
 
 
 def _map(input, output, **options):
-    formats = {"source": FORMAT, "target": SetFormat(4, (0.0,), 1.0)}
-    return mapping_files.map_files(
-        lambda sets: sets[..., :1] * 2, input=input, output=output, **formats, **options
-    )
+    mapper = Mapper(lambda sets: sets[..., :1] * 2, FORMAT, SetFormat(4, (0.0,), 1.0))
+    return kind.KIND.map_files(mapper, input, output, **options)
+
+
+def _load(a, b, **keys):
+    return loading.load(kind="sets", a=a, b=b, **keys)
 
 
 def test_files_and_arrays_give_one_task(tmp_path):
     np.save(tmp_path / "a.npy", SETS)
     np.savez(tmp_path / "b.npz", labels=np.arange(60), points=SETS[..., :1])
-    task, _ = sources.load_sides(tmp_path / "a.npy", tmp_path / "b.npz")
-    same, _ = sources.load_sides(SETS, SETS[..., :1])
+    task, _ = _load(tmp_path / "a.npy", tmp_path / "b.npz")
+    same, _ = _load(SETS, SETS[..., :1])
     assert (task.name, task.a.digest, task.b.digest) == ("a-b", same.a.digest, same.b.digest)
     encoded = task.a.format.encode(task.a.train)
     assert (encoded.mean(), encoded.std()) == pytest.approx((0, 1), abs=1e-5)
@@ -35,7 +39,7 @@ def test_files_and_arrays_give_one_task(tmp_path):
 
 def test_paired_sides_are_halved():
     many = np.arange(200.0).repeat(3).reshape(200, 3, 1)
-    task, _ = sources.load_sides(many, many, paired="yes")
+    task, _ = _load(many, many, paired="yes")
     a, b = ({*side.train.flat, *side.validation.flat} for side in (task.a, task.b))
     assert (len(a), len(b), a & b) == (100, 100, set())
 
@@ -58,23 +62,27 @@ def test_paired_sides_are_halved():
 )
 def test_bad_sets_are_refused(keys, message):
     with pytest.raises(InputError, match=message):
-        sources.load_sides(**{"a": SETS, "b": SETS} | keys)
+        _load(**{"a": SETS, "b": SETS} | keys)
 
 
 def test_bad_files_are_refused(tmp_path):
     np.save(tmp_path / "ragged.npy", np.array([SETS[0], SETS[0, :2]], object))
     np.savez(tmp_path / "two.npz", first=SETS, second=SETS + 1)
     (tmp_path / "rows.csv").write_text("1,2")
-    refusals = {"ragged.npy": "unequal size", "two.npz": "npz_key", "rows.csv": "no file of sets"}
+    refusals = {
+        "ragged.npy": "unequal size",
+        "two.npz": "npz_key",
+        "rows.csv": r"no array file.*\.npy",
+    }
     for name, message in refusals.items():
         with pytest.raises(InputError, match=message):
-            sources.load_sides(tmp_path / name, SETS)
-    task, _ = sources.load_sides(tmp_path / "two.npz", SETS, npz_key="second")
+            _load(tmp_path / name, SETS)
+    task, _ = _load(tmp_path / "two.npz", SETS, npz_key="second")
     assert task.a.format.mean[0] > task.b.format.mean[0] + 0.5
 
 
 def test_a_folder_is_mapped_in_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapping_files, "_CHUNK_VALUES", 56)
+    monkeypatch.setattr(kind.loading, "_CHUNK_VALUES", 56)
     (tmp_path / "in/sub").mkdir(parents=True)
     np.save(tmp_path / "in/one.npy", SETS)
     np.savez(tmp_path / "in/sub/two.npz", SETS[:5])
@@ -82,6 +90,14 @@ def test_a_folder_is_mapped_in_chunks(tmp_path, monkeypatch):
     np.testing.assert_array_equal(np.load(tmp_path / "out/one.npy"), SETS[..., :1] * 2)
     with np.load(tmp_path / "out/sub/two.npz") as archive:
         np.testing.assert_array_equal(archive["values"], SETS[:5, :, :1] * 2)
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
+def test_a_file_of_no_sets_keeps_the_targets_shape(tmp_path, name):
+    np.save(tmp_path / "in.npy", SETS[:0])
+    assert _map(tmp_path / "in.npy", tmp_path / name) == 0
+    mapped = np.load(tmp_path / name)
+    assert (mapped if name == "out.npy" else mapped["values"]).shape == (0, 4, 1)
 
 
 def test_an_archive_with_several_arrays_names_the_flag_of_apply(tmp_path):

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from mcm.data.tables.options import TableOptions
-from mcm.data.tables.reading import open_table
+from mcm.kinds.tables.loading import TableOptions, open_table
 
 
 @pytest.fixture
@@ -20,8 +19,8 @@ def save(tmp_path):
 def read():
     """Returns a table's values, column names and ids."""
 
-    def read(source, expected=None, **options):
-        table = open_table(source, options=TableOptions(**options), expected=expected)
+    def read(source, **options):
+        table = open_table(source, TableOptions(**options))
         chunks = list(table.chunks)
         values = np.concatenate([np.empty((0, table.width)), *(chunk.values for chunk in chunks)])
         return values.tolist(), table.columns, [name for chunk in chunks for name in chunk.ids]

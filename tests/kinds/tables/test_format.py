@@ -4,8 +4,8 @@ import json
 import numpy as np
 import pytest
 
-from mcm.data.tables.format import TableFormat
 from mcm.errors import InputError
+from mcm.kinds.tables.format import TableFormat
 
 FORMAT = TableFormat(columns=("x", "y"), mean=(1e9, -2.0), scale=0.5, column_scales=(1.0, 4.0))
 

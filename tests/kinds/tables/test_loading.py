@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from mcm.data.domains import MAX_PAIRS, split_rows
-from mcm.data.tables import sources
-from mcm.data.tables.sources import TableOptions, load_sides
-from mcm.data.tables.table import MAX_COLUMNS
+from mcm.data.domains import MAX_PAIRS
+from mcm.data.splits import split_rows
 from mcm.errors import InputError
+from mcm.kinds import loading, tables
+from mcm.kinds.tables.loading import MAX_COLUMNS
 
 A = np.random.default_rng(0).normal(size=(100, 2)) * [1, 30] + 5
 B = np.random.default_rng(1).normal(size=(60, 3))
 
 
 def load(a=A, b=B, pairs_a="", pairs_b="", **options):
-    return load_sides(a, b, options=TableOptions(**options), pairs_a=pairs_a, pairs_b=pairs_b)
+    return loading.load(kind="vectors", a=a, b=b, pairs_a=pairs_a, pairs_b=pairs_b, **options)
 
 
 @pytest.fixture
@@ -53,6 +53,15 @@ def test_paired_tables_are_halved_and_the_notes_say_so(save, name, paired, halve
     assert (len(in_a), len(in_a & in_b)) == ((50, 0) if halved else (100, 100))
     assert ("disjoint halves" in task.notes[-1]) == halved
     assert "paired" in task.notes[-1]
+
+
+@pytest.mark.parametrize("paired", ["auto", "yes", "no"])
+def test_one_side_is_read_whole_and_not_said_to_look_paired(save, paired):
+    path = save("id,x,y\n" + "".join(f"s{at}x{at * 7},{x},{y}\n" for at, (x, y) in enumerate(A)))
+    task, pairs = load(path, "", two_sided=False, paired=paired)
+    whole, _ = load(path, path, paired="no")
+    assert "look paired" in whole.notes[-1]
+    assert (task.notes, task.a.digest, pairs) == (whole.notes[:-1], whole.a.digest, None)
 
 
 def test_one_factor_scales_the_whole_table():
@@ -127,7 +136,7 @@ def test_pairs_without_ids_match_by_row_up_to_the_limit():
         ({"a": np.r_[A, [[0, np.inf]]]}, "row 101, column 2"),
         ({"a": np.zeros((1, MAX_COLUMNS + 1))}, "over the limit"),
         ({"a": "absent.csv"}, "does not exist"),
-        ({"a": __file__}, "not a table file"),
+        ({"a": __file__}, r"no table file.*\.csv"),
         ({"pairs_a": A}, "both sides"),
         ({"pairs_a": A, "pairs_b": B}, "100 and 60 rows"),
         ({"pairs_a": B, "pairs_b": B}, "training table had 2"),
@@ -141,7 +150,7 @@ def test_refuses(arguments, message):
 
 
 def test_refuses_too_many_values(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_CELLS", 199)
+    monkeypatch.setattr(tables.loading, "MAX_CELLS", 199)
     with pytest.raises(InputError, match="over 199 values"):
         load()
 

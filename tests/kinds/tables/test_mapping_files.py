@@ -1,13 +1,15 @@
 import dataclasses
+import json
 
 import numpy as np
 import pytest
 
-from mcm.data.tables import table
-from mcm.data.tables.format import TableFormat
-from mcm.data.tables.mapping_files import map_files
-from mcm.data.tables.options import TableOptions
 from mcm.errors import InputError
+from mcm.io import formats, table
+from mcm.kinds import loading
+from mcm.kinds.kind import Mapper
+from mcm.kinds.tables import KIND
+from mcm.kinds.tables.format import TableFormat
 
 SOURCE = TableFormat(columns=("x", "y"), mean=(0.0, 0.0), scale=1.0)
 TARGET = TableFormat(columns=("difference",), mean=(0.0,), scale=1.0)
@@ -21,9 +23,7 @@ def subtract(rows):
 
 
 def apply(input, output, function=subtract, source=SOURCE, target=TARGET, **arguments):
-    return map_files(
-        function, source=source, target=target, input=input, output=output, **arguments
-    )
+    return KIND.map_files(Mapper(function, source, target), input, output, **arguments)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +84,29 @@ def test_folders_keep_the_names_of_inputs(save, tmp_path):
         apply(tmp_path / "in", tmp_path / "in/out")
 
 
+def test_a_linked_subfolder_is_mapped_and_a_lock_file_is_not(save, tmp_path):
+    save("", "in/~$one.csv")
+    (tmp_path / "in/linked").symlink_to(save(CLEAN, "elsewhere/one.csv").parent)
+    assert apply(tmp_path / "in", tmp_path / "out") == 2
+    assert (tmp_path / "out/linked/one.csv").read_text() == MAPPED
+
+
+def test_a_file_format_is_one_table_entry(save, tmp_path, monkeypatch):
+    def read(path, **settings):
+        return table.open_array(json.loads(path.read_text()), source=str(path), **settings)
+
+    def write(mapped, path):
+        rows = [row for chunk in mapped.chunks for row in chunk.values.tolist()]
+        path.write_text(json.dumps(rows))
+        return len(rows)
+
+    monkeypatch.setitem(formats.FORMATS, ".json", {"table": formats.Codec(read, write)})
+    path = save(json.dumps([[row, 1] for row in range(50)]), "in/rows.json")
+    assert loading.load(a=path, b=path)[0].kind == "vectors"
+    assert apply(tmp_path / "in", tmp_path / "out") == 50
+    assert json.loads((tmp_path / "out/rows.json").read_text())[5] == [4]
+
+
 def test_never_replaces_an_input(save, tmp_path):
     path = save(CLEAN)
     (tmp_path / "soft.csv").symlink_to(path)
@@ -126,5 +149,5 @@ def test_an_ambiguous_file_names_the_flag_of_apply(save, tmp_path):
     path = save("x;y\n1.500;1\n")
     with pytest.raises(InputError, match=" --decimal=comma"):
         apply(path, tmp_path / "out.npy")
-    apply(path, tmp_path / "out.npy", options=TableOptions(decimal="comma"))
+    apply(path, tmp_path / "out.npy", decimal="comma")
     assert np.load(tmp_path / "out.npy").tolist() == [[1499]]
