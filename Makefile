@@ -1,5 +1,6 @@
 # make run [ARGS="--config.seed=1"]   trains the default job
-# make test                           runs the tests
+# make test                           runs the quick tests, in under 5 minutes on 2 cores
+# make test-slow                      runs the rest: kills, hosts, notebooks, presets, long trainings
 # make lint                           checks style, types, import layers and scripts (needs shellcheck)
 PYTHON ?= python3
 VENV ?= .venv
@@ -7,14 +8,19 @@ BIN := $(VENV)/bin
 # In the default mode, a checkout named mcm hides the package from commands run in its parent.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=compat --editable
 
-.PHONY: run test lint
+# Spare BLAS threads would spin on the cores that the other test process needs.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+
+.PHONY: run test test-slow lint
 
 run: $(VENV)/.installed
 	$(BIN)/python -m mcm.main --config=configs/alg1.py $(ARGS)
 
-# Spare BLAS threads would spin on the cores that the other test process needs.
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

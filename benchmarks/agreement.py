@@ -9,8 +9,9 @@ import optax
 import torch
 
 from benchmarks import pytorch_version, workloads
+from mcm.data import streams
 from mcm.networks import families
-from mcm.runtime import batches, loop
+from mcm.training import loop
 
 # One activation that rounds across a ReLU's kink can move a small gradient by a hundredth.
 _TOLERANCES = {"loss": 1e-4, "gradient": 0.03}
@@ -37,8 +38,8 @@ def check(workload: workloads.Workload, *, seed: int = 0) -> dict[str, float]:
         pytorch_version.Trainer(prepared.weights(), prepared.settings, compiled=flag)
         for flag in (False, True)
     ]
-    count = prepared.settings["train.batch_size"] * prepared.method.shares
-    batch = batches.draw(prepared.task, seed=seed, step=0, batch_size=count)
+    count = prepared.settings["train.batch_size"] * prepared.method.turns
+    batch = streams.draw(prepared.streams, seed=seed, step=0, size=count)
     pixels = {side: np.rint(255 * x).astype(np.uint8) for side, x in batch.items()}
     with torch.compiler.set_stance("force_eager"):  # the compiled mode's code, without the wait
         losses = [trainer.step(pixels) for trainer in trainers]

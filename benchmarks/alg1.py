@@ -14,11 +14,11 @@ import sys
 import time
 from pathlib import Path
 
-from mcm import config, validation
-from mcm.data import builtin
-from mcm.experiments import scoring, stages
-from mcm.experiments.context import Context
-from mcm.runtime import allocator
+import mcm
+from mcm.config import keys, resolution
+from mcm.experiments import search
+from mcm.experiments.study import Study
+from mcm.kinds import loading
 
 _METRICS = ("discrepancy", "classifier", "l1", "top1")
 
@@ -52,15 +52,14 @@ def _run(task: str, seed: int, workdir: Path, flags: list[str]) -> dict[str, flo
 
 def _longer_g(workdir: Path, k1: int) -> dict[str, float]:
     """The control for h: g alone, trained for as many steps as g and h together."""
-    settings = config.defaults()
-    config.override(
-        settings, config.flatten(json.loads((workdir / "run.json").read_text())["config"])
-    )
+    settings = keys.defaults()
+    keys.override(settings, keys.flatten(json.loads((workdir / "run.json").read_text())["config"]))
     settings.train.steps += settings.train.h_steps
-    task, pairs = builtin.load(settings.data.task)
-    context = Context(validation.resolve(settings, task), task, workdir / "longer_g")
-    g = stages.train_plain(context, depth=k1, seed=settings.seed)
-    return _scores("longer g", scoring.trained_row(context, "g", g, pairs)["metrics"])
+    task, pairs = loading.builtin(settings.data.task)
+    study = Study(resolution.resolve(settings, task).config, task, workdir / "longer_g")
+    (g,) = search.climb(study, [k1], role="g", seeds=[settings.seed])
+    study.score(pairs)
+    return _scores("longer g", g.metrics)
 
 
 def _scores(role: str, metrics: dict[str, float]) -> dict[str, float]:
@@ -70,10 +69,10 @@ def _scores(role: str, metrics: dict[str, float]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--workdir", type=Path, required=True)
-    parser.add_argument("--task", default="edges2shoes", choices=builtin.TASKS)
+    parser.add_argument("--task", default="edges2shoes", choices=loading.TASKS)
     parser.add_argument("--longer_g", action="store_true", help=_longer_g.__doc__)
     arguments, flags = parser.parse_known_args()
-    allocator.reuse_freed_memory()
+    mcm.tune_process()
     workdirs = [arguments.workdir / f"{arguments.task}-seed{seed}" for seed in range(3)]
     runs = [_run(arguments.task, seed, workdir, flags) for seed, workdir in enumerate(workdirs)]
     if arguments.longer_g:

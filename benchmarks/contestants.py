@@ -21,17 +21,8 @@ def _import_tensorboard_alone() -> None:
 def mcm_training(name: str, *, steps: int) -> Block:
     _import_tensorboard_alone()
     from benchmarks import workloads
-    from mcm.runtime import devices, loop
 
-    task, settings, method, state = workloads.prepare(workloads.WORKLOADS[name])
-    progress = loop.train(
-        method.transform,
-        devices.replicate(state),
-        task,
-        seed=0,
-        batch_size=settings["train.batch_size"] * method.shares,
-        stops=range(1, _BLOCKS * steps, steps),
-    )
+    progress = workloads.prepare(workloads.WORKLOADS[name]).train(range(1, _BLOCKS * steps, steps))
     return lambda: next(progress)[1]["critic/loss"]
 
 

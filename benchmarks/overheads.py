@@ -11,13 +11,12 @@ import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
+import mcm
 from benchmarks import workloads
-from mcm.data import builtin
-from mcm.runtime import allocator, batches, checkpoints, devices, ensemble, loop, mapping
+from mcm.kinds import loading
+from mcm.runtime import checkpoints, devices
 from mcm.runtime.history import History
-from mcm.runtime.method import FORWARD, start_state
 
 _ROUNDS = 30
 
@@ -28,32 +27,23 @@ def _seconds(work: Callable[[], Any]) -> float:
 
 def _shares_of_training(folder: Path) -> dict[str, float]:
     """At the default job's depth 4 and intervals, as shares of the time in bare steps."""
-    task, _ = builtin.load("edges2shoes")
-    context, method = workloads.plain(task, {}, depth=4)
-    train, fresh = context.config.train, start_state(method, task, seed=0, given={})
-    keys = {"seed": 0, "batch_size": train.batch_size}
+    task, _ = loading.builtin("edges2shoes")
+    prepared = workloads.plain(task, {}, depth=4)
+    study, train, fresh = prepared.study, prepared.study.config.train, prepared.state
     stops = range(1, (_ROUNDS + 1) * train.log_every, train.log_every)
-    loading, bare = (
-        loop.train(method.transform, devices.replicate(fresh), task, stops=stops, **keys)
-        for _ in range(2)
-    )
-    _, metrics = next(loading)
-    batch = next(batches.on_devices(task, steps=range(1), **keys))
-    with mock.patch.object(batches, "on_devices", return_value=itertools.repeat(batch)):
-        next(bare)
+    reading = prepared.train(stops)
+    bare = prepared.train(stops, itertools.repeat(next(prepared.batches(1))))
+    (_, metrics), _ = next(reading), next(bare)
     rounds = [
-        [timeit.timeit(each.__next__, number=1) for each in (loading, bare)] for _ in range(_ROUNDS)
+        [timeit.timeit(each.__next__, number=1) for each in (reading, bare)] for _ in range(_ROUNDS)
     ]
     step = statistics.median(without for _, without in rounds) / train.log_every
     numbers = itertools.count()
 
     def evaluate() -> None:
-        architecture = method.parts[FORWARD].architecture
-        fixed = mapping.calibrate(architecture, fresh.params[FORWARD], task.a)
-        current = mapping.Mapping(architecture, fixed, task.a.format, task.b.format, 4, 0)
-        outputs = current.map_encoded(context.inputs)
-        context.evaluator(outputs)
-        context.draw(context.inputs, {"g": outputs})
+        outputs = study.outputs(prepared.mapping())
+        study.scorer.evaluator(outputs)
+        study.draw(study.scorer.inputs, {"g": outputs})
 
     with contextlib.closing(History(folder, step=0)) as history:
         logging = _seconds(lambda: history.append({"step": 1, **metrics}))
@@ -69,9 +59,9 @@ def _shares_of_training(folder: Path) -> dict[str, float]:
 
 
 def _gain_from_vmap(seeds: int, *, batch_size: int, width: int, steps: int) -> float:
-    task, _ = builtin.load("squares")
-    _, method = workloads.plain(task, {"network.width": width, "loss.circularity": 0}, depth=1)
-    train = ensemble.trainer(method, steps=steps, batch_size=batch_size)
+    task, _ = loading.builtin("squares")
+    method = workloads.plain(task, {"network.width": width, "loss.circularity": 0}, depth=1).method
+    train = devices.seeds_together(method, steps=steps, batch_size=batch_size)
     sides = {"a": task.a.sample(1000), "b": task.b.sample(1000)}
     return (
         seeds * _seconds(lambda: train([0], sides)) / _seconds(lambda: train(range(seeds), sides))
@@ -79,7 +69,7 @@ def _gain_from_vmap(seeds: int, *, batch_size: int, width: int, steps: int) -> f
 
 
 def main() -> None:
-    allocator.reuse_freed_memory()
+    mcm.tune_process()
     with tempfile.TemporaryDirectory() as folder:
         for name, share in _shares_of_training(Path(folder)).items():
             print(f"{name}: {share:.1%} of the time in steps")

@@ -11,8 +11,7 @@ from torch.utils import flop_counter
 
 from benchmarks import agreement, contestants, pytorch_version, racing, workloads
 from mcm.networks import families
-from mcm.runtime import mapping
-from mcm.runtime.method import FORWARD
+from mcm.runtime.mapping import FORWARD
 
 _ON_GPU = pytorch_version.DEVICE == "cuda"
 _LONGER = 8 if _ON_GPU else 1  # times as much work in a block
@@ -30,7 +29,7 @@ def hardware() -> str:
 def training(name: str, modes: dict[str, bool], rounds: int) -> dict[str, Any]:
     workload = workloads.WORKLOADS[name]
     errors, prepared = agreement.check(workload), workloads.prepare(workload)
-    sides = {"a": prepared.task.a.validation, "b": prepared.task.b.validation}
+    sides = {"a": prepared.study.task.a.validation, "b": prepared.study.task.b.validation}
     steps = workload.block * _LONGER
     rival = functools.partial(
         contestants.pytorch_training, prepared.weights(), prepared.settings, sides, steps=steps
@@ -39,19 +38,18 @@ def training(name: str, modes: dict[str, bool], rounds: int) -> dict[str, Any]:
     ours = {"mcm": functools.partial(contestants.mcm_training, name, steps=steps)}
     with flop_counter.FlopCounterMode(display=False) as counter:
         rival(compiled=False)()
-    updates = prepared.method.shares
+    updates = prepared.method.turns
     timings = racing.race({**ours, **entrants}, rounds=rounds, units=steps * updates)
     return {"timings": timings, "flop": counter.get_total_flops() / updates, "errors": errors}
 
 
 def applying(modes: dict[str, bool], rounds: int) -> dict[str, Any]:
-    workload = workloads.WORKLOADS["published"]
-    task, _, method, state = workloads.prepare(workload)
-    architecture = method.parts[FORWARD].architecture
-    pixels = np.concatenate([task.a.validation] * _LONGER)
-    fixed = mapping.calibrate(architecture, state.params[FORWARD], task.a)
-    trained = mapping.Mapping(architecture, fixed, task.a.format, task.b.format, workload.depth, 0)
-    weights = families.flatten({FORWARD: fixed})
+    prepared = workloads.prepare(workloads.WORKLOADS["published"])
+    pixels, trained = (
+        np.concatenate([prepared.study.task.a.validation] * _LONGER),
+        prepared.mapping(),
+    )
+    weights = families.flatten({FORWARD: trained.weights})
     entrants = {"mcm": functools.partial(contestants.mcm_applying, trained, pixels)}
     for mode, flag in modes.items():
         entrants[mode] = functools.partial(

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from mcm.runtime import allocator
+from mcm.runtime import process as tuning
 
 Block = Callable[[], float]  # does one block of work; returns a number that all must agree on
 Contestant = Callable[[], Block]
@@ -47,7 +47,7 @@ def _one_block(pipe: Connection) -> tuple[float, float, float]:
 
 
 def _serve(contestant: Contestant, pipe: Connection) -> None:
-    allocator.reuse_freed_memory()  # for the rivals too
+    tuning.reuse_freed_memory()  # for the rivals too
     block = contestant()
     while True:
         try:

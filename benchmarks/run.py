@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from mcm.runtime import allocator
+from mcm.runtime import process
 
 _ROWS = ("small", "published", "apply", "sort")
 
@@ -33,7 +33,7 @@ def main() -> None:
     # Only here, as each contestant's process imports this module and must not load its rival.
     from benchmarks import races, sorting, workloads
 
-    allocator.reuse_freed_memory()
+    process.reuse_freed_memory()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contestants share any GPU
     modes = {"PyTorch eager": False} | ({} if arguments.eager else {"torch.compile": True})
     hardware, rate = races.hardware(), races.matrix_rate()

@@ -1,19 +1,22 @@
 """The work that is timed, on random images."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from mcm import config, recipes, validation
+from mcm.config import keys, resolution
+from mcm.data import streams
 from mcm.data.domains import Domain, Task
-from mcm.data.images.format import ImageFormat
 from mcm.experiments import stages
-from mcm.experiments.context import Context
+from mcm.experiments.study import Study
+from mcm.kinds.images.format import ImageFormat
 from mcm.networks import families
-from mcm.runtime.method import Method, Settings, start_state
-from mcm.training.state import TrainState
+from mcm.runtime import devices, mapping
+from mcm.runtime.mapping import FORWARD
+from mcm.training import Method, TrainState
 
 _IMAGES = 256
 
@@ -36,25 +39,44 @@ WORKLOADS = {
 
 
 class Prepared(NamedTuple):
-    """`settings` are the resolved config's, by dotted key."""
+    """What stage one would train. `settings` are the resolved config's, by dotted key."""
 
-    task: Task
+    study: Study
     settings: dict[str, Any]
+    streams: Sequence[streams.Stream]
     method: Method
     state: TrainState
+    architecture: families.Architecture
 
     def weights(self) -> dict[str, np.ndarray]:
         """By names such as `a_to_b/params/encode_0/kernel`."""
         return families.flatten(jax.tree.map(np.array, self.state.params))
 
+    def mapping(self) -> mapping.Mapping:
+        sides, weights = (self.study.task.a, self.study.task.b), self.state.params[FORWARD]
+        return mapping.calibrated(self.architecture, weights, *sides, depth=0, seed=0)
 
-def plain(task: Task, keys: dict[str, Any], *, depth: int) -> tuple[Context, Method]:
-    """What stage one would train, given these config keys."""
-    given = config.defaults()
-    config.override(given, keys)
-    context = Context(validation.resolve(given, task), task, Path())
-    settings = Settings(context.config)
-    return context, recipes.plain(stages.plain_parts(context, settings, depth), settings)
+    def batches(self, steps: int) -> Iterator[Any]:
+        size = self.settings["train.batch_size"] * self.method.turns
+        return devices.batches(self.streams, size=size, seed=0, steps=range(steps))
+
+    def train(
+        self, stops: Sequence[int], batches: Iterable[Any] = ()
+    ) -> Iterator[tuple[TrainState, dict[str, float]]]:
+        state, coming = devices.replicate(self.state), iter(batches or self.batches(stops[-1]))
+        return devices.train(self.method.transform, state, coming, stops=stops)
+
+
+def plain(task: Task, settings: dict[str, Any], *, depth: int) -> Prepared:
+    given = keys.defaults()
+    keys.override(given, settings)
+    study = Study(resolution.resolve(given, task).config, task, Path())
+    builder = stages.Builder(study).plain(*stages.rungs(study, [depth]))
+    sides, method = list(builder.streams.values()), builder.method
+    state = method.init(jax.random.key(0), streams.example(sides))
+    return Prepared(
+        study, keys.flatten(study.config), sides, method, state, builder.exported[FORWARD]
+    )
 
 
 def prepare(workload: Workload, **changes: Any) -> Prepared:
@@ -63,7 +85,4 @@ def prepare(workload: Workload, **changes: Any) -> Prepared:
     a, b = (Domain(side, side, form, "") for side in images)
     task = Task("random", a, b)
     # Two sets of random images look alike, which would add a term that the rival lacks.
-    keys = {"loss.identity": 0.0} | workload.settings | changes
-    context, method = plain(task, keys, depth=workload.depth)
-    state = start_state(method, task, seed=0, given={})
-    return Prepared(task, config.flatten(context.config), method, state)
+    return plain(task, {"loss.identity": 0.0} | workload.settings | changes, depth=workload.depth)

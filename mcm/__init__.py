@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from mcm.errors import DivergedError, InputError, McmError, NoDepthPassedError, StorageError
 
 if TYPE_CHECKING:
-    from mcm.api import Mapping, export_file, fit, join_hosts, load, report, run
-    from mcm.config_files import load_config
+    from mcm.api import Mapping, export_file, fit, join_hosts, load, report, run, tune_process
+    from mcm.config.files import load_config
 
 __all__ = [
     "DivergedError",
@@ -23,15 +23,16 @@ __all__ = [
     "load_config",
     "report",
     "run",
+    "tune_process",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # JAX and its libraries take seconds to import, which --help and the data readers can skip.
-    if name == "config":
-        return importlib.import_module("mcm.config")
+    if name in ("align", "config", "losses", "networks", "recipes", "theory", "training"):
+        return importlib.import_module(f"mcm.{name}")
     if name == "load_config":
-        return importlib.import_module("mcm.config_files").load_config
+        return importlib.import_module("mcm.config.files").load_config
     if name in __all__:
         return getattr(importlib.import_module("mcm.api"), name)
     raise AttributeError(f"module 'mcm' has no attribute {name!r}")

@@ -1,29 +1,32 @@
 """The Python entry points, which `mcm` re-exports."""
 
 import errno
-import functools
 import os
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from mcm import files, kinds, presets, validation
-from mcm.config import completed, defaults, flatten, override
-from mcm.data import sources
-from mcm.errors import InputError, NoDepthPassedError
+from mcm import experiments
+from mcm.config import keys, resolution
+from mcm.data.domains import as_array
+from mcm.errors import InputError, NoDepthPassedError, StorageError
 from mcm.evaluation.descriptors import Describe
-from mcm.experiments import EXPERIMENTS, workers
-from mcm.experiments.context import Context
-from mcm.reporting.page import Page
-from mcm.runtime import allocator, devices, portable, run_directory
+from mcm.experiments.study import Study, as_worker
+from mcm.io import files
+from mcm.kinds.ladder import load_mapping
+from mcm.reporting import tables
+from mcm.reporting.report import Page
+from mcm.runtime import exports, run_directory
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
+from mcm.runtime.process import tune_process
 
-__all__ = ["Mapping", "export_file", "fit", "join_hosts", "load", "report", "run"]
+__all__ = ["Mapping", "export_file", "fit", "join_hosts", "load", "report", "run", "tune_process"]
 
 PathLike = str | os.PathLike[str]
 
@@ -57,16 +60,17 @@ def fit(
         pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
         **settings: Config keys, as in `k1=4` or `train={"steps": 500}`.
     """
-    config, arrays = defaults(), {}
-    override(config, flatten(settings))
+    config, arrays = keys.defaults(), {}
+    keys.override(config, keys.flatten(settings))
     if (config.experiment, config.worker) != ("alg1", False):
         raise InputError("fit runs Algorithm 1 alone. For another experiment or a worker, use run.")
-    given = {"a": a, "b": b} | ({"pairs_a": pairs[0], "pairs_b": pairs[1]} if pairs else {})
-    for key, source in given.items():
+    if pairs is not None and not (isinstance(pairs, tuple | list) and len(pairs) in (0, 2)):
+        raise InputError("Give pairs as two things: (items of A, their matches in B).")
+    for key, source in zip(("a", "b", "pairs_a", "pairs_b"), (a, b, *(pairs or ())), strict=False):
         if isinstance(source, str | os.PathLike):
             config.data[key] = os.fspath(source)
         else:
-            arrays[key] = sources.as_array(source, name=key)
+            arrays[key] = as_array(source, name=key)
     summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays)
     report = f"Report: {Path(summary['workdir'], run_directory.REPORT_FILE)}"
     if not summary["succeeded"]:
@@ -81,8 +85,7 @@ def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
     directory that is g's reverse.
     """
-    devices.cache_compilations()
-    return kinds.load_mapping(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
+    return load_mapping(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
 
 
 def report(workdir: PathLike) -> Page:
@@ -99,9 +102,21 @@ def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) ->
     if path.is_dir() or (path.exists() and not overwrite):
         raise InputError(f"{path} exists. Name a new file, or ask to overwrite an old one.")
     try:
-        portable.write(mapping, path)
+        exports.write_portable(mapping, path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error}. Choose another path.") from None
+
+
+def describe_config(config: ConfigDict, workdir: PathLike | None, *, flags: Collection[str]) -> str:
+    """The config as a run would use it. `flags` are the keys that the command line set."""
+    run = resolution.prepare(config, workdir, {})
+    origins = {
+        key: ("command line" if key in flags else "config file") if origin == "given" else origin
+        for key, origin in run.origins.items()
+    }
+    lines = [[key, repr(run.config[key]), origin] for key, origin in origins.items()]
+    table = tables.as_text([["key", "value", "from"], *lines], numbers=False)
+    return f"{table}\nRun directory: {run.workdir}"
 
 
 def _run(
@@ -110,25 +125,27 @@ def _run(
     arrays: dict[str, np.ndarray],
     describe: Describe | None = None,
 ) -> dict[str, Any]:
-    allocator.reuse_freed_memory()
-    devices.cache_compilations()
-    complete = completed(config)
-    validation.check(complete)
-    experiment, data = EXPERIMENTS[complete.experiment], complete.data
-    presets.shape_data(complete)
-    load_task = sources.load if experiment.two_sided else sources.load_one_side
-    task, pairs = load_task(kinds.readers(), **data.to_dict() | arrays)
-    resolved = validation.resolve(complete, task)
-    name = resolved.name or resolved.experiment
-    directory = Path(workdir or f"runs/{name}-{task.name}").expanduser()
+    run = resolution.prepare(config, workdir, arrays)
+    experiment, task, directory = experiments.of_config(run.config), run.task, run.workdir
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
-    print(*task.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)
-    context = Context(resolved, task, directory, describe)
-    one_pass = functools.partial(experiment.run, context, pairs)
+    print(*task.notes, *run.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)
+    record = {"config": run.config.to_dict(), "origins": run.origins, "data": run.identity}
+    study = Study(run.config, task, directory, record, run.changed, describe, notes=run.notes)
+    # As many pairs as can be held at once.
+    pairs = run.pairs and run.pairs.take(slice(min(task.a.sample_limit, task.b.sample_limit)))
+
+    def one_pass(study: Study) -> dict[str, Any]:
+        return experiment.run(study, pairs)
+
     try:
-        summary = workers.work(context, one_pass) if resolved.worker else one_pass()
+        summary = as_worker(study, one_pass) if run.config.worker else one_pass(study)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise files.storage_error(directory, error) from None
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise StorageError(
+                f"Cannot use {error.filename or directory}: {error.strerror}. Make it writable, "
+                "and repeat the command to resume."
+            ) from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise files.storage_error(directory, error) from None
+        raise
     return (summary or {"left_to_others": True}) | {"workdir": str(directory)}

@@ -3,7 +3,7 @@
     python -m mcm.main --config=configs/alg1.py[:TASK] [--workdir=DIR] [--config.KEY=VALUE ...]
 
 For your own data, add --config.data.a=PATH and --config.data.b=PATH: two folders of images, two
-tables or two NumPy files. docs/configuration.md lists every key.
+tables or two NumPy files. docs/configuration.md lists every key, and --show_config their values.
 """
 
 import sys
@@ -16,13 +16,16 @@ from absl import app, flags
 from ml_collections import config_flags
 
 import mcm
-from mcm import config_files, console
-from mcm.data import builtin
-from mcm.data.images.sources import PRESETS
+from mcm import console
+from mcm.config import files as config_files
+from mcm.kinds.loading import PRESETS, TASKS
 from mcm.reporting import tables
 
 _MAX_LINES = 30
 _WORKDIR = flags.DEFINE_string("workdir", None, "Run directory. Default: runs/<config>-<task>.")
+_SHOW_CONFIG = flags.DEFINE_bool(
+    "show_config", False, "Prints each key's value and where it came from, and trains nothing."
+)
 _COORDINATOR = flags.DEFINE_string(
     "coordinator", "", "For a run over several processes, HOST:PORT of the first."
 )
@@ -41,7 +44,7 @@ def _help() -> str:
     own = flags.FLAGS.get_flags_for_module(sys.argv[0])
     parts = (
         *(__doc__, "Configs:", *configs, ""),
-        *("Built-in tasks:", listed(builtin.TASKS), ""),
+        *("Built-in tasks:", listed(TASKS), ""),
         *("Tasks for CelebA, whose folder is --config.data.root:", listed(PRESETS), ""),
         *("Flags:", *(f"  --{flag.name:14}{flag.help}" for flag in own)),
     )
@@ -67,6 +70,14 @@ def _main() -> None:
         )
     config_file = config_flags.get_config_filename(flags.FLAGS["config"]).partition(":")[0]
     config = config_files.named_after(Path(config_file), config)
+    from mcm import api  # only now, as --help need not import JAX
+    from mcm.runtime import hosts
+
+    if _SHOW_CONFIG.value:
+        given = config_flags.get_override_values(flags.FLAGS["config"])
+        print(api.describe_config(config, _WORKDIR.value, flags=given))
+        return
+    mcm.tune_process()
     cluster: dict[str, Any] = {
         flag.name: flag.value for flag in (_COORDINATOR, _NUM_PROCESSES, _PROCESS_ID)
     }
@@ -76,8 +87,6 @@ def _main() -> None:
     if summary.get("left_to_others"):
         print("Other workers hold the last cells, and the last to finish will write the report.")
         return
-    from mcm.runtime import hosts  # only now, as --help need not import JAX
-
     if hosts.is_leader():
         _show(summary)
     if not summary["succeeded"]:
@@ -87,7 +96,7 @@ def _main() -> None:
 def _show(summary: dict[str, Any]) -> None:
     if "disagreement" in summary:  # Algorithm 1's verdict
         rows = [row for row in summary["rows"] if row["role"] != "restart"]
-        print("", tables.as_text(tables.cells(rows, brief=True)), sep="\n")
+        print("", tables.as_text(tables.result_cells(rows, brief=True)), sep="\n")
     for table in summary["tables"]:
         long = len(table["cells"]) > _MAX_LINES
         text = f"See tables/{table['name']}.md." if long else tables.as_text(table["cells"])

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 import mcm
-from mcm.data import builtin
-from mcm.runtime import versions
+from mcm.kinds import loading
+from mcm.runtime import records
 
-_FOLDER = Path(__file__).parent.parent / f"tests/formats/version-{versions.FORMAT_VERSION}"
+_FOLDER = Path(__file__).parent.parent / f"tests/formats/version-{records.FORMAT_VERSION}"
 _TINY = {
     "num_seeds": 1,
     "network.width": 2,
@@ -39,7 +39,7 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def _sides(task: str) -> list[np.ndarray]:
-    loaded, _ = builtin.load(task, size=16 if task == "edges2shoes" else 0)
+    loaded, _ = loading.builtin(task, size=16 if task == "edges2shoes" else 0)
     return [side.train[np.arange(40)] for side in (loaded.a, loaded.b)]
 
 

@@ -1,20 +1,24 @@
+import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import jax
 import numpy as np
 import pytest
+from absl.testing import flagsaver
 
 import mcm
-from mcm import config as configs
-from mcm.data import builtin
-from mcm.runtime import allocator
+from mcm.config import keys
+from mcm.kinds import loading
+from mcm.runtime import process
 
 ROOT = Path(__file__).parent.parent
 
-allocator.reuse_freed_memory()
+process.reuse_freed_memory()
 # On a GPU: room for the other test processes, full float32, and the same sums every time.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"
@@ -31,10 +35,17 @@ def pytest_runtest_protocol(item):
     return (yield)
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """One for all the processes of this test run."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _private_caches(tmp_path_factory):
+def _private_caches(tmp_path_factory, shared_folder):
     """Keeps decoded images out of the user's cache, and compiles each program once."""
-    compiled = str(tmp_path_factory.mktemp("compiled"))
+    compiled = str(shared_folder / "compiled")
     jax.config.update("jax_compilation_cache_dir", compiled)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:
@@ -65,9 +76,9 @@ def tiny_settings():
 @pytest.fixture(scope="session")
 def make_config():
     def make(*layers):
-        config = configs.defaults()
+        config = keys.defaults()
         for settings in layers:
-            configs.override(config, settings)
+            keys.override(config, settings)
         return config
 
     return make
@@ -76,7 +87,7 @@ def make_config():
 @pytest.fixture(scope="session")
 def tiny_data(tmp_path_factory):
     """Edges and shoes, with true pairs, as .npy files."""
-    task, pairs = builtin.load("edges2shoes", size=16)
+    task, pairs = loading.builtin("edges2shoes", size=16)
     arrays = {"a": task.a.train[:200], "b": task.b.train[:200]}
     arrays |= {"pairs_a": pairs.inputs[:50], "pairs_b": pairs.targets[:50]}
     folder = tmp_path_factory.mktemp("tiny")
@@ -86,15 +97,42 @@ def tiny_data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_run(tmp_path_factory, make_config, tiny_settings, tiny_data):
+def tiny_run(shared_folder, make_config, tiny_settings, tiny_data):
     """A finished run's directory and summary. Tests that change it must work on a copy."""
-    workdir = tmp_path_factory.mktemp("run")
-    return workdir, mcm.run(make_config(tiny_settings, tiny_data), workdir)
+    workdir, returned = shared_folder / "tiny_run", shared_folder / "returned.json"
+    with filelock.FileLock(shared_folder / "tiny_run.lock"):
+        if not returned.exists():
+            summary = mcm.run(make_config(tiny_settings, tiny_data), workdir)
+            returned.write_text(json.dumps(summary))
+    return workdir, json.loads(returned.read_text())
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `python -m MODULE ...` in this process, which spares importing JAX again."""
+
+    def run(module, *arguments, cwd=ROOT):
+        capsys.readouterr()
+        with (
+            monkeypatch.context() as patch,
+            flagsaver.flagsaver(),
+            pytest.raises(SystemExit) as end,
+        ):
+            patch.chdir(cwd)
+            patch.setattr(sys, "argv", [module, *map(str, arguments)])
+            patch.delitem(sys.modules, module, raising=False)
+            runpy.run_module(module, run_name="__main__")
+        (out, err), code = capsys.readouterr(), end.value.code or 0
+        if isinstance(code, str):  # Python would print it, and exit with 1
+            err, code = f"{err}{code}\n", 1
+        return subprocess.CompletedProcess(arguments, code, out, err)
+
+    return run
 
 
 @pytest.fixture(scope="session")
-def command():
-    """Runs `python -m MODULE ...` in a fresh process."""
+def fresh_command():
+    """Runs `python -m MODULE ...` in a process of its own."""
 
     def run(module, *arguments, cwd=ROOT, **environment):
         return subprocess.run(

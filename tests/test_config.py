@@ -1,6 +1,13 @@
+import ast
+import re
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 import mcm
+from mcm.config import keys, resolution
+from mcm.kinds import loading
 
 
 @pytest.mark.parametrize(
@@ -28,6 +35,8 @@ import mcm
         ({"descriptor": "numpy:ravel"}, "one row of finite numbers"),
         ({"descriptor": "numpy:pi"}, "no function"),
         ({"compare": True, "k2": 6, "sweep.k2": (8,)}, "not both"),
+        ({"seed": None}, "seed is None. Use a value of type int"),
+        ({"train.decay_share": 1.5}, "at most 1"),
         ({"steps": 10}, "Did you mean train.steps"),
     ],
 )
@@ -50,3 +59,20 @@ def test_a_config_loads_by_name_or_path_with_its_task_and_settings(tmp_path):
     for name, message in {"tyo": "one of: alg1", tmp_path / "empty.py": "no get_config"}.items():
         with pytest.raises(mcm.InputError, match=message):
             mcm.load_config(name)
+
+
+@pytest.mark.parametrize("pairs", [(np.zeros((5, 1)),), np.zeros((2, 5, 1)), "pairs.csv"])
+def test_fit_wants_pairs_as_two_things(pairs):
+    with pytest.raises(mcm.InputError, match="two things"):
+        mcm.fit(np.zeros((50, 1)), np.zeros((50, 1)), pairs=pairs)
+
+
+def test_the_main_config_file_sets_nothing_and_its_comments_are_true():
+    config = mcm.load_config("alg1")
+    assert keys.flatten(config) == keys.flatten(keys.defaults()) | {"name": "alg1"}
+    text = (Path(__file__).parent.parent / "configs/alg1.py").read_text()
+    stated = re.findall(r"config\.(\S+) = None  # images: (.*); tables: (.*)", text)
+    assert len(stated) > 5
+    for column, task in enumerate(("edges2shoes", "squares"), 1):
+        resolved = resolution.resolve(config, loading.builtin(task)[0]).config
+        assert [resolved[s[0]] for s in stated] == [ast.literal_eval(s[column]) for s in stated]

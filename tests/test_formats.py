@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import mcm
-from mcm.runtime import versions
+from mcm.runtime import records
 
 FORMATS = Path(__file__).parent / "formats"
-VERSIONS = [f"version-{number + 1}" for number in range(versions.FORMAT_VERSION)]
+VERSIONS = [f"version-{number + 1}" for number in range(records.FORMAT_VERSION)]
 
 
 def _gives_what_it_gave(folder, tolerance):

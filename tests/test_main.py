@@ -1,12 +1,18 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
+import jax
+import numpy as np
 import pytest
 
 import mcm
-from mcm.data import builtin
+from mcm.config import keys
+from mcm.kinds import loading
+from mcm.runtime import process
 
 
 @pytest.fixture
@@ -41,18 +47,24 @@ def test_importing_mcm_gives_the_config_and_leaves_jax_alone():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0 False\n"
 
 
-def test_help_lists_the_configs_and_tasks_without_importing_jax(command):
-    done = command("mcm.main", "--help", PYTHONPROFILEIMPORTTIME="1")
+def test_help_lists_the_configs_and_tasks_without_importing_jax(fresh_command):
+    done = fresh_command("mcm.main", "--help", PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0
     configs = [path.stem for path in (Path(__file__).parent.parent / "configs").glob("*.py")]
-    assert all(name in done.stdout for name in (*configs, *builtin.TASKS, "--workdir"))
+    assert all(name in done.stdout for name in (*configs, *loading.TASKS, "--workdir"))
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "absl" in imported
     assert not imported & {"jax", "matplotlib", "tensorflow_datasets"}
 
 
-def test_the_whole_api_imports_without_touching_a_device():
-    script = "import mcm; mcm.run, mcm.load_config; import mcm.networks.sets, mcm.theory"
+def test_importing_the_whole_api_touches_no_device_and_changes_nothing():
+    script = (
+        "import jax, PIL.Image, mcm; before = PIL.Image.MAX_IMAGE_PIXELS, dict(jax.config.values);"
+        "mcm.run, mcm.load_config, mcm.config, mcm.align, mcm.losses, mcm.recipes, mcm.training;"
+        "import mcm.networks.sets, mcm.theory;"
+        "assert PIL.Image.MAX_IMAGE_PIXELS == before[0];"
+        "assert before[1].items() <= jax.config.values.items()"
+    )
     environment = os.environ | {"JAX_PLATFORMS": "none_such"}  # any use of a device would fail
     assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
 
@@ -68,3 +80,38 @@ def test_no_depth_passes(command, flags, tmp_path):
     assert "Discrepancy against depth" in (workdir / "report.html").read_text()
     with pytest.raises(mcm.InputError, match="No depth passed"):
         mcm.load(workdir)
+
+
+def test_only_the_commands_tune_the_process(command, tiny_run, tmp_path, monkeypatch):
+    tuned = []
+    monkeypatch.setattr(
+        process, "reuse_freed_memory", mock.Mock(side_effect=lambda: tuned.append(1))
+    )
+    monkeypatch.setattr(jax.config, "update", lambda *setting: tuned.append(setting))
+    monkeypatch.setattr(process, "release_gaps", lambda: None)
+    mcm.load(tiny_run[0])
+    rows = np.random.default_rng(0).exponential(size=(40, 1))
+    with pytest.raises(mcm.InputError, match="k1"):
+        mcm.fit(rows, rows, workdir=tmp_path, k1=-1)
+    assert not tuned
+    command("mcm.export", f"--mapping={tmp_path}", "--output=none")
+    assert tuned
+
+
+def test_show_config_gives_each_values_origin_and_trains_nothing(command, tmp_path):
+    for arguments, expected in {
+        ("--config=alg1:ramps", "--config.train.steps=9"): {
+            "train.steps": ["9", "command line"],
+            "train.h_steps": ["1000", "default for tables"],
+            "data.task": ["'ramps'", "config file"],
+            "loss.blur": ["0.02", "default"],
+        },
+        ("--config=toy",): {"threshold": ["0.01", "default of toy"]},
+    }.items():
+        done = command("mcm.main", *arguments, "--show_config", cwd=tmp_path)
+        lines = {
+            key: rest for key, *rest in (re.split(" {2,}", x) for x in done.stdout.splitlines())
+        }
+        assert lines.keys() >= keys.table().keys()
+        assert {key: lines[key] for key in expected} == expected
+    assert not (tmp_path / "runs").exists()

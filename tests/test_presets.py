@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import mcm
-from mcm import config, validation
-from mcm.data import builtin
+from mcm.config import keys, resolution
+from mcm.kinds import loading
 
 BRIEF = {"preset": "paper", "num_seeds": 1, "descriptor": "pca", "train.steps": 2}
 SMALL = {"train.batch_size": 2, "depths": (4,)}
@@ -18,7 +18,7 @@ ONE_WAY = {"loss.circularity": 0}
 def _config(name, *layers):
     loaded = mcm.load_config(name)
     for layer in layers:
-        config.override(loaded, layer)
+        keys.override(loaded, layer)
     return loaded
 
 
@@ -44,6 +44,7 @@ def roots(tmp_path_factory):
     return top
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "layout", "changes", "table"),
     [
@@ -71,12 +72,12 @@ def test_a_preset_runs_on_its_data_sets_layout(roots, tmp_path, name, layout, ch
 
 
 def test_the_papers_values_give_way_only_to_the_users():
-    task, _ = builtin.load("edges2shoes")
+    task, _ = loading.builtin("edges2shoes")
     changes = {"preset": "paper", "compare": True, "train.learning_rate": 1e-3}
-    resolved = validation.resolve(_config("alg1", changes), task)
+    resolved = resolution.resolve(_config("alg1", changes), task).config
     assert (resolved.k1, resolved.start_from_g, resolved.network.width) == (6, False, 64)
     train = resolved.train
     assert (train.batch_size, train.turns, train.weight_decay) == (64, (1, 2), 1e-5)
     assert (train.learning_rate, train.critic_learning_rate) == (1e-3, 2e-4)
-    sweep = validation.resolve(_config("depth_sweep", {"preset": "paper"}), task)
+    sweep = resolution.resolve(_config("depth_sweep", {"preset": "paper"}), task).config
     assert sweep.depths == (4, 6, 8, 10, 12, 14)

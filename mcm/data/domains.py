@@ -81,6 +81,7 @@ class Task:
     a: Domain
     b: Domain
     notes: tuple[str, ...] = ()
+    anchors: "Anchors | None" = None
 
     @property
     def kind(self) -> str:

@@ -1,4 +1,4 @@
-"""Descriptors: functions from a batch of items to one row of features each."""
+"""Descriptors, which give each item a row of features, and the paper's scores on those features."""
 
 import functools
 import importlib
@@ -8,18 +8,20 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from mcm.data import pretrained
-from mcm.data.domains import Task
+from mcm.data.domains import Domain, Task
 from mcm.errors import InputError
+from mcm.evaluation import distances
 from mcm.evaluation.discrepancy import Features, flattened, principal_axes
+from mcm.io import pretrained
 from mcm.networks import resnet
-from mcm.networks.batching import in_fixed_calls
+from mcm.networks.families import in_fixed_calls
 
 Describe = Callable[[np.ndarray], np.ndarray]  # takes items in the user's units
 
 DOWNLOAD_FREE, PRETRAINED = "pca", "timm/resnet18.a1_in1k"
 _FITTING_ITEMS = 500
 _ITEMS_PER_CALL = 20
+_ITEMS = 500
 
 
 class Descriptor(NamedTuple):
@@ -37,7 +39,7 @@ def choose(source: str | Describe, task: Task, features: Features = flattened) -
         return Descriptor(getattr(source, "__name__", "the given function"), source)
     name = "principal components of A and B"
     if source != DOWNLOAD_FREE:
-        if task.kind != "images":
+        if len(task.a.item_shape) != 3:
             raise InputError(
                 f"{source} describes images. For {task.kind}, set --config.descriptor to "
                 f"{DOWNLOAD_FREE} or to your own module:function."
@@ -91,3 +93,75 @@ def _imported(source: str) -> Describe:
             f"Cannot import the descriptor {source} ({error}). Give module:function, with the "
             "module in this folder or on PYTHONPATH."
         ) from None
+
+
+class Judge:
+    """Scores what becomes of A's first held-out items. It never sees a pair.
+
+    Attributes:
+        floor: The scores of B's training items, other than those that the classifier learned from.
+    """
+
+    def __init__(self, descriptor: Descriptor, task: Task) -> None:
+        self.name, self._describe, self._target = descriptor.name, descriptor.describe, task.b
+        a, b = task.a.sample(_ITEMS), task.b.sample(2 * _ITEMS)
+        fitted = min(len(a), len(b) // 2)  # of each side, which balances the classifier
+        inputs = task.a.held_out()[: len(b) - fitted]
+        self._inputs = self._features(inputs, task.a)
+        self._reference = self._features(task.b.held_out(), task.b)
+        sides = self._features(a[:fitted], task.a), self._features(b[:fitted], task.b)
+        if sides[0].shape[1] != sides[1].shape[1]:
+            raise InputError(f"{self.name} must give A's items as many features as it gives B's.")
+        self._weights, self._offset = _linear_classifier(*sides)
+        self.floor = self._likeness(self._features(b[fitted:][: len(self._inputs)], task.b))
+
+    def __call__(self, outputs: np.ndarray) -> dict[str, float]:
+        """`outputs` are encoded, one for each held-out item of A."""
+        features = self._features(outputs[: len(self._inputs)], self._target)
+        return self._likeness(features) | {
+            "similarity": _mean_cosine(self._inputs, features),
+            "chance_similarity": _mean_cosine(self._inputs, np.roll(features, 1, axis=0)),
+        }
+
+    def _likeness(self, features: np.ndarray) -> dict[str, float]:
+        before, after = (x @ self._weights + self._offset > 0 for x in (self._inputs, features))
+        return {
+            "separation": float((~before).mean() + after.mean()) / 2,
+            "descriptor_frechet": distances.frechet(features, self._reference),
+            "descriptor_kernel": kernel_distance(features, self._reference),
+        }
+
+    def _features(self, encoded: np.ndarray, side: Domain) -> np.ndarray:
+        items = side.format.decode(encoded[:_ITEMS])
+        features = np.asarray(self._describe(items), np.float64)
+        if features.ndim != 2 or len(features) != len(items) or not np.isfinite(features).all():
+            raise InputError(
+                f"{self.name} gave an array of shape {features.shape} for {len(items)} items. "
+                "It must give one row of finite numbers for each."
+            )
+        return features
+
+
+def kernel_distance(x: np.ndarray, y: np.ndarray) -> float:
+    """The unbiased squared MMD under KID's kernel, (x . y / dimensions + 1)^3."""
+
+    def kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return (first @ second.T / first.shape[1] + 1) ** 3
+
+    within = (kernel(rows, rows)[~np.eye(len(rows), dtype=bool)].mean() for rows in (x, y))
+    return float(sum(within) - 2 * kernel(x, y).mean())
+
+
+def _linear_classifier(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, float]:
+    """Ridge regression onto -1 for `a` and 1 for `b`, which have equally many rows."""
+    rows = np.concatenate([a, b])
+    centred, labels = rows - rows.mean(0), np.repeat([-1.0, 1.0], len(a))
+    covariance = centred.T @ centred / len(rows)
+    ridge = (0.1 * covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance))
+    weights = np.linalg.solve(covariance + ridge, centred.T @ labels / len(rows))
+    return weights, -float(rows.mean(0) @ weights)
+
+
+def _mean_cosine(x: np.ndarray, y: np.ndarray) -> float:
+    lengths = np.linalg.norm(x, axis=1) * np.linalg.norm(y, axis=1)
+    return float(((x * y).sum(1) / np.maximum(lengths, 1e-12)).mean())

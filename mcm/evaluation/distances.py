@@ -1,15 +1,18 @@
-"""Distances between two samples, each an N x D array. Both estimate squared Wasserstein-2."""
+"""Distances between N x D samples as wholes, and between two mappings' outputs item by item."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import optimize
 
 from mcm.theory.discrepancy import squared_distances
 
+DISTINCT = 0.4  # in typical distances: mappings whose outputs differ by more are not the same one
 _TRANSPORT_GROUP = 400
 
 
 def frechet(x: np.ndarray, y: np.ndarray) -> float:
-    """The distance between Gaussians with the samples' means and covariances."""
+    """The squared Wasserstein-2 distance of Gaussians with the samples' means and covariances."""
     means = np.square(x.mean(0) - y.mean(0)).sum()
     # With C = R'R, the trace of sqrt(C_x C_y) is the nuclear norm of R_x R_y'. Unlike a matrix
     # square root, that stays exact when a covariance is singular.
@@ -43,3 +46,28 @@ def matching_cost(x: np.ndarray, y: np.ndarray) -> float:
     """The mean squared distance under the best one-to-one matching of x to y."""
     costs = squared_distances(x, y)
     return float(costs[optimize.linear_sum_assignment(costs)].mean())
+
+
+def by_item(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The mean absolute difference between each item of x and the same item of y."""
+    return np.abs(x - y).reshape(len(x), -1).mean(1)
+
+
+def typical_distance(items: np.ndarray) -> float:
+    """That between two unrelated items: the unit of disagreement and of change."""
+    shuffled = np.random.default_rng(0).permutation(items)
+    return max(float(by_item(shuffled[1:], shuffled[:-1]).mean()), 1e-12)
+
+
+def to_others(outputs: Sequence[np.ndarray]) -> np.ndarray:
+    """For each mapping and input, the mean distance to the other mappings' outputs."""
+    return np.sum([[by_item(x, y) for y in outputs] for x in outputs], 1) / (len(outputs) - 1)
+
+
+def distinct(outputs: Sequence[np.ndarray], *, unit: float) -> list[int]:
+    """The index of each mapping that differs from all the earlier ones listed."""
+    kept: list[int] = []
+    for index, output in enumerate(outputs):
+        if all(by_item(output, outputs[k]).mean() > DISTINCT * unit for k in kept):
+            kept.append(index)
+    return kept

@@ -1,11 +1,12 @@
 """What can be said of a mapping without true pairs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-DISAGREEMENT_LIMIT = 0.4
-_DIVERSITY_LIMIT = 0.5
+from mcm.evaluation import distances
+
+DIVERSITY_LIMIT = 0.5
 _CHANGE_LIMIT = 0.25
 _NOISE_LIMIT = 0.05
 _ALIKE_LIMIT = 0.5
@@ -13,95 +14,75 @@ _REWRITING_LIMIT = 0.7
 _TRAIN_LONGER = "more --config.train.steps in a new --workdir"
 
 
-def item_gaps(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The mean absolute difference between each item of x and the same item of y."""
-    return np.abs(x - y).reshape(len(x), -1).mean(1)
-
-
-def typical_gap(items: np.ndarray) -> float:
-    """The gap between two unrelated items: the unit of disagreement and of change."""
-    shuffled = np.random.default_rng(0).permutation(items)
-    return max(float(item_gaps(shuffled[1:], shuffled[:-1]).mean()), 1e-12)
-
-
 def disagreement(outputs: Sequence[np.ndarray], *, unit: float) -> np.ndarray:
-    """For each input, the mean gap between independently trained mappings' outputs.
+    """For each input, the mean distance between independently trained mappings' outputs.
 
     Two mappings that differ by d cannot both be within d / 2 of the truth, so high disagreement
     proves an error. Low disagreement is only evidence: both may err alike.
     """
-    return gaps_to_others(outputs).mean(0) / unit
+    return distances.to_others(outputs).mean(0) / unit
 
 
-def gaps_to_others(outputs: Sequence[np.ndarray]) -> np.ndarray:
-    """For each mapping and input, the mean gap to the other mappings' outputs."""
-    return np.sum([[item_gaps(x, y) for y in outputs] for x in outputs], 1) / (len(outputs) - 1)
+def warnings(
+    metrics: Mapping[str, float],
+    do_nothing: Mapping[str, float] | None,
+    *,
+    threshold: float,
+    noise: float,
+    disagreement: float | None,
+    shared_coordinates: bool,
+) -> Iterator[str]:
+    """All that a final mapping's held-out scores give cause for."""
+    if (after := metrics["relative_discrepancy"]) > threshold:
+        yield (
+            f"Poor match: the relative discrepancy is {after:.2f}, over the threshold of "
+            f"{threshold:.3g}. Try another --config.k1, or {_TRAIN_LONGER}."
+        )
+    yield from noise_warnings(noise)
+    if metrics["diversity"] < DIVERSITY_LIMIT:
+        yield (
+            f"Collapse: the outputs vary only {metrics['diversity']:.0%} as much as B does. "
+            f"Try a shallower network, another --config.seed, or {_TRAIN_LONGER}."
+        )
+    if do_nothing:
+        before, change = do_nothing["relative_discrepancy"], metrics["change"]
+        # A small change is fine, as in removing glasses, if it closes much of the distance to B.
+        if change < _CHANGE_LIMIT and before - max(after, 0) <= max(before / 2, 0.01):
+            yield (
+                "Copying: the outputs are nearly the inputs, and match B little better than they "
+                "do. Check that A and B really differ; if so, try a larger --config.k1."
+            )
+        # A negative, say, matches many sets of photos. Seeds may agree on it, too.
+        if shared_coordinates and before <= _ALIKE_LIMIT and change > _REWRITING_LIMIT:
+            yield (
+                "Rewriting: A already resembles B, yet the outputs differ from their inputs by "
+                f"{change:.0%} of the distance between unrelated items. Check in the samples that "
+                "they keep their content; if not, try a larger --config.k1 or another "
+                "--config.seed."
+            )
+    if (disagreement or 0) > distances.DISTINCT:
+        yield (
+            f"Seeds disagree: independently trained mappings differ by {disagreement:.0%} of the "
+            f"distance between unrelated items of B (limit {distances.DISTINCT:.0%}). The network "
+            "may be too deep or undertrained, or the data may allow several equally simple "
+            f"mappings. Try a smaller --config.k1 or {_TRAIN_LONGER}, and check some outputs "
+            "yourself."
+        )
 
 
-def distinct(outputs: Sequence[np.ndarray], *, unit: float) -> list[int]:
-    """The index of each mapping that disagrees with all the earlier ones listed."""
-    kept: list[int] = []
-    for index, output in enumerate(outputs):
-        if all(item_gaps(output, outputs[k]).mean() > DISAGREEMENT_LIMIT * unit for k in kept):
-            kept.append(index)
-    return kept
+def noise_warnings(noise: float) -> Iterator[str]:
+    if noise > _NOISE_LIMIT:
+        yield (
+            f"Few items: chance alone moves the relative discrepancy by about {noise:.2f}, so the "
+            "threshold was widened and what passes it is uncertain. More items would settle that."
+        )
 
 
-def disagreement_warning(overall: float) -> str | None:
-    if overall <= DISAGREEMENT_LIMIT:
-        return None
-    return (
-        f"Seeds disagree: independently trained mappings differ by {overall:.0%} of the gap "
-        f"between unrelated items of B (limit {DISAGREEMENT_LIMIT:.0%}). The network may be too "
-        "deep or undertrained, or the data may allow several equally simple mappings. Try a "
-        f"smaller --config.k1 or {_TRAIN_LONGER}, and check some outputs yourself."
+def agreement(overall: float | None, *, warned: bool) -> str:
+    if overall is None:
+        return "Only one g was trained, so nothing checks its alignment (--config.num_seeds)."
+    finding = (
+        f"Independently seeded g's disagree by {overall:.2f}, where unrelated items of B differ by "
+        f"1 and the limit is {distances.DISTINCT:g}."
     )
-
-
-def mismatch_warning(metrics: Mapping[str, float], *, threshold: float) -> str | None:
-    if metrics["relative_discrepancy"] <= threshold:
-        return None
-    return (
-        f"Poor match: the relative discrepancy is {metrics['relative_discrepancy']:.2f}, over the "
-        f"threshold of {threshold:.3g}. Try another --config.k1, or {_TRAIN_LONGER}."
-    )
-
-
-def noise_warning(noise: float) -> str | None:
-    if noise <= _NOISE_LIMIT:
-        return None
-    return (
-        f"Few items: chance alone moves the relative discrepancy by about {noise:.2f}, so the "
-        "threshold was widened and what passes it is uncertain. More items would settle that."
-    )
-
-
-def collapse_warning(metrics: Mapping[str, float]) -> str | None:
-    if metrics["diversity"] >= _DIVERSITY_LIMIT:
-        return None
-    return (
-        f"Collapse: the outputs vary only {metrics['diversity']:.0%} as much as B does. "
-        f"Try a shallower network, another --config.seed, or {_TRAIN_LONGER}."
-    )
-
-
-def copying_warning(metrics: Mapping[str, float], do_nothing: Mapping[str, float]) -> str | None:
-    """A small change is fine, as in removing glasses, if it closes much of the gap to B."""
-    before, after = do_nothing["relative_discrepancy"], metrics["relative_discrepancy"]
-    if metrics["change"] >= _CHANGE_LIMIT or before - max(after, 0) > max(before / 2, 0.01):
-        return None
-    return (
-        "Copying: the outputs are nearly the inputs, and match B little better than they do. "
-        "Check that A and B really differ; if so, try a larger --config.k1."
-    )
-
-
-def rewriting_warning(metrics: Mapping[str, float], do_nothing: Mapping[str, float]) -> str | None:
-    """A negative, say, matches many sets of photos. Seeds may agree on it, too."""
-    if do_nothing["relative_discrepancy"] > _ALIKE_LIMIT or metrics["change"] <= _REWRITING_LIMIT:
-        return None
-    return (
-        "Rewriting: A already resembles B, yet the outputs differ from their inputs by "
-        f"{metrics['change']:.0%} of the gap between unrelated items. Check in the samples that "
-        "they keep their content; if not, try a larger --config.k1 or another --config.seed."
-    )
+    return finding if warned else f"{finding} No warnings; agreement is evidence, not proof."

@@ -1,4 +1,4 @@
-"""Experiments: plain functions over stages."""
+"""Experiments: plain functions of a `Study` and of any true pairs, which they only score."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,8 +16,8 @@ from mcm.experiments import (
     sets,
     toy,
 )
-from mcm.experiments.context import Context
-from mcm.kinds.kind import Kind
+from mcm.experiments.study import Study
+from mcm.kinds.ladder import Ladder
 
 
 class Experiment(NamedTuple):
@@ -26,26 +26,25 @@ class Experiment(NamedTuple):
     One that is not `two_sided` reads A alone. One may run on `only` one kind of data.
     """
 
-    run: Callable[[Context, Pairs | None], dict[str, Any]]
-    defaults: Callable[[ConfigDict, Kind], dict[str, Any]]
+    run: Callable[[Study, Pairs | None], dict[str, Any]]
+    defaults: Callable[[Ladder], dict[str, Any]] = lambda ladder: {}
+    draws_samples: bool = True  # while it trains
     two_sided: bool = True
     only: str = ""
-    draws_samples: bool = True  # while it trains
-
-
-def _algorithm_1(context: Context, pairs: Pairs | None) -> dict[str, Any]:
-    return (comparison if context.config.compare else alg1).run(context, pairs)
 
 
 EXPERIMENTS = {
-    "alg1": Experiment(_algorithm_1, comparison.defaults),
+    "alg1": Experiment(alg1.run),
     "gan_only": Experiment(depth_sweep.run, depth_sweep.gan_only_defaults),
     "depth_sweep": Experiment(depth_sweep.run, depth_sweep.defaults),
     "norms": Experiment(norms.run, norms.defaults),
     "dpm_search": Experiment(dpm_search.run, dpm_search.defaults, two_sided=False),
     "toy": Experiment(toy.run, toy.defaults, draws_samples=False),
-    "sets": Experiment(sets.run, lambda config, kind: {}, only="sets"),
-    "generalization": Experiment(
-        generalization.run, generalization.defaults, only="sets", draws_samples=False
-    ),
+    "sets": Experiment(sets.run, only="sets"),
+    "generalization": Experiment(generalization.run, generalization.defaults, False, only="sets"),
 }
+_COMPARISON = Experiment(comparison.run, lambda ladder: {"descriptor": ladder.descriptor})
+
+
+def of_config(config: ConfigDict) -> Experiment:
+    return _COMPARISON if config.compare else EXPERIMENTS[config.experiment]

@@ -1,128 +1,154 @@
 """Algorithm 1: find the shallowest network g that matches B, then train a deeper h near it."""
 
 import dataclasses
+import functools
 import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mcm.data.domains import Pairs
-from mcm.errors import DivergedError, InputError
-from mcm.experiments import publishing, results, stages
-from mcm.experiments.context import Context
-from mcm.experiments.outcome import Outcome
-from mcm.kinds import load_mapping
+from mcm.errors import InputError
+from mcm.evaluation import verdict
+from mcm.experiments import search, stages
+from mcm.experiments.study import Result, Study
+from mcm.kinds.ladder import load_mapping
+from mcm.reporting import report
+from mcm.reporting.report import Section
+from mcm.reporting.tables import Row, Table
 from mcm.runtime import run_directory
-from mcm.runtime.stage import Trained
 
 _CLEARLY_WORSE = 0.01
 
 
-def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
+def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
+    study, g = find_g(study)
+    final = g and train_h(study, g)
     # Every choice is made before the pairs are first passed on.
-    return results.publish(*train(context), pairs)
+    return write_report(study, final, pairs)
 
 
-def train(context: Context) -> tuple[Context, Outcome]:
-    context, outcome = find_g(context)
-    for g in outcome.with_role("g"):
-        _train_h_and_repeats(context, outcome, g)
-    return context, outcome
-
-
-def find_g(context: Context) -> tuple[Context, Outcome]:
-    """Begins the run with stage one. A supplied g changes how the context's data are scaled."""
-    config, outcome, supplied = context.config, Outcome(), None
+def find_g(study: Study) -> tuple[Study, Result | None]:
+    """Begins the run with stage one. A supplied g changes how the study's data are scaled."""
+    config, supplied = study.config, None
     if config.g:
         supplied = run_directory.find_mapping(Path(config.g).expanduser(), role="g")
-        context = _fitted_to(context, supplied)
-    publishing.begin(context)
-    g: Trained | None
+        task = study.ladder.adopt(study.task, load_mapping(supplied), supplied)
+        study = dataclasses.replace(study, task=task)
+    study.begin()
     if supplied:
-        g, reason = stages.copy_supplied(context, supplied), f"the depth of the g in {config.g}"
+        g = study.add("g", stages.supplied(study, supplied))
+        reason = f"the depth of the g in {config.g}"
     elif config.k1 is not None:
-        g, reason = stages.train_plain(context, depth=config.k1, seed=config.seed), "as configured"
-    else:
-        g, limit = _find_shallowest(context, outcome), f"{context.threshold:.3g}"
-        reason = f"the first depth with a held-out relative discrepancy within {limit}"
-    if g:
-        outcome.k1 = g.mapping.depth
-        outcome.add("g", g)
-        outcome.findings.append(f"k1 = {outcome.k1}, {reason}.")
-    return context, outcome
-
-
-def _train_h_and_repeats(context: Context, outcome: Outcome, g: Trained) -> None:
-    config, k1 = context.config, g.mapping.depth
-    k2 = k1 + 2 if config.k2 is None else config.k2
-    if k2 <= k1:
-        raise InputError(f"k1 came to {k1}, and h must be deeper. Raise or drop --config.k2={k2}.")
-    try:
-        h = stages.train_guided(
-            context, g_export=g.export, depth=k2, seed=config.seed, lam=config.lam
-        )
-    except DivergedError as error:
-        outcome.warnings.append(f"Failed: {error}")
-        outcome.final = g
-        outcome.findings.append("The final mapping is g, as h diverged.")
-    else:
-        outcome.add("h", h)
-        _choose_final(context, outcome, g, h)
-
-    seeds = range(config.seed, config.seed + config.num_seeds)
-    for seed in [seed for seed in seeds if seed != g.mapping.seed][: config.num_seeds - 1]:
-        if repeat := _try_plain(context, outcome, depth=k1, seed=seed):
-            outcome.add("g_repeat", repeat)
-
-
-def _find_shallowest(context: Context, outcome: Outcome) -> Trained | None:
-    config = context.config
-    for depth in sorted(set(config.depths)):
-        if candidate := _try_plain(context, outcome, depth=depth, seed=config.seed):
-            passed = context.agreed_discrepancy(candidate.mapping) <= context.threshold
-            print(f"Depth {depth} {'matches' if passed else 'does not match'} B.", file=sys.stderr)
-            if passed:
-                return candidate
-            outcome.add("candidate", candidate)
-    outcome.warnings.append(
-        f"No depth passed: none of {list(config.depths)} reached a relative discrepancy of "
-        f"{context.threshold:.3g}. If the training curves still fall, raise --config.train.steps "
-        "in a new --workdir; if the depth curve does, add --config.depths. To go on with one of "
-        "these, set --config.k1 or raise --config.threshold."
-    )
-    return None
-
-
-def _try_plain(context: Context, outcome: Outcome, *, depth: int, seed: int) -> Trained | None:
-    try:
-        return stages.train_plain(context, depth=depth, seed=seed)
-    except DivergedError as error:
-        outcome.warnings.append(f"Failed: {error}")
-        return None
-
-
-def _choose_final(context: Context, outcome: Outcome, g: Trained, h: Trained) -> None:
-    """The result is h, unless it matches B clearly worse than g or loses the match that g had."""
-    for_g, for_h = (context.agreed_discrepancy(stage.mapping) for stage in (g, h))
-    if for_h > for_g + _CLEARLY_WORSE or for_g <= context.threshold < for_h:
-        outcome.final = g
-        outcome.findings.append(
-            f"The final mapping is g, as h matched B worse on held-out items: {for_h:.3f} against "
-            f"{for_g:.3f} in relative discrepancy."
+        (rung,) = stages.rungs(study, [config.k1])
+        g, reason = study.add("g", stages.fit(study, rung, config.seed)), "as configured"
+    elif found := _shallowest(study):
+        g, found.role = found, "g"
+        reason = (
+            f"the first depth with a held-out relative discrepancy within {study.threshold:.3g}"
         )
     else:
-        outcome.final = h
-        outcome.findings.append(
+        return study, None
+    study.findings.append(f"k1 = {g.mapping.depth}, {reason}.")
+    return study, g
+
+
+def train_h(study: Study, g: Result) -> Result:
+    """Runs stage two, and repeats g from other seeds. Returns the final mapping."""
+    config, k1 = study.config, g.mapping.depth
+    (k2,) = deeper(k1, [k1 + 2 if config.k2 is None else config.k2])
+    keys = {"depth": k2, "seed": config.seed, "lam": config.lam}
+    h = study.attempt(functools.partial(stages.guided, study, g.export, **keys), independent=False)
+    final = choose_final(study, g, h and study.add("h", h))
+    seeds = [seed for seed in study.seeds if seed != g.mapping.seed][: config.num_seeds - 1]
+    list(search.climb(study, [k1], role="g_repeat", seeds=seeds, every=False))
+    return final
+
+
+def deeper(k1: int, depths: Iterable[int]) -> list[int]:
+    if (ordered := sorted(set(depths)))[0] <= k1:
+        raise InputError(f"k1 came to {k1}, and h must be deeper. Raise or drop k2 = {ordered[0]}.")
+    return ordered
+
+
+def choose_final(study: Study, g: Result, h: Result | None) -> Result:
+    """It is h, unless that matches B clearly worse than g or loses the match that g had."""
+    limit = g.discrepancy + _CLEARLY_WORSE
+    if g.discrepancy <= study.threshold:
+        limit = min(limit, study.threshold)
+    if h and search.select([h], limit):
+        study.findings.append(
             f"The final mapping is h, of depth {h.mapping.depth}: its averaged weights at the "
             "last step."
         )
+        return h
+    reason = h and (
+        f"matched B worse on held-out items: {h.discrepancy:.3f} against {g.discrepancy:.3f} in "
+        "relative discrepancy"
+    )
+    study.findings.append(f"The final mapping is g, as h {reason or 'diverged'}.")
+    return g
 
 
-def _fitted_to(context: Context, export: Path) -> Context:
-    g, task = load_mapping(export), context.task
-    if (g.source.shape, g.target.shape) != (task.a.format.shape, task.b.format.shape):
-        raise InputError(
-            f"The g in {export} maps {g.source.shape} to {g.target.shape}, but the data go from "
-            f"{task.a.format.shape} to {task.b.format.shape}. Give a g trained on such data, or "
-            "set --config.data.image_size and --config.data.channels to match it."
+def write_report(
+    study: Study,
+    final: Result | None,
+    pairs: Pairs | None,
+    tables: Sequence[Table] = (),
+    sections: Sequence[Section] = (),
+    rows: list[Row] | None = None,
+) -> dict[str, Any]:
+    """Gives the verdict. Another experiment may add to it, if it has scored the `rows` itself."""
+    rows = rows or study.score(pairs)
+    own, seeds = [row for row in rows if row["role"] != "restart"], study.with_role("g", "g_repeat")
+    by_item = None
+    if len(seeds) > 1:
+        by_item = verdict.disagreement(study.expected_outputs(seeds), unit=study.scorer.unit)
+    disagreement = None if by_item is None else float(by_item.mean())
+    if final:
+        study.warnings += verdict.warnings(
+            final.metrics,
+            next((row["metrics"] for row in rows if row["role"] == "do_nothing"), None),
+            threshold=study.threshold,
+            noise=study.scorer.evaluator.noise,
+            disagreement=disagreement,
+            shared_coordinates=study.ladder.measures.shared_coordinates,
         )
-    return dataclasses.replace(context, task=context.kind.adopt(task, g))
+        study.warnings += [warning for seed in seeds for warning in seed.warnings]
+        study.findings.append(verdict.agreement(disagreement, warned=bool(study.warnings)))
+    shown = [report.results(own), *map(report.of_table, tables), *sections]
+    if trained := study.with_role("candidate", "g", "h"):
+        shown.append(study.samples(pairs, {result.label: result.mapping for result in trained}))
+        if by_item is not None:
+            draw = functools.partial(_draw_seeds, study, seeds)
+            shown.append(report.least_certain(study.task.a, by_item, draw))
+        shown += [report.search(own, study.threshold), study.training([*trained, *seeds])]
+    fields = {"succeeded": bool(final), "disagreement": disagreement}
+    return study.write(rows, tables, shown, g=next(iter(seeds), None), final=final, **fields)
+
+
+def _shallowest(study: Study) -> Result | None:
+    def announced(results: Iterable[Result]) -> Iterator[Result]:
+        for result in results:
+            outcome = "matches" if search.select([result], study.threshold) else "does not match"
+            print(f"Depth {result.mapping.depth} {outcome} B.", file=sys.stderr)
+            yield result
+
+    depths, seeds = study.config.depths, study.seeds[:1]
+    tried = search.climb(study, depths, role="candidate", seeds=seeds, every=False)
+    if not (g := search.select(announced(tried), study.threshold)):
+        study.warnings.append(
+            f"No depth passed: none of {list(depths)} reached a relative discrepancy of "
+            f"{study.threshold:.3g}. If the training curves still fall, raise --config.train.steps "
+            "in a new --workdir; if the depth curve does, add --config.depths. To go on with one "
+            "of these, set --config.k1 or raise --config.threshold."
+        )
+    return g
+
+
+def _draw_seeds(study: Study, seeds: Sequence[Result], rows: np.ndarray) -> bytes:
+    inputs = study.scorer.inputs[rows]
+    outputs = {f"g, seed {g.mapping.seed}": g.mapping.map_encoded(inputs) for g in seeds}
+    return study.draw(inputs, outputs)

@@ -4,74 +4,59 @@ import dataclasses
 import functools
 from typing import Any
 
-from ml_collections import ConfigDict
-
-from mcm import recipes
 from mcm.data.domains import Pairs
-from mcm.evaluation import norms
-from mcm.experiments import depth_sweep, publishing, scoring, stages
-from mcm.experiments.context import Context
-from mcm.experiments.study import Study
-from mcm.kinds.kind import Kind
-from mcm.reporting import trends
+from mcm.evaluation.scorer import NORMS
+from mcm.experiments import depth_sweep, stages
+from mcm.experiments.study import Result, Study
+from mcm.kinds.ladder import Ladder
+from mcm.reporting import curves
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row
-from mcm.runtime import mapping_store
-from mcm.runtime.method import BACKWARD, DIRECTIONS, FORWARD, Part, Settings
-from mcm.runtime.stage import MAPPING_FOLDERS, Start, Trained
+from mcm.runtime import exports
+from mcm.runtime.mapping import BACKWARD, FORWARD
 
 
-def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:
-    return {"depths": kind.depths(1, 6)}
+def defaults(ladder: Ladder) -> dict[str, Any]:
+    return {"depths": ladder.depths[1:6]}
 
 
-def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
-    publishing.begin(context)
-    study, task = Study(context, pairs), context.task
-    for depth in sorted(set(context.config.depths)):
-        depth_sweep.score_depth(study, depth)
-    swapped = dataclasses.replace(context, task=dataclasses.replace(task, a=task.b, b=task.a))
-    attempts = (
-        _fitted_row(study, sided, g, direction)
-        for direction, sided in {FORWARD: context, BACKWARD: swapped}.items()
-        for _, g in study.scored
-        if direction in g.mappings
+def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
+    study.begin()
+    plain, task = depth_sweep.sweep(study, study.config.depths), study.task
+    swapped = dataclasses.replace(study, task=dataclasses.replace(task, a=task.b, b=task.a))
+    fitted = [
+        row
+        for direction, sided in {FORWARD: study, BACKWARD: swapped}.items()
+        for g in plain
+        if direction in g.mappings and (row := _fitted_row(sided, g, direction))
+    ]
+    rows = [row for row in depth_sweep.score(study, pairs) if row["mapping"]]
+    metrics, by = [*NORMS, "distance_to_g"], ("direction", "g_depth")
+    caption = (
+        f"The paper's Table 2b. Networks of depth {study.config.norms.depth} fitted to each g."
     )
-    fitted = [row for row in attempts if row]
-    study.require_all()
-    metrics, by = [*norms.NAMES, "distance_to_g"], ("direction", "g_depth")
-    caption = f"Table 2b. Networks of depth {context.config.norms.depth} fitted to each g."
     tables = [
         depth_sweep.norms_table(study),
-        study.table("fitted_norms", caption, metrics, rows=fitted, by=by),
+        study.table("fitted_norms", caption, metrics, fitted, by),
     ]
-    sections = study.samples()
+    sections = [study.samples(pairs)]
     if fitted:
-        picture = trends.draw(fitted, metrics=metrics, against=by[1], label=lambda row: row[by[0]])
+        picture = curves.trends(
+            fitted, metrics=metrics, against=by[1], label=lambda row: row[by[0]]
+        )
         caption = "A norm describes a mapping only as far as the distance to g is small."
         sections.insert(0, Section("Fitted norms against g's depth", caption, picture))
-    return study.publish(study.rows + fitted, tables, sections)
+    return study.write_sweep(rows + fitted, tables, sections)
 
 
-def _fitted_row(study: Study, context: Context, g: Trained, direction: str) -> Row | None:
-    if (fit := study.attempt(_fit, context, g, direction)) is None:
+def _fitted_row(study: Study, g: Result, direction: str) -> Row | None:
+    target, export = g.mappings[direction], g.directory / exports.FOLDERS[direction]
+    name = f"fit-k{study.config.norms.depth}-seed{target.seed}-to-k{target.depth}"
+    name += "-reverse" * (direction == BACKWARD)
+    if not (fit := study.attempt(functools.partial(stages.imitating, study, name, export))):
         return None
-    target = g.mappings[direction]
-    row = scoring.bare_row(context, "fit", fit)
-    row["metrics"] |= scoring.weight_norms(fit.mapping)
-    row["metrics"]["distance_to_g"] = scoring.distance(context, fit.mapping, target)
-    return row | {"direction": DIRECTIONS[direction], "g_depth": target.depth}
-
-
-def _fit(context: Context, g: Trained, direction: str) -> Trained:
-    target, settings = g.mappings[direction], Settings(context.config)
-    settings.read["g"] = mapping_store.digest(g.directory / MAPPING_FOLDERS[direction])
-    depth, seed = settings["norms.depth"], target.seed
-    architecture = stages.plain_architecture(context, settings, depth, noise=target.noise_size)
-    task, frozen = stages.beside(context, target)
-    method = recipes.imitating({FORWARD: Part(architecture, "a")} | frozen, settings)
-    name = f"fit-k{depth}-seed{seed}-to-k{target.depth}{'-reverse' * (direction == BACKWARD)}"
-    start, steps = functools.partial(Start, {"g": target.weights}), settings["train.h_steps"]
-    return stages.train(
-        context, name, method, settings, depth=depth, seed=seed, steps=steps, start=start, task=task
-    )
+    metrics = study.scorer.evaluator(study.outputs(fit.mapping))
+    metrics |= depth_sweep.weight_norms(fit.mapping)
+    metrics["distance_to_g"] = study.distance(fit.mapping, target)
+    facts = {"direction": depth_sweep.DIRECTIONS[direction], "g_depth": target.depth}
+    return study.row(dataclasses.replace(fit, role="fit", facts=facts, metrics=metrics))

@@ -1,151 +1,221 @@
-"""The stages that experiments are made of: a plain network, a guided one, and a supplied one."""
+"""The stages that experiments are made of. Each returns a `Result`."""
 
 import functools
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-from mcm import files, recipes
-from mcm.data.domains import GuidedTask, Task
+import jax
+import numpy as np
+
+from mcm import losses, recipes
+from mcm.data import streams as data_streams
 from mcm.errors import DivergedError
-from mcm.experiments.context import Context
-from mcm.kinds import load_mapping
+from mcm.experiments import methods
+from mcm.experiments.study import Result, Study
+from mcm.io import files
+from mcm.kinds.ladder import Rung, load_mapping
 from mcm.networks import families
 from mcm.networks.families import Architecture
-from mcm.runtime import guide, hosts, mapping_store
-from mcm.runtime.mapping import Mapping
-from mcm.runtime.method import BACKWARD, FORWARD, Method, Part, Settings
-from mcm.runtime.stage import MAPPING_FOLDERS, Cadence, Stage, Start, Trained, run_stage
+from mcm.runtime import devices, exports, hosts, mapping, records, stage
+from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
+from mcm.runtime.stage import Intervals, Stage, Start
+from mcm.training import Method, Objective, Term
+from mcm.training.transforms import Params
+
+_RESTART_ITEMS = 5000
 
 
-def train_plain(context: Context, *, depth: int, seed: int, margin: float = 0) -> Trained:
-    """Trains the config's recipe at one depth, sharing nothing with any other seed.
+def rungs(study: Study, depths: Iterable[int]) -> list[Rung]:
+    """The ladder's rungs at these depths, from the lowest up."""
+    config = study.config
+    sizes = {"family": config.network.family, "width": config.network.width}
+    return [study.ladder.rung(d, search=config.search, **sizes) for d in sorted(set(depths))]
+
+
+def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0) -> Result:
+    """Fits one rung to unpaired items, sharing nothing with any other seed.
 
     With a `margin`, the mapping is pushed that far from the identity.
     """
-    kind, settings = context.kind, Settings(context.config)
-    method = recipes.plain(plain_parts(context, settings, depth), settings, margin=margin)
-    steps = settings["train.steps"]
-    start: Callable[[], Start] = _random_start
-    if margin:
-        settings.read["dpm.margin"] = context.config.dpm.margin
-    search = kind.families[settings["network.family"]].search
-    if search and settings["search"]:
-        if depth == kind.min_depth:
-            # Descent on small batches only adds noise to what the search found on many rows.
-            start, steps = functools.partial(search, context.task, seed, margin), 0
-        else:
-            before = train_plain(context, depth=depth - kind.depth_step, seed=seed, margin=margin)
-            settings.read["shallower network"] = mapping_store.digest(before.export)
-            weights = {key: families.learned_part(m.weights) for key, m in before.mappings.items()}
-            start = functools.partial(Start, weights, before.warnings)
-    name = f"{'dpm' if margin else 'g'}-k{depth}-seed{seed}"
-    return train(context, name, method, settings, depth=depth, seed=seed, steps=steps, start=start)
+    builder = Builder(study).plain(rung, margin)
+    name, read = f"{'dpm' if margin else 'g'}-k{rung.depth}-seed{seed}", builder.settings.read
+    if study.ladder.families[study.config.network.family].solve:
+        read["search"] = study.config.search
+    if rung.solve:  # descent on small batches only adds noise to what was found on many rows
+        builder.steps = 0
+        builder.start = functools.partial(rung.solve, study.task, seed=seed, margin=margin)
+    elif rung.below:
+        below = fit(study, rung.below, seed, margin=margin)
+        read["shallower network"] = exports.digest(below.export)
+        weights = {name: families.learned_part(m.weights) for name, m in below.mappings.items()}
+        builder.start = functools.partial(Start, weights, tuple(below.warnings))
+    return builder.run(name, depth=rung.depth, seed=seed)
 
 
-def train_guided(context: Context, *, g_export: Path, depth: int, seed: int, lam: float) -> Trained:
+def guided(study: Study, export: Path, *, depth: int, seed: int, lam: float) -> Result:
     """Trains h beside a frozen g. Whoever trained g, and whenever, it is read from its export."""
-    g, settings = load_mapping(g_export), Settings(context.config)
-    settings.read |= {"g": mapping_store.digest(g_export), "lam": lam}
-    weights = {"g": g.weights}
-    if settings["start_from_g"]:
-        architecture = context.kind.family_of(g).deepen(g, depth)
+    g, builder, weights = load_mapping(export), Builder(study), {}
+    if builder.settings["start_from_g"]:
+        h = study.ladder.family_of(g).deepen(g, depth)
         weights[FORWARD] = families.learned_part(g.weights)
     else:
-        architecture = plain_architecture(context, settings, depth, noise=g.noise_size)
-    task, frozen = beside(context, g)
-    parts = {FORWARD: Part(architecture, "a")} | frozen | _critics(context, settings)
-    method = recipes.guided(parts, settings, lam=lam)
-    name = f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}"
-    start, steps = functools.partial(Start, weights), settings["train.h_steps"]
-    keys: dict[str, Any] = {"depth": depth, "seed": seed, "steps": steps, "start": start}
-    return train(context, name, method, settings, task=task, **keys)
+        h = builder.forward(*rungs(study, [depth]), noise=g.noise_size)
+    builder.settings.read["lam"] = lam
+    builder.taught(methods.objective(builder.settings, two_way=False), h, export, lam, weights)
+    return builder.run(f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}", depth=depth, seed=seed)
 
 
-def beside(context: Context, g: Mapping) -> tuple[Task, dict[str, Part]]:
-    """Returns a task whose batches hold g's outputs or, failing that, g as a part."""
-    drawn = context.config.train.h_steps * context.config.train.batch_size
-    task = guide.with_outputs(context.task, g, items_drawn=drawn)
-    return task, {} if isinstance(task, GuidedTask) else {"g": Part(g.architecture, "a")}
+def imitating(study: Study, name: str, export: Path) -> Result:
+    """Fits a plain network of `norms.depth` to a frozen g alone (Table 2b)."""
+    g, builder = load_mapping(export), Builder(study)
+    (rung,) = rungs(study, [builder.settings["norms.depth"]])
+    builder.taught(Objective(), builder.forward(rung, noise=g.noise_size), export, 1.0, {})
+    return builder.run(name, depth=rung.depth, seed=g.seed)
 
 
-def copy_supplied(context: Context, export: Path) -> Trained:
+def supervised(study: Study, rung: Rung, seed: int) -> Result:
+    """Trains on the task's anchors alone."""
+    builder = Builder(study)
+    builder.streams = {"anchors": builder.streams["anchors"]}
+    builder.build(recipes.supervised(), {FORWARD: builder.forward(rung)}, steps="train.steps")
+    return builder.run(f"supervised-k{rung.depth}-seed{seed}", depth=rung.depth, seed=seed)
+
+
+def supplied(study: Study, export: Path) -> Result:
     """Copies the user's g into the run, so that the run opens without the original."""
-    directory = context.directory(f"g-supplied-{mapping_store.digest(export)[:8]}")
-    sources = {FORWARD: export, BACKWARD: export.with_name(MAPPING_FOLDERS[BACKWARD])}
-    if export.name != MAPPING_FOLDERS[FORWARD] or not sources[BACKWARD].is_dir():
+    directory = study.directory(f"g-supplied-{exports.digest(export)[:8]}")
+    sources = {FORWARD: export, BACKWARD: export.with_name(exports.FOLDERS[BACKWARD])}
+    if export.name != exports.FOLDERS[FORWARD] or not sources[BACKWARD].is_dir():
         del sources[BACKWARD]
     mappings = {name: load_mapping(source) for name, source in sources.items()}
-    for name, mapping in mappings.items():
-        hosts.by_leader(
-            functools.partial(mapping_store.save, directory / MAPPING_FOLDERS[name], mapping)
+    for name, each in mappings.items():
+        hosts.by_leader(functools.partial(exports.save, directory / exports.FOLDERS[name], each))
+    return study.result(directory, mappings)
+
+
+def restarts(study: Study, name: str, rung: Rung, seeds: Sequence[int]) -> list[Result]:
+    """Trains many seeds together from random weights, and returns those that stayed finite."""
+    builder, directory, task = Builder(study).plain(rung), study.directory(name), study.task
+    sizes = {"steps": builder.steps, "batch_size": study.config.train.batch_size}
+
+    def export(seed: str) -> Path:
+        return directory / seed / exports.FOLDERS[FORWARD]
+
+    def work() -> records.Record:
+        print(f"{name}: training {len(seeds)} seeds together", file=sys.stderr)
+        data = {"a": task.a.sample(_RESTART_ITEMS), "b": task.b.sample(_RESTART_ITEMS)}
+        scores, architecture = {}, builder.exported[FORWARD]
+        trained = devices.seeds_together(builder.method, **sizes)(seeds, data)
+        for seed, weights in zip(seeds, trained, strict=True):
+            if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
+                facts = {"depth": rung.depth, "seed": seed}
+                found = mapping.calibrated(architecture, weights[FORWARD], task.a, task.b, **facts)
+                exports.save(export(f"seed{seed}"), found)
+                scores[f"seed{seed}"] = study.discrepancy(found)
+        return {"relative_discrepancies": scores}
+
+    fingerprint = builder.fingerprint(seeds[0]) | {"num_seeds": len(seeds)}
+    record = records.complete(directory, fingerprint, work, fields={"relative_discrepancies": dict})
+    return [
+        Result(directory / seed, {FORWARD: load_mapping(export(seed))}, score)
+        for seed, score in record["relative_discrepancies"].items()
+    ]
+
+
+class Builder:
+    """Puts a stage together. The config keys that it reads on the way are its fingerprint."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.settings = study, methods.Settings(study.config)
+        self.streams = data_streams.of_task(study.task)
+        self.start: Callable[[], Start] = functools.partial(Start, {})
+
+    def forward(self, rung: Rung, noise: int = 0) -> Architecture:
+        self.settings.read |= {k: self.study.config[k] for k in ("network.family", "network.width")}
+        return rung.architecture(self.study.task.b.item_shape) | ({"noise": noise} if noise else {})
+
+    def build(self, objective: Objective, mappings: dict[str, Architecture], *, steps: str) -> None:
+        """Adds the critics that the objective needs. `steps` is the key that counts them."""
+        settings, players = self.settings, objective.players
+        critics = {
+            name: self.study.ladder.critics[settings["network.critic"]]
+            | {"width": settings["network.critic_width"]}
+            for name in players
+            if players[name] == "critic"
+        }
+        self.steps: int = settings[steps]
+        self.exported = {name: mappings[name] for name in exports.FOLDERS if name in players}
+        self.method: Method = methods.build(
+            objective, mappings | critics, settings, steps=self.steps
         )
-    return Trained(directory, mappings)
 
+    def plain(self, rung: Rung, margin: float = 0) -> "Builder":
+        """The config's recipe. With a `margin`, items must move that far (Section 5.1)."""
+        settings, noise = self.settings, self.settings["network.noise"]
+        objective = methods.objective(settings, two_way=True, one_to_many=bool(noise))
+        for side, fake in {"a": "fake_b", "b": "fake_a"}.items():
+            if margin and fake in objective.passes:
+                settings.read["dpm.margin"] = self.study.config.dpm.margin
+                nearness = functools.partial(losses.nearness, margin=margin)
+                term = Term(settings["dpm.weight"], nearness, (side, fake, f"{side}_mask"))
+                objective += Objective(terms={f"nearness_{side}": term})
+        backward = rung.architecture(self.study.task.a.item_shape)
+        mappings = {FORWARD: self.forward(rung, noise), BACKWARD: backward}
+        self.build(objective, mappings, steps="train.steps")
+        return self
 
-def plain_architecture(
-    context: Context, settings: Settings, depth: int, *, noise: int = 0, target: str = "b"
-) -> Architecture:
-    family = context.kind.families[settings["network.family"]]
-    form = getattr(context.task, target).format
-    return family.mapping(form, depth, settings["network.width"]) | (
-        {"noise": noise} if noise else {}
-    )
+    def taught(
+        self, objective: Objective, h: Architecture, export: Path, lam: float, weights: Params
+    ) -> None:
+        """Adds lam * R[h, g], with g's outputs from a cache where that saves work."""
+        g, train = load_mapping(export), self.study.config.train
+        drawn = train.h_steps * train.batch_size
+        if cache := mapping.teacher_cache(g, self.study.task.a, items_drawn=drawn):
+            self.streams["a"] = {**self.streams["a"], "teacher": cache}
+        objective += recipes.distillation(lam=lam, cached=bool(cache))
+        self.build(objective, {FORWARD: h, "g": g.architecture}, steps="train.h_steps")
+        self.settings.read["g"] = exports.digest(export)
+        self.start = functools.partial(Start, weights | {"g": g.weights})
 
+    def fingerprint(self, seed: int) -> records.Record:
+        task, batch_size = self.study.task, self.settings["train.batch_size"]
+        self.study.read.update(self.settings.read)
+        example = data_streams.example(list(data_streams.of_task(task).values()))
+        found = {"data.a": task.a.digest, "data.b": task.b.digest, "train.batch_size": batch_size}
+        return (
+            found | {"seed": seed} | self.settings.read | methods.fingerprint(self.method, example)
+        )
 
-def plain_parts(context: Context, settings: Settings, depth: int) -> dict[str, Part]:
-    forward = plain_architecture(context, settings, depth, noise=settings["network.noise"])
-    backward = plain_architecture(context, settings, depth, target="a")
-    mappings = {FORWARD: Part(forward, "a"), BACKWARD: Part(backward, "b")}
-    return mappings | _critics(context, settings)
+    def run(self, name: str, *, depth: int, seed: int) -> Result:
+        study, directory = self.study, self.study.directory(name)
 
+        def observe(current: Mapping) -> dict[str, float]:
+            outputs = study.outputs(current)
+            picture = study.draw(study.scorer.inputs, {name: outputs})
+            files.write_bytes(directory / "samples.png", picture)
+            return study.scorer.evaluator(outputs)
 
-def _random_start() -> Start:
-    return Start({})
-
-
-def train(
-    context: Context,
-    name: str,
-    method: Method,
-    settings: Settings,
-    *,
-    depth: int,
-    seed: int,
-    steps: int,
-    start: Callable[[], Start] = _random_start,
-    task: Task | None = None,
-) -> Trained:
-    """Runs a method as the stage `name`. `settings` are those that it was built from."""
-    config, directory = context.config.train, context.directory(name)
-
-    def observe(mapping: Mapping) -> dict[str, float]:
-        outputs = mapping.map_encoded(context.inputs)
-        files.write_bytes(directory / "samples.png", context.draw(context.inputs, {name: outputs}))
-        return context.evaluator(outputs)
-
-    stage = Stage(
-        directory=directory,
-        task=task or context.task,
-        method=method,
-        start=start,
-        depth=depth,
-        seed=seed,
-        steps=steps,
-        batch_size=config.batch_size,
-        settings=settings.read,
-    )
-    cadence = Cadence(config.log_every, config.evaluate_every, config.checkpoint_every)
-    if name not in context.ended:
-        try:
-            context.ended[name] = run_stage(stage, cadence=cadence, observe=observe)
-        except DivergedError as error:
-            context.ended[name] = error
-    if isinstance(outcome := context.ended[name], DivergedError):
-        raise outcome
-    return outcome
-
-
-def _critics(context: Context, settings: Settings) -> dict[str, Part]:
-    critic = context.kind.critics[settings["network.critic"]](settings["network.critic_width"])
-    return {f"critic_{side}": Part(critic, side) for side in "ab"}
+        if name not in study.ended:
+            whole = Stage(
+                directory=directory,
+                task=study.task,
+                streams=list(self.streams.values()),
+                method=self.method,
+                architectures=self.exported,
+                start=self.start,
+                depth=depth,
+                seed=seed,
+                steps=self.steps,
+                batch_size=study.config.train.batch_size,
+                fingerprint=self.fingerprint(seed),
+                intervals=Intervals(*(study.config.train[key] for key in Intervals._fields)),
+                observe=observe,
+            )
+            try:
+                study.ended[name] = study.result(directory, *stage.run(whole))
+            except DivergedError as error:
+                study.ended[name] = error
+        if isinstance(outcome := study.ended[name], DivergedError):
+            raise outcome
+        return outcome

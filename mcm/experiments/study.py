@@ -1,137 +1,298 @@
-"""What the experiments that fill a table share: their cells, their rows and their report."""
+"""What the stages of one run share, what they found, and the report of it."""
 
-from collections.abc import Callable, Sequence
+import copy
+import dataclasses
+import sys
+import time
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any
 
-from mcm.data.domains import Pairs
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from mcm.data.domains import Pairs, Task
 from mcm.errors import BusyError, DivergedError
 from mcm.evaluation import verdict
-from mcm.experiments import figures, publishing, scoring
-from mcm.experiments.context import Context
-from mcm.experiments.workers import CellsRemainError
-from mcm.reporting import summaries
+from mcm.evaluation.descriptors import Describe
+from mcm.evaluation.scorer import Scorer, Scores
+from mcm.io import files
+from mcm.kinds import KINDS
+from mcm.kinds.ladder import Ladder
+from mcm.reporting import report, tables
+from mcm.reporting.panels import Panels
 from mcm.reporting.report import Section
-from mcm.reporting.tables import Row, role_name
-from mcm.runtime.stage import Trained
+from mcm.reporting.tables import Row, Table
+from mcm.runtime import exports, history, hosts, records, run_directory
+from mcm.runtime.mapping import FORWARD, Mapping
+from mcm.runtime.records import Record
 
-LABELS = ("pixel_accuracy", "class_accuracy", "class_iou")
-TRUTH = ("l1", "top1", "relative_error", "matched_error", *LABELS)
-SEMANTICS = (
-    *("similarity", "chance_similarity", "separation"),
-    *("descriptor_frechet", "descriptor_kernel"),
-)
+_WAIT_SECONDS = 5
 
 
+@dataclasses.dataclass(eq=False)
+class Result:
+    """A fitted mapping, however it was fitted, as read back from its directory.
+
+    Attributes:
+        mappings: From A to B and, if it was fitted too, from B to A.
+        discrepancy: The held-out relative discrepancy, the same in every process.
+        role, facts, metrics: What its experiment uses it for, and the rest of its row.
+    """
+
+    directory: Path
+    mappings: dict[str, Mapping]
+    discrepancy: float
+    warnings: Sequence[str] = ()
+    role: str = ""
+    facts: Record = dataclasses.field(default_factory=dict)
+    metrics: Scores = dataclasses.field(default_factory=dict)
+
+    @property
+    def mapping(self) -> Mapping:
+        return self.mappings[FORWARD]
+
+    @property
+    def export(self) -> Path:
+        return self.directory / exports.FOLDERS[FORWARD]
+
+    @property
+    def label(self) -> str:
+        lam = f", lambda {self.facts['lam']:g}" if "lam" in self.facts else ""
+        return f"{tables.role_name(self.role)}, depth {self.mapping.depth}{lam}"
+
+
+class StagesRemainError(Exception):
+    """A worker's pass skipped stages that other workers hold."""
+
+
+@dataclasses.dataclass
 class Study:
-    """Collects trained cells. One that diverges becomes a warning, and the rest go on."""
+    """A resolved config, unpaired data, and the results so far. It holds no true pairs.
 
-    def __init__(self, context: Context, pairs: Pairs | None) -> None:
-        self.context, self.pairs = context, scoring.limited(context, pairs)
-        self.scored: list[tuple[Row, Trained]] = []
-        self.findings: list[str] = []
-        self.warnings: list[str] = []
-        self._skipped = False
-        _ = context.threshold  # here, every process of a run asks for it at the same point
+    Every process of a run must make its studies and results at the same points, as each takes its
+    threshold or its scores from the leader. `dataclasses.replace` gives a study of other data or
+    settings that adds to the same lists.
 
-    @property
-    def seeds(self) -> range:
-        config = self.context.config
-        return range(config.seed, config.seed + config.num_seeds)
+    Attributes:
+        record: What run.json holds of the run.
+        changed: The keys of training that the user set to other than their defaults.
+        describe: Takes the place of the config's descriptor.
+        read: The keys that some stage depends on.
+        ended: How each stage ended, by name.
+        skipped: Why stages were left to other workers.
+    """
 
-    @property
-    def rows(self) -> list[Row]:
-        return [row for row, _ in self.scored]
+    config: ConfigDict
+    task: Task
+    workdir: Path
+    record: Record = dataclasses.field(default_factory=dict)
+    changed: Collection[str] = ()
+    describe: Describe | None = None
+    results: list[Result] = dataclasses.field(default_factory=list)
+    findings: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    read: set[str] = dataclasses.field(default_factory=set)
+    ended: dict[str, Result | DivergedError] = dataclasses.field(default_factory=dict)
+    skipped: list[BusyError] = dataclasses.field(default_factory=list)
 
-    def attempt(self, train: Callable[..., Trained], *args: Any, **kwargs: Any) -> Trained | None:
+    def __post_init__(self) -> None:
+        self.ladder: Ladder = KINDS[self.task.kind].ladder()
+        self.seeds = range(self.config.seed, self.config.seed + self.config.num_seeds)
+        descriptor = self.describe or self.config.descriptor
+        self.scorer = Scorer(self.task, self.ladder.measures, descriptor)
+        self.threshold = hosts.by_leader(lambda: self.scorer.threshold(self.config.threshold))
+
+    def begin(self) -> None:
+        """Makes the run's directory, or checks that it belongs to these data."""
+        _ = self.scorer.judge  # a descriptor that cannot be used is refused before any training
+        hosts.by_leader(lambda: run_directory.begin(self.workdir, self.record))
+        settings = {key: value for key, value in self.record["config"].items() if key != "data"}
+        shared = (self.workdir / run_directory.RUN_FILE).exists()
+        hosts.check_alike(settings | self.record["data"] | {"workdir": shared})
+
+    def directory(self, stage: str) -> Path:
+        return self.workdir / run_directory.STAGES / stage
+
+    def result(
+        self, directory: Path, mappings: dict[str, Mapping], warnings: Sequence[str] = ()
+    ) -> Result:
+        agreed = hosts.by_leader(lambda: self.discrepancy(mappings[FORWARD]))
+        return Result(directory, mappings, agreed, warnings)
+
+    def discrepancy(self, mapping: Mapping) -> float:
+        return self.scorer.evaluator(self.outputs(mapping))["relative_discrepancy"]
+
+    def attempt(self, fit: Callable[[], Result], *, independent: bool = True) -> Result | None:
+        """A stage that diverges becomes a warning. A worker skips an `independent` one in use."""
         try:
-            return train(*args, **kwargs)
+            return fit()
         except DivergedError as error:
             self.warnings.append(f"Failed: {error}")
-        except BusyError:
-            if not self.context.config.worker:
+        except BusyError as error:
+            if not (independent and self.config.worker):
                 raise
-            self._skipped = True
+            self.skipped.append(error)
         return None
 
-    def score(self, role: str, stage: Trained, **facts: Any) -> Row:
-        row = scoring.trained_row(self.context, role, stage, self.pairs) | facts
-        self.scored.append((row, stage))
-        self.warnings += stage.warnings
-        return row
+    def add(self, role: str, result: Result, **facts: Any) -> Result:
+        """Gives a result a row in the report."""
+        metrics = self.scorer(self.outputs(result.mapping))
+        self.results.append(dataclasses.replace(result, role=role, facts=facts, metrics=metrics))
+        return self.results[-1]
 
-    def require_all(self) -> None:
-        """Ends a worker's pass if it left cells to others."""
-        if self._skipped:
-            raise CellsRemainError
+    def with_role(self, *roles: str) -> list[Result]:
+        return [result for result in self.results if result.role in roles]
 
-    def features_note(self) -> str:
-        if judge := self.context.judge:
-            return f"Descriptor: {judge.name}."
-        return "No descriptor was used."
+    def outputs(self, mapping: Mapping) -> np.ndarray:
+        return mapping.map_encoded(self.scorer.inputs)
+
+    def expected_outputs(self, results: Sequence[Result]) -> list[np.ndarray]:
+        return [self.scorer.expected(r.mapping.map_encoded, r.mapping.noise_size) for r in results]
+
+    def distance(self, first: Mapping, second: Mapping) -> float:
+        """R[h, g] on held-out inputs."""
+        return self.scorer.distance(self.outputs(first), self.outputs(second))
+
+    def draw(self, inputs: np.ndarray, outputs: dict[str, np.ndarray]) -> bytes:
+        return self.ladder.draw(Panels(inputs, outputs, self.scorer.reference, self.task.b.format))
+
+    def row(self, result: Result) -> Row:
+        mapping = result.mapping
+        return {
+            "role": result.role,
+            "depth": mapping.depth,
+            "seed": mapping.seed,
+            "mapping": result.export.relative_to(self.workdir).as_posix(),
+            "parameters": sum(leaf.size for leaf in jax.tree.leaves(mapping.weights["params"])),
+            "code": list(self.ladder.family_of(mapping).code_shape(mapping)),
+            "metrics": result.metrics,
+            **result.facts,
+        }
+
+    def score(self, pairs: Pairs | None) -> list[Row]:
+        """Ends the choices. Scores every result on true pairs, and returns the report's rows."""
+        if self.skipped:
+            raise StagesRemainError
+        for result in self.results:
+            result.metrics |= self.scorer.against_truth(result.mapping, pairs)
+        self.notes[:0] = self.scorer.notes(pairs)
+        return [*map(self.row, self.results)] + [
+            {"role": role, "depth": None, "seed": None, "mapping": None, "metrics": metrics}
+            for role, metrics in self.scorer.references(pairs).items()
+        ]
 
     def table(
         self,
         name: str,
         caption: str,
         metrics: Sequence[str],
-        *,
         rows: Sequence[Row],
         by: Sequence[str] = ("role", "depth"),
-        seeds: bool = True,
-    ) -> summaries.Table:
-        """Unless `seeds` is false, the caption says that each line sums up several."""
-        caption, count = f"{caption} Task: {self.context.task.name}.", len(self.seeds)
-        if seeds:
-            caption += (
-                f" Mean ± standard deviation of {count} seeds." if count > 1 else " One seed."
-            )
-        return summaries.over_seeds(rows, name=name, caption=caption, by=by, metrics=metrics)
+    ) -> Table:
+        count = len(self.seeds)
+        seeds = f"Mean ± standard deviation of {count} seeds." if count > 1 else "One seed."
+        caption = f"{caption} Task: {self.task.name}. {seeds}"
+        return tables.over_seeds(rows, name=name, caption=caption, by=by, metrics=metrics)
 
-    def samples(self) -> list[Section]:
-        """The first seed's outputs, for each cell."""
-        mappings = {label(row): stage.mapping for row, stage in reversed(self.scored)}
-        in_order = {name: mappings[name] for name in map(label, self.rows)}
-        return [figures.samples(self.context, in_order, self.pairs)] if in_order else []
+    def samples(self, pairs: Pairs | None, shown: dict[str, Mapping] | None = None) -> Section:
+        """By default, of the first seed of each role, depth and lambda."""
+        if shown is None:
+            shown = {}
+            for result in self.results:
+                shown.setdefault(result.label, result.mapping)
+        inputs = self.scorer.inputs if pairs is None else self.task.a.format.encode(pairs.inputs)
+        outputs = {label: mapping.map_encoded(inputs) for label, mapping in shown.items()}
+        if pairs is not None:
+            outputs["truth"] = self.task.b.format.encode(pairs.targets)
+        caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each network."
+        return Section("Samples", caption, self.draw(inputs, outputs) if shown else b"")
 
-    def publish(
-        self,
-        rows: list[Row],
-        tables: Sequence[summaries.Table],
-        sections: Sequence[Section],
-        **fields: Any,
-    ) -> dict[str, Any]:
-        stages = [stage for _, stage in self.scored]
-        first_seeds = [stage for stage in stages if stage.mapping.seed == self.seeds[0]]
-        config, kind = self.context.config, self.context.kind
-        if noisy := verdict.noise_warning(self.context.evaluator.noise):
-            self.warnings.append(noisy)
-        grown = config.search and kind.families[config.network.family].search
-        if grown and config.experiment != "toy" and max(config.depths) > kind.min_depth:
+    def training(self, results: Sequence[Result]) -> Section:
+        return report.training({r.directory.name: history.read(r.directory) for r in results})
+
+    def write_sweep(
+        self, rows: list[Row], own: Sequence[Table], sections: Sequence[Section], **fields: Any
+    ) -> Record:
+        """The report of an experiment that fills tables, with every result's warnings."""
+        self.warnings += [warning for result in self.results for warning in result.warnings]
+        self.warnings += verdict.noise_warnings(self.scorer.evaluator.noise)
+        if "shallower network" in self.read:
             self.findings.append(
                 "Each depth started from the one before it, so deeper networks inherit the "
                 "searched map. To start them at random, set --config.search=False."
             )
+        first_seeds = [result for result in self.results if result.mapping.seed == self.seeds[0]]
+        sections = [*map(report.of_table, own), *sections, self.training(first_seeds)]
+        succeeded = any(row["mapping"] for row in rows)
+        return self.write(rows, own, sections, succeeded=succeeded, **fields)
+
+    def write(
+        self,
+        rows: list[Row],
+        own: Sequence[Table],
+        sections: Sequence[Section],
+        *,
+        g: Result | None = None,
+        final: Result | None = None,
+        **fields: Any,
+    ) -> Record:
+        """Writes the experiment's `own` tables, the report and the summary, which it returns."""
+        own = [table for table in own if table.lines]
+        if idle := ", ".join(f"--config.{key}" for key in self.changed if key not in self.read):
+            self.notes.append(
+                f"No effect: nothing that this run trained, with the recipe {self.config.recipe}, "
+                f"depends on {idle}."
+            )
+            print(self.notes[-1], file=sys.stderr)
         summary = {
-            "succeeded": any(row["mapping"] for row in rows),
-            "threshold": self.context.threshold,
+            "format_version": records.FORMAT_VERSION,
+            "experiment": self.config.experiment,
+            "task": self.task.name,
+            "k1": g and g.mapping.depth,
+            "rung": g and f"{g.mapping.architecture['family']}, depth {g.mapping.depth}",
+            "mapping": final and final.export.relative_to(self.workdir).as_posix(),
+            "threshold": self.threshold,
             "findings": self.findings,
             "warnings": list(dict.fromkeys(self.warnings)),
-            "notes": scoring.notes(self.context, self.pairs),
+            "notes": [*self.task.notes, *self.notes],
             "rows": rows,
-        }
-        return publishing.write(
-            self.context,
-            summary | fields,
-            tables=tables,
-            sections=[
-                *map(publishing.table_section, tables),
-                *sections,
-                *figures.training(first_seeds),
+            **fields,
+            "tables": [
+                {"name": t.name, "caption": t.caption, "cells": tables.cells(t)} for t in own
             ],
-            stages=stages,
-        )
+        }
+
+        def write_files() -> None:
+            for table in own:
+                for suffix, (_, render) in tables.FORMATS.items():
+                    path = self.workdir / run_directory.TABLES / f"{table.name}.{suffix}"
+                    files.write_bytes(path, render(table).encode(errors="replace"))
+            shown = [section for section in sections if section.picture or len(section.table) > 1]
+            report.write(self.workdir / run_directory.REPORT_FILE, summary=summary, sections=shown)
+            stages = list(dict.fromkeys(result.directory for result in self.results))
+            run_directory.finish(self.workdir, self.record, summary, stages)
+
+        hosts.by_leader(write_files)
+        return summary
 
 
-def label(row: Row) -> str:
-    lam = f", lambda {row['lam']:g}" if "lam" in row else ""
-    return f"{role_name(row['role'])}, depth {row['depth']}{lam}"
+def as_worker(study: Study, one_pass: Callable[[Study], Record]) -> Record | None:
+    """Takes whichever stages no other worker holds. None if the report is left to the others.
+
+    Whoever ends a stage makes another pass, so the last to finish finds nothing missing.
+    """
+    while True:
+        ended_before, fresh = len(study.ended), copy.copy(study)
+        fresh.results, fresh.findings, fresh.warnings, fresh.skipped = [], [], [], []
+        fresh.notes = list(study.notes)
+        try:
+            return one_pass(fresh)
+        except BusyError:  # a stage that all the rest depend on
+            print("Waiting for another worker...", file=sys.stderr)
+            time.sleep(_WAIT_SECONDS)
+        except StagesRemainError:
+            if len(study.ended) == ended_before:
+                return None

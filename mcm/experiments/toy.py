@@ -4,19 +4,15 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from mcm.data.domains import Pairs
-from mcm.experiments import crowd, publishing, scoring
-from mcm.experiments.context import Context
+from mcm.experiments import search, stages
 from mcm.experiments.dpm_search import onto_itself
-from mcm.experiments.study import Study
-from mcm.kinds.kind import Kind
-from mcm.reporting import solutions
+from mcm.experiments.study import Result, Study
+from mcm.kinds.ladder import Ladder, Rung
+from mcm.reporting import solutions, tables
+from mcm.reporting.metrics import COUNTS
 from mcm.reporting.report import Section
-from mcm.runtime.stage import Trained
-
-_METRICS = ("seeds", "matching_seeds", "distinct_maps")
 
 
 class _Count(NamedTuple):
@@ -24,63 +20,55 @@ class _Count(NamedTuple):
 
     maps: str
     depth: int
-    classes: list[list[Trained]]
-    exact: bool
+    classes: list[list[Result]]
+    metrics: dict[str, int]
 
 
-def defaults(config: ConfigDict, kind: Kind) -> dict[str, Any]:
+def defaults(ladder: Ladder) -> dict[str, Any]:
     common = {"threshold": 0.01, "loss.circularity": 0.0}
-    if "mlp" not in kind.families:
-        return common | {"depths": kind.depths(0, 3)}
+    if "mlp" not in ladder.families:
+        return common | {"depths": ladder.depths[:3]}
     small = {"train.steps": 500, "train.batch_size": 64, "train.learning_rate": 0.02}
     return common | small | {"depths": (0, 3), "network.family": "mlp", "network.width": 16}
 
 
-def run(context: Context, pairs: Pairs | None) -> dict[str, Any]:
-    publishing.begin(context)
-    study = Study(context, pairs)
-    mappings = [_count(study, context, "A to B", d) for d in sorted(set(context.config.depths))]
+def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
+    study.begin()
+    mappings = [_count(study, "A to B", rung) for rung in stages.rungs(study, study.config.depths)]
     minimal = next((count for count in mappings if count.classes), None)
     if minimal is None:
         study.warnings.append(
             "No seed matched B. Add --config.depths, or raise --config.threshold or train.steps."
         )
-        return study.publish([], [], [])
-    symmetries = []
-    for side in "AB":
-        itself = dataclasses.replace(context, task=onto_itself(context.task, side.lower()))
-        depth = max(2 * minimal.depth, context.kind.min_depth)
-        symmetries.append(_count(study, itself, f"{side} to {side}", depth))
+        return study.write_sweep([], [], [])
+    (twice,) = stages.rungs(study, [2 * minimal.depth])
+    symmetries = [
+        _count(dataclasses.replace(study, task=onto_itself(study.task, side)), maps, twice)
+        for side, maps in {"a": "A to A", "b": "B to B"}.items()
+    ]
     for members in minimal.classes:
-        study.score("g", members[0], seeds_in_class=len(members))
+        study.add("g", members[0], seeds_in_class=len(members))
     study.findings += _findings(minimal, symmetries)
-    lines = [_line(study, count) for count in (*mappings, *symmetries)]
-    table = study.table(
-        "counts", crowd.CLOSENESS, _METRICS, rows=lines, by=("maps", "depth"), seeds=False
+    counts = [*mappings, *symmetries]
+    table = tables.over_seeds(
+        [count._asdict() for count in counts],
+        name="counts",
+        caption=f"{search.CLOSENESS} Task: {study.task.name}.",
+        by=("maps", "depth"),
+        metrics=COUNTS,
     )
-    rows = study.rows + scoring.reference_rows(context, study.pairs)
-    counts = [{"maps": line["maps"], "depth": line["depth"], **line["metrics"]} for line in lines]
-    sections = [_picture(context, mappings)]
-    return study.publish(rows, [table], sections, k1=minimal.depth, counts=counts)
+    listed = [{"maps": count.maps, "depth": count.depth, **count.metrics} for count in counts]
+    rows, picture = study.score(pairs), _picture(study, mappings)
+    return study.write_sweep(rows, [table], [picture], g=minimal.classes[0][0], counts=listed)
 
 
-def _count(study: Study, context: Context, maps: str, depth: int) -> _Count:
-    name = f"{maps.lower().replace(' ', '-')}-k{depth}"
-    trained = crowd.train(context, name, depth=depth, seeds=study.seeds)
-    return _Count(maps, depth, *crowd.classes(context, trained))
-
-
-def _line(study: Study, count: _Count) -> dict[str, Any]:
-    values = len(study.seeds), sum(map(len, count.classes)), len(count.classes)
-    if not count.exact:
-        study.warnings.append(
-            f"The count of {count.maps} at depth {count.depth} is an upper bound."
-        )
-    return {
-        "maps": count.maps,
-        "depth": count.depth,
-        "metrics": dict(zip(_METRICS, values, strict=True)),
-    }
+def _count(study: Study, maps: str, rung: Rung) -> _Count:
+    name = f"{maps.lower().replace(' ', '-')}-k{rung.depth}"
+    classes, exact = search.distinct_maps(study, stages.restarts(study, name, rung, study.seeds))
+    if not exact:
+        study.warnings.append(f"The count of {maps} at depth {rung.depth} is an upper bound.")
+    numbers = len(study.seeds), sum(map(len, classes)), len(classes)
+    return _Count(maps, rung.depth, classes, dict(zip(COUNTS, numbers, strict=True)))
 
 
 def _findings(minimal: _Count, symmetries: list[_Count]) -> list[str]:
@@ -96,14 +84,15 @@ def _findings(minimal: _Count, symmetries: list[_Count]) -> list[str]:
     ]
 
 
-def _picture(context: Context, counts: list[_Count]) -> Section:
+def _picture(study: Study, counts: list[_Count]) -> Section:
     outputs = {
         f"depth {count.depth}": [
-            np.stack([stage.mapping.map_encoded(context.inputs) for stage in members])
+            np.stack([study.outputs(result.mapping) for result in members])
             for members in count.classes
         ]
         for count in counts
         if count.classes
     }
-    caption, picture = solutions.draw(context.inputs, outputs, context.reference)
-    return Section("The maps", caption, picture)
+    return Section(
+        "The maps", *solutions.draw(study.scorer.inputs, outputs, study.scorer.reference)
+    )

@@ -73,7 +73,9 @@ def _jobs(input: Path, given: str, content: Content, suffix: str) -> tuple[Path,
                 f"folder of: {known}; for an array, call mcm.load(...)(array) in Python."
             )
         folder, names = input.parent, [input.name]
-        if output.is_file() or (may_be_file and re.match(r"\.[A-Za-z]", output.suffix)):
+        # Where the output would keep its input's format, an unknown suffix is likely a slip.
+        is_named = formats.codecs(output) or (not suffix and re.match(r"\.[A-Za-z]", output.suffix))
+        if output.is_file() or (may_be_file and is_named):
             return folder, {input.name: output}
     outputs = _with_suffix(names, suffix) if suffix else names
     return folder, {name: output / new for name, new in zip(names, outputs, strict=True)}

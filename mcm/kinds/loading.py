@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mcm.data.domains import as_array
 from mcm.errors import InputError
 from mcm.io import files, formats
 from mcm.kinds import KINDS
 from mcm.kinds.kind import Kind, Loaded, Source, Sources
-
-__all__ = ["OPTIONS", "PRESETS", "TASKS", "all_options", "as_array", "builtin", "load"]
 
 
 def all_options() -> dict[str, Any]:
@@ -20,7 +17,6 @@ def all_options() -> dict[str, Any]:
     return {key: value for kind in KINDS.values() for key, value in kind.defaults.items()}
 
 
-OPTIONS = all_options()
 TASKS = tuple(name for kind in KINDS.values() for name in kind.tasks)
 PRESETS = tuple(name for kind in KINDS.values() for name in kind.presets)
 

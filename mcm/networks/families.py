@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import inspect
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+import flax.linen as nn
 import jax
+import numpy as np
 from flax import traverse_util
 
-from mcm.networks import images, residual, set_mappings, sets, vectors
-from mcm.networks.normalization import STATISTICS
+from mcm.errors import InputError
+from mcm.networks import _residual, images, set_mappings, sets, vectors
 
 # A "family", the arguments of that family's module and, for a mapping that reads random values
 # beside each item, their number under "noise".
@@ -22,8 +25,8 @@ FAMILIES = {
     "encoder_decoder": images.EncoderDecoder,
     "same_grid": images.EncoderDecoder,
     "image_critic": images.ImageCritic,
-    "residual": residual.ResidualGenerator,
-    "patch_critic": residual.PatchCritic,
+    "residual": _residual.ResidualGenerator,
+    "patch_critic": _residual.PatchCritic,
     "dense": vectors.DenseMapping,
     "mlp": vectors.DenseMapping,
     "dense_critic": vectors.DenseCritic,
@@ -36,58 +39,78 @@ FAMILIES = {
     "deep_sets": sets.DeepSets,
 }
 # Others may use XLA's convolution, whose gradient on a CPU is many times slower within a loop.
-FAST_IN_LOOPS = ("encoder_decoder", "image_critic", "dense", "mlp", "dense_critic")
+_FAST_IN_LOOPS = ("encoder_decoder", "image_critic", "dense", "mlp", "dense_critic")
 
 
-class _Network(NamedTuple):
-    """Pure functions over a network's weights.
+def calibrate(module: nn.Module, weights: Weights, batch: jax.Array, **inputs: Any) -> Weights:
+    """Returns `weights` with the normalisation statistics of `batch`, N x ..., fixed in them.
 
-    `apply(weights, batch, noise=None)` normalises with the batch's own statistics, unless the
-    weights came from `calibrate(weights, batch)`, which fixes that batch's statistics in them.
-    A network that reads no noise ignores it. With `precision="bfloat16"` the layers compute in that
-    type, while weights, statistics and results stay float32.
+    `EncoderDecoder` and `ImageCritic` normalise by their batch, so an item's output depends on the
+    other items. With calibrated weights it does not. Calibrate after training, on a large batch;
+    to train on, keep only `weights["params"]`. `inputs`, such as `noise`, go to the module. For a
+    module with no such statistics, the parameters come back alone.
+
+    >>> module, key = networks.EncoderDecoder([2, 2], output_channels=1), jax.random.key(0)
+    >>> batch = jax.random.uniform(key, (8, 4, 4, 1))
+    >>> weights = jax.jit(module.init)(key, batch)
+    >>> sorted(networks.calibrate(module, weights, batch))
+    ['params', 'statistics']
+    """
+    learned = learned_part(weights)
+    return learned | module.apply(learned, batch, mutable=[images.STATISTICS], **inputs)[1]
+
+
+class Network:
+    """Pure functions over the weights of one architecture. Get one from `build`.
+
+    `apply` normalises with the batch's own statistics, unless the weights came from `calibrate`.
+    A network that reads no noise ignores it. With a precision of "bfloat16" the layers of `apply`
+    compute in that type, while weights, statistics and results stay float32.
     """
 
-    init: Callable[[jax.Array, jax.Array], Weights]
-    apply: Callable[..., Any]
-    calibrate: Callable[[Weights, Any], Weights]
+    def __init__(self, description: str, precision: str) -> None:
+        self._description, self._precision = description, precision
+        arguments = self.architecture
+        self._family, self.noise_size = arguments.pop("family"), int(arguments.pop("noise", 0))
+        self.fast_in_loops = self._family in _FAST_IN_LOOPS
+        self._module = FAMILIES[self._family](**arguments)
 
+    @property
+    def architecture(self) -> Architecture:
+        return json.loads(self._description)  # a copy, since this object is shared
 
-def build(architecture: Architecture) -> _Network:
-    """Equal descriptions give the same functions, so that their compilations are shared."""
-    return _build(json.dumps(architecture, sort_keys=True))
+    def init(self, key: jax.Array, x: Any, noise: Any = None, mask: Any = None) -> Weights:
+        noise = self._fixed_noise(x) if noise is None else noise
+        return self._module.init(key, x, **self._inputs(noise, mask))
 
-
-@functools.cache
-def _build(description: str) -> _Network:
-    arguments = json.loads(description)
-    noise_size = arguments.pop("noise", 0)
-    module = FAMILIES[arguments.pop("family")](**arguments)
-
-    def with_fixed_noise(batch: jax.Array) -> list[jax.Array]:
-        if not noise_size:
-            return [batch]
-        return [batch, jax.random.normal(jax.random.key(0), (len(batch), noise_size))]
-
-    def apply(
-        weights: Weights,
-        batch: jax.Array,
-        noise: jax.Array | None = None,
-        *,
-        precision: str = "float32",
-    ) -> Any:
-        inputs = _cast([batch, noise] if noise_size else [batch], precision)
-        rounded = {**weights, "params": _cast(weights["params"], precision)}
+    def apply(self, weights: Weights, x: Any, noise: Any = None, mask: Any = None) -> Any:
+        params, x, noise = _cast((weights["params"], x, noise), self._precision)
         # Accelerators round products to about three digits: enough for pixels, but not for tables.
-        is_image = batch.ndim == 4
+        is_image = x.ndim == 4
         with contextlib.nullcontext() if is_image else jax.default_matmul_precision("highest"):
-            return _cast(module.apply(rounded, *inputs), "float32")
+            y = self._module.apply({**weights, "params": params}, x, **self._inputs(noise, mask))
+        return _cast(y, "float32")
 
-    def calibrate(weights: Weights, batch: jax.Array) -> Weights:
-        learned = learned_part(weights)
-        return learned | module.apply(learned, *with_fixed_noise(batch), mutable=[STATISTICS])[1]
+    def calibrate(self, weights: Weights, x: Any) -> Weights:
+        return calibrate(self._module, weights, x, **self._inputs(self._fixed_noise(x), None))
 
-    return _Network(lambda key, batch: module.init(key, *with_fixed_noise(batch)), apply, calibrate)
+    def _fixed_noise(self, x: Any) -> jax.Array | None:
+        shape = (x.shape[0], self.noise_size)
+        return jax.random.normal(jax.random.key(0), shape) if self.noise_size else None
+
+    def _inputs(self, noise: Any, mask: Any) -> dict[str, Any]:
+        if mask is not None and "mask" not in inspect.signature(self._module.__call__).parameters:
+            raise InputError(f"The family {self._family!r} takes no mask. Use a network for sets.")
+        given = {"noise": noise if self.noise_size else None, "mask": mask}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+_network = functools.cache(Network)
+
+
+def build(architecture: Architecture, precision: str = "float32") -> Network:
+    """Equal descriptions give the same object, so that its compilations are shared."""
+    return _network(json.dumps(architecture, sort_keys=True), precision)
 
 
 def _cast(arrays: Any, precision: str) -> Any:
@@ -112,3 +135,27 @@ def flatten(weights: Weights) -> dict[str, Any]:
 
 def unflatten(arrays: dict[str, Any]) -> Weights:
     return traverse_util.unflatten_dict(arrays, sep="/")
+
+
+def in_fixed_calls(
+    function: Callable[..., jax.Array], *arrays: np.ndarray, size: int
+) -> np.ndarray:
+    """Calls `function` on `size` rows of each array at a time, so that it compiles once."""
+    count = len(arrays[0])
+    calls = (
+        function(*(_padded(array[start : start + size], size) for array in arrays))
+        for start in range(0, max(count, 1), size)
+    )
+    latest = next(calls)
+    outputs = np.empty((count, *latest.shape[1:]), latest.dtype)
+    for start in range(0, count, size):
+        # The next call starts before this one's result is waited for.
+        current, latest = latest, next(calls, latest)
+        outputs[start : start + size] = np.asarray(current)[: count - start]
+    return outputs
+
+
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    rows = np.asarray(rows, np.float32)
+    missing = size - len(rows)
+    return np.pad(rows, [(0, missing)] + [(0, 0)] * (rows.ndim - 1)) if missing else rows

@@ -6,10 +6,13 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
-from mcm.networks import convolution
-from mcm.networks.normalization import Normalize
+from mcm.errors import InputError
+from mcm.networks import _convolution
+from mcm.networks._inputs import check_images
 
+STATISTICS = "statistics"
 _SLOPE = 0.2
 # Multiples of the width, for the layers on a 1x1 grid. The last one repeats.
 _DENSE_WIDTHS = (16, 24, 28)
@@ -17,7 +20,16 @@ _CODE_WIDTH = 100 / 64
 
 
 def encoder_channels(*, depth: int, size: int, width: int) -> list[int]:
-    """The published channel counts of a generator's `depth / 2` encoder layers."""
+    """The published channel counts of a generator's `depth / 2` encoder layers.
+
+    `size` is the images' side in pixels, and `width` the first layer's number of channels. It
+    doubles with each halving of the grid, up to 8 times. Layers past a 4x4 grid are dense.
+
+    >>> networks.encoder_channels(depth=10, size=64, width=64)
+    [64, 128, 256, 512, 100]
+    """
+    if depth < 2 or depth % 2:
+        raise InputError(f"depth is {depth}. Give an even number of layers, at least 2.")
     halvings = _halvings(size)
     channels = [width * 2 ** min(layer, 3) for layer in range(min(depth // 2, halvings))]
     dense_layers = depth // 2 - halvings
@@ -41,6 +53,14 @@ class EncoderDecoder(nn.Module):
 
     Between the two halves come `grid_layers` 3x3 layers that keep the grid, and then `grid_blocks`
     residual pairs of them, which also start at zero.
+
+    `module(x, noise=None)` maps N x S x S x C images, and N x any noise, to N x S x S x
+    output_channels. Items are normalised by their batch until `calibrate` fixes the statistics.
+
+    >>> module, x = networks.EncoderDecoder([4, 8], output_channels=1), jnp.ones((2, 16, 16, 3))
+    >>> y, weights = jax.eval_shape(module.init_with_output, jax.random.key(0), x)
+    >>> y.shape
+    (2, 16, 16, 1)
     """
 
     channels: Sequence[int]
@@ -51,12 +71,13 @@ class EncoderDecoder(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
+        check_images(x, square=True)
         layer_inputs = []
         for layer, channels in enumerate(self.channels):
             layer_inputs.append(x)
             x = _Encode(channels, name=f"encode_{layer}")(x)
             if layer > 0:
-                x = Normalize(name=f"encode_norm_{layer}")(x)
+                x = _Normalize(name=f"encode_norm_{layer}")(x)
             elif noise is not None:
                 x += nn.Dense(channels, use_bias=False, name="noise")(noise)[:, None, None]
             x = nn.leaky_relu(x, _SLOPE)
@@ -69,7 +90,7 @@ class EncoderDecoder(nn.Module):
             _, grid, _, channels = layer_inputs[layer].shape
             x = _Decode(channels, grid, name=f"decode_{layer}")(x)
             bypassed = layer in self.bypasses
-            x = Normalize(0.0 if bypassed else 1.0, name=f"decode_norm_{layer}")(x)
+            x = _Normalize(0.0 if bypassed else 1.0, name=f"decode_norm_{layer}")(x)
             x = layer_inputs[layer] + x if bypassed else nn.relu(x)
         size = layer_inputs[0].shape[1]
         return nn.sigmoid(_Decode(self.output_channels, size, name="decode_0")(x))
@@ -79,6 +100,13 @@ class ImageCritic(nn.Module):
     """An encoder down to a 4x4 grid and one logit. Also returns each layer's activations.
 
     Unless `normalized`, biases stand in for normalisation, so that each item is judged alone.
+
+    `module(x)` maps N x S x S x C images to N logits and a list of arrays, one for each halving.
+
+    >>> module, x = networks.ImageCritic(width=4), jnp.ones((2, 16, 16, 3))
+    >>> (logits, features), weights = jax.eval_shape(module.init_with_output, jax.random.key(0), x)
+    >>> logits.shape, len(features)
+    ((2,), 2)
     """
 
     width: int
@@ -86,17 +114,46 @@ class ImageCritic(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
+        check_images(x, square=True)
         size, features = x.shape[1], []
-        plan = encoder_channels(depth=2 * _halvings(size), size=size, width=self.width)
-        for layer, channels in enumerate(plan):
+        for layer in range(_halvings(size)):
+            channels = self.width * 2 ** min(layer, 3)
             x = _Encode(channels, name=f"encode_{layer}")(x)
             if not self.normalized:
                 x += self.param(f"bias_{layer}", nn.initializers.zeros, (channels,))
             elif layer > 0:
-                x = Normalize(name=f"encode_norm_{layer}")(x)
+                x = _Normalize(name=f"encode_norm_{layer}")(x)
             x = nn.leaky_relu(x, _SLOPE)
             features.append(x)
         return _Encode(1, name="logit")(x).reshape(-1), features
+
+
+class _Normalize(nn.Module):
+    """Uses the stored statistics if the variables hold any, and otherwise the batch's.
+
+    There is no running average: one would describe the last weights, not the averaged weights
+    that are exported.
+    """
+
+    initial_scale: float = 1.0
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        precision, x = x.dtype, x.astype(jnp.promote_types(x.dtype, jnp.float32))
+        if self.has_variable(STATISTICS, "mean"):
+            mean: jax.Array = self.get_variable(STATISTICS, "mean")
+            variance: jax.Array = self.get_variable(STATISTICS, "variance")
+        else:
+            axes = tuple(range(x.ndim - 1))
+            mean = x.mean(axes)
+            variance = jnp.maximum(jnp.square(x).mean(axes) - jnp.square(mean), 0)
+            if self.is_mutable_collection(STATISTICS) and not self.is_initializing():
+                self.put_variable(STATISTICS, "mean", mean)
+                self.put_variable(STATISTICS, "variance", variance)
+        scale = self.param("scale", nn.initializers.constant(self.initial_scale), mean.shape)
+        bias = self.param("bias", nn.initializers.zeros, mean.shape)
+        factor = scale * jax.lax.rsqrt(variance + 1e-5)
+        return (x * factor + (bias - mean * factor)).astype(precision)
 
 
 class _Encode(nn.Module):
@@ -108,7 +165,7 @@ class _Encode(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         count, grid, _, inputs = x.shape
         if _halvings(grid):
-            return convolution.downsample(x, _kernel(self, 4, inputs, self.channels))
+            return _convolution.downsample(x, _kernel(self, 4, inputs, self.channels))
         matrix = _kernel(self, grid, inputs, self.channels).reshape(-1, self.channels)
         return (x.reshape(count, -1) @ matrix).reshape(count, 1, 1, self.channels)
 
@@ -123,14 +180,14 @@ class _Decode(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         count, _, _, inputs = x.shape
         if _halvings(self.grid):
-            return convolution.upsample(x, _kernel(self, 4, self.channels, inputs))
+            return _convolution.upsample(x, _kernel(self, 4, self.channels, inputs))
         matrix = _kernel(self, self.grid, self.channels, inputs).reshape(-1, inputs)
         return (x.reshape(count, -1) @ matrix.T).reshape(count, self.grid, self.grid, self.channels)
 
 
 def _keep_grid(x: jax.Array, name: str, initial_scale: float = 1.0) -> jax.Array:
     x = nn.Conv(x.shape[-1], (3, 3), use_bias=False, kernel_init=_uniform, name=name)(x)
-    return Normalize(initial_scale, name=f"{name}_norm")(x)
+    return _Normalize(initial_scale, name=f"{name}_norm")(x)
 
 
 def _kernel(module: nn.Module, side: int, fine: int, coarse: int) -> jax.Array:

@@ -1,5 +1,6 @@
 """Mappings and critics for N x n x D sets."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -7,59 +8,79 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcm.networks import sorting
-from mcm.networks.sets import EquivariantLayer
+from mcm.networks._inputs import checked_batch, without_padding
+from mcm.networks.sets import EquivariantLayer, _pool_mean
 from mcm.networks.vectors import SLOPE, DenseMapping
-
-_MIN_DIRECTIONS = 4
 
 
 class EquivariantMapping(DenseMapping):
-    """`DenseMapping` on equivariant layers: reordering a set's rows reorders the output's."""
+    """`DenseMapping` on equivariant layers: reordering a set's rows reorders the output's.
 
-    @nn.nowrap
-    def layer(self, outputs: int, **options: Any) -> nn.Module:
-        return EquivariantLayer(outputs, **options)
+    `module(x, noise=None, mask=None)` maps N x n x D sets to N x n x outputs, for any n. The rows
+    of a set share its noise. Rows that are false in the N x n mask affect nothing, and give zeros.
+
+    >>> module = networks.EquivariantMapping(depth=1, width=8, outputs=2)
+    >>> y, weights = module.init_with_output(jax.random.key(0), jnp.ones((4, 5, 3)))
+    >>> y.shape
+    (4, 5, 2)
+    """
+
+    @nn.compact
+    def __call__(
+        self, x: jax.Array, noise: jax.Array | None = None, mask: jax.Array | None = None
+    ) -> jax.Array:
+        def layer(outputs: int, **options: Any) -> Any:
+            return functools.partial(EquivariantLayer(outputs, **options), mask=mask)
+
+        return self._layers(x, noise, layer)
 
 
 class FlatMapping(nn.Module):
-    """`DenseMapping` on all n x D numbers, so free to send any row to any other."""
+    """`DenseMapping` on all n x D numbers, so free to send any row to any other.
+
+    It is called as `EquivariantMapping` is, but its weights hold for one n. Padding stays where it
+    is, as zeros.
+    """
 
     depth: int
     width: int
     outputs: int
 
     @nn.compact
-    def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
+    def __call__(
+        self, x: jax.Array, noise: jax.Array | None = None, mask: jax.Array | None = None
+    ) -> jax.Array:
+        x, mask = checked_batch(x, mask)
         count, rows, columns = x.shape
         dense = DenseMapping(self.depth, self.width, rows * self.outputs, name="dense")
-        return dense(x.reshape(count, rows * columns), noise).reshape(count, rows, self.outputs)
+        y = dense(x.reshape(count, rows * columns), noise)
+        return without_padding(y.reshape(count, rows, self.outputs), mask)
 
 
 class InvariantCritic(nn.Module):
-    """Deep Sets with Leaky ReLUs and one logit. Also returns each layer's pooled activations."""
+    """Deep Sets with Leaky ReLUs and one logit. Also returns each layer's pooled activations.
+
+    `module(x, mask=None)` maps N x n x D sets to N logits and a list of three N x width arrays.
+    Rows that are false in the N x n mask affect nothing.
+
+    >>> module, x = networks.InvariantCritic(width=8), jnp.ones((4, 5, 3))
+    >>> (logits, features), weights = module.init_with_output(jax.random.key(0), x)
+    >>> logits.shape, len(features)
+    ((4,), 3)
+    """
 
     width: int
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
+    def __call__(
+        self, x: jax.Array, mask: jax.Array | None = None
+    ) -> tuple[jax.Array, list[jax.Array]]:
         features = []
         for _ in range(2):
-            x = nn.leaky_relu(EquivariantLayer(self.width)(x), SLOPE)
-            features.append(x.mean(1))
+            x = nn.leaky_relu(EquivariantLayer(self.width)(x, mask), SLOPE)
+            features.append(x.mean(1) if mask is None else _pool_mean(x, jnp.asarray(mask)))
         features.append(nn.leaky_relu(nn.Dense(self.width)(features[-1]), SLOPE))
         return nn.Dense(1)(features[-1]).reshape(-1), features
-
-
-def sorted_slices(key: jax.Array, sets: jax.Array) -> jax.Array:
-    """Projects each set on random directions and sorts each projection: N x n x directions.
-
-    The result is invariant and continuous, and the mean squared gap between two sets' results
-    estimates their sliced Wasserstein distance.
-    """
-    columns = sets.shape[2]
-    directions = jax.random.normal(key, (columns, max(_MIN_DIRECTIONS, columns)))
-    return sorting.sort(sets @ (directions / jnp.linalg.norm(directions, axis=0)), axis=1)
 
 
 def affine_weights(matrix: np.ndarray, offset: np.ndarray) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Dense Leaky ReLU networks for tables."""
 
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -18,6 +19,13 @@ class DenseMapping(nn.Module):
     one's weights and function. That adds no depth: s(x) - s(-x) = (1 + slope) x, so a bypass is
     the same as two more units for each column. Noise, if given, enters each of those layers.
     The first `random_layers` start at random, not at zero.
+
+    `module(x, noise=None)` maps N x D rows, and N x any noise, to N x outputs.
+
+    >>> module = networks.DenseMapping(depth=1, width=8, outputs=2)
+    >>> y, weights = module.init_with_output(jax.random.key(0), jnp.ones((5, 3)))
+    >>> y.shape
+    (5, 2)
     """
 
     depth: int
@@ -27,27 +35,37 @@ class DenseMapping(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
+        return self._layers(x, noise, nn.Dense)
+
+    @nn.nowrap
+    def _layers(
+        self, x: jax.Array, noise: jax.Array | None, layer: Callable[..., Any]
+    ) -> jax.Array:
         # An affine map to fewer columns drops directions that the later layers may need.
         inputs = [x] if x.shape[-1] > self.outputs else []
         if noise is not None:  # the rows of a set share theirs
             shared = jnp.expand_dims(noise, range(1, x.ndim - 1))
             inputs.append(jnp.broadcast_to(shared, (*x.shape[:-1], noise.shape[1])))
-        x = self.layer(self.outputs, name="affine")(x)
+        x = layer(self.outputs, name="affine")(x)
         for index in range(self.depth):
             # Random biases spread the kinks over the data, not all through its mean.
-            hidden = self.layer(self.width, bias_init=initializers.normal(1.0), name=f"in_{index}")
+            hidden = layer(self.width, bias_init=initializers.normal(1.0), name=f"in_{index}")
             start = initializers.he_normal() if index < self.random_layers else initializers.zeros
-            output = self.layer(self.outputs, kernel_init=start, name=f"out_{index}")
+            output = layer(self.outputs, kernel_init=start, name=f"out_{index}")
             x += output(nn.leaky_relu(hidden(jnp.concatenate([x, *inputs], -1)), SLOPE))
         return x
 
-    @nn.nowrap
-    def layer(self, outputs: int, **options: Any) -> nn.Module:
-        return nn.Dense(outputs, **options)
-
 
 class DenseCritic(nn.Module):
-    """Three Leaky ReLU layers and one logit. Also returns each layer's activations."""
+    """Three Leaky ReLU layers and one logit. Also returns each layer's activations.
+
+    `module(x)` maps N x D rows to N logits and a list of three N x width arrays.
+
+    >>> module = networks.DenseCritic(width=8)
+    >>> (logits, features), weights = module.init_with_output(jax.random.key(0), jnp.ones((5, 3)))
+    >>> logits.shape, len(features)
+    ((5,), 3)
+    """
 
     width: int
 

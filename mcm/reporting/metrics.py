@@ -1,5 +1,13 @@
 """Each metric's heading and meaning, in the order shown."""
 
+LABELS = ("pixel_accuracy", "class_accuracy", "class_iou")
+TRUTH = ("l1", "top1", "relative_error", "matched_error", *LABELS)
+SEMANTICS = (
+    *("similarity", "chance_similarity", "separation"),
+    *("descriptor_frechet", "descriptor_kernel"),
+)
+COUNTS = ("seeds", "matching_seeds", "distinct_maps")
+
 METRICS = {
     "discrepancy": (
         "discrepancy",
@@ -17,7 +25,7 @@ METRICS = {
     "diversity": ("diversity", "The outputs' spread over B's. Far below 1 is collapse."),
     "disagreement": (
         "disagreement",
-        "The gap to the other seeds' outputs, where unrelated items of B differ by 1.",
+        "The distance to the other seeds' outputs, where unrelated items of B differ by 1.",
     ),
     "similarity": (
         "similarity",
@@ -33,12 +41,12 @@ METRICS = {
         "Frechet distance to B on the descriptor. It is not comparable with published FID.",
     ),
     "descriptor_kernel": ("kernel", "Kernel distance to B on the descriptor."),
-    "distance_to_g": ("distance to g", "R[h, g]: the mean absolute gap to g's outputs."),
+    "distance_to_g": ("distance to g", "R[h, g]: the mean absolute difference from g's outputs."),
     "distance_from_identity": (
         "distance",
-        "The gap between inputs and outputs, where unrelated items differ by 1.",
+        "The distance between inputs and outputs, where unrelated items differ by 1.",
     ),
-    "circularity": ("circularity", "The same gap after a trip there and back."),
+    "circularity": ("circularity", "The same distance after a trip there and back."),
     "found": ("DPM found", "1 if the map counts as a DPM, else 0."),
     "seeds": ("seeds", "How many networks were trained, each from its own random weights."),
     "matching_seeds": ("matching", "How many of them are within the threshold."),

@@ -1,13 +1,26 @@
-"""The report: one HTML file with its pictures inside."""
+"""The report: one HTML file with its pictures inside, and the sections that experiments share."""
 
 import base64
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
 
-from mcm import files
+from mcm.data.domains import Domain
+from mcm.io import files
+from mcm.reporting import curves, tables
+from mcm.reporting.metrics import METRICS
+from mcm.reporting.tables import Row, Table
+
+_UNCERTAIN_ITEMS, _TABLE_COLUMNS = 12, 8
+_ROLES = (
+    "g is the shallowest network that matched B, and h the deeper one that g guided. A candidate "
+    "did not match B. Do nothing leaves A as it is; the floor is other items of B. No seed is "
+    "picked for its score: the first g guides h, and the others only check it."
+)
 
 
 class Section(NamedTuple):
@@ -24,6 +37,17 @@ class Section(NamedTuple):
     sources: Sequence[tuple[str, str]] = ()
 
 
+@dataclasses.dataclass(frozen=True)
+class Page:
+    """A written report, as notebooks display it."""
+
+    path: Path
+
+    def _repr_html_(self) -> str:
+        page = self.path.read_text(encoding="utf-8")
+        return page[page.index("<main") : page.rindex("</main>") + len("</main>")]
+
+
 def write(path: Path, *, summary: dict[str, Any], sections: Sequence[Section]) -> None:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -33,3 +57,49 @@ def write(path: Path, *, summary: dict[str, Any], sections: Sequence[Section]) -
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     page = environment.get_template("report.html").render(summary=summary, sections=sections)
     files.write_bytes(path, page.encode(errors="replace"))
+
+
+def results(rows: Sequence[Row]) -> Section:
+    terms = [METRICS[name] for name in tables.shown_metrics(rows)]
+    return Section("Results", _ROLES, table=tables.result_cells(rows), terms=terms)
+
+
+def of_table(table: Table) -> Section:
+    return Section(
+        table.name.replace("_", " ").capitalize(),
+        table.caption,
+        table=tables.cells(table),
+        terms=[METRICS[metric] for metric in table.metrics],
+        sources=[(label, render(table)) for label, render in tables.FORMATS.values()],
+    )
+
+
+def search(rows: Sequence[Row], threshold: float) -> Section:
+    caption = "The search stops at the first depth under the threshold."
+    picture = curves.against_depth(rows, threshold=threshold)
+    return Section("Discrepancy against depth", caption, picture)
+
+
+def training(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Section:
+    logged = {stage: records for stage, records in histories.items() if records}
+    caption = "Judge progress by the held-out discrepancy: the losses need not fall."
+    return Section("Training", caption, curves.training(logged) if logged else b"")
+
+
+def least_certain(
+    source: Domain, disagreement: np.ndarray, draw: Callable[[np.ndarray], bytes]
+) -> Section:
+    """`disagreement` has a value for each held-out item, and `draw` takes some of their numbers."""
+    heading, worst = "Least certain inputs", np.argsort(-disagreement)[:_UNCERTAIN_ITEMS]
+    caption = (
+        f"The held-out inputs on which the seeds disagree most, from {disagreement[worst[0]]:.2f} "
+        f"to {disagreement[worst[-1]]:.2f}. The mean is {disagreement.mean():.2f}."
+    )
+    if len(source.item_shape) > 1:
+        return Section(heading, caption, draw(worst))
+    # A few points say little in a plot, but their values identify them.
+    names = getattr(source.format, "columns", ()) or range(1, source.item_shape[0] + 1)
+    table = [["disagreement", *map(str, names[:_TABLE_COLUMNS])]]
+    for value, row in zip(disagreement[worst], source.validation[worst], strict=True):
+        table.append([f"{value:.2f}", *(f"{cell:.6g}" for cell in row[:_TABLE_COLUMNS])])
+    return Section(heading, caption, table=table)

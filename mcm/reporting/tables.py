@@ -1,15 +1,28 @@
-"""The table of results, for the terminal and for the report."""
+"""Tables of results: as text cells, and for the terminal, Markdown, CSV and LaTeX."""
 
+import csv
+import io
+import re
 import statistics
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import tabulate
+
+from mcm.io.text import protect
 from mcm.reporting.metrics import METRICS
 
 Row = dict[str, Any]  # as in summary.json
 
 _BRIEF = ("discrepancy", "relative_discrepancy", "l1", "top1", "relative_error")
 _ROLES = {"dpm": "A to A", "baseline": "plain", "g_repeat": "g again"}
+_HEADINGS = {"role": "", "lam": "lambda"}
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
+    **{"±": r"$\pm$", "\n": " "},
+}
 
 
 def role_name(role: str) -> str:
@@ -20,7 +33,7 @@ def shown_metrics(rows: Sequence[Row]) -> list[str]:
     return [name for name in METRICS if any(name in row["metrics"] for row in rows)]
 
 
-def cells(rows: Sequence[Row], *, brief: bool = False) -> list[list[str]]:
+def result_cells(rows: Sequence[Row], *, brief: bool = False) -> list[list[str]]:
     """The heading row, one for each result and, unless brief, g's mean and spread over seeds."""
     facts = ["depth", "seed"] if brief else ["depth", "seed", "parameters", "code"]
     metrics = [name for name in shown_metrics(rows) if not brief or name in _BRIEF]
@@ -36,10 +49,10 @@ def cells(rows: Sequence[Row], *, brief: bool = False) -> list[list[str]]:
     return table
 
 
-def as_text(table: Sequence[Sequence[str]]) -> str:
-    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = [[line[0].ljust(first), *map(str.rjust, line[1:], others)] for line in table]
-    return "\n".join("  ".join(line).rstrip() for line in lines)
+def as_text(table: Sequence[Sequence[str]], *, numbers: bool = True) -> str:
+    headings, *rows = table
+    sides = ["left", *["right" if numbers else "left"] * (len(headings) - 1)]
+    return tabulate.tabulate(rows, headings, "plain", disable_numparse=True, colalign=sides)
 
 
 def cell(value: Any) -> str:
@@ -54,3 +67,93 @@ def cell(value: Any) -> str:
             return value
         case _:
             return "x".join(map(str, value))
+
+
+class _Line(NamedTuple):
+    """What a group's rows have in common, and each metric's value for each of its seeds."""
+
+    facts: list[Any]
+    values: dict[str, list[float]]
+
+
+class Table(NamedTuple):
+    """`name` is that of its files."""
+
+    name: str
+    caption: str
+    facts: list[str]
+    metrics: list[str]
+    lines: list[_Line]
+
+
+def over_seeds(
+    rows: Sequence[Row], *, name: str, caption: str, by: Sequence[str], metrics: Sequence[str]
+) -> Table:
+    """Groups the rows that agree in the keys `by`. What no row has is left out."""
+    rows = [row for row in rows if row["metrics"].keys() & set(metrics)]
+    facts = [key for key in by if any(row.get(key) is not None for row in rows)]
+    shown = [metric for metric in metrics if any(metric in row["metrics"] for row in rows)]
+    groups: dict[str, _Line] = {}
+    for row in rows:
+        common = [role_name(row[key]) if key == "role" else row.get(key) for key in facts]
+        line = groups.setdefault(repr(common), _Line(common, {metric: [] for metric in shown}))
+        for metric in row["metrics"].keys() & line.values.keys():
+            line.values[metric].append(row["metrics"][metric])
+    return Table(name, caption, facts, shown, list(groups.values()))
+
+
+def cells(table: Table) -> list[list[str]]:
+    """The heading row, then each line's mean and standard deviation."""
+    headings = [_HEADINGS.get(fact, fact.replace("_", " ")) for fact in table.facts]
+    rows = [[*headings, *(METRICS[metric][0] for metric in table.metrics)]]
+    for line in table.lines:
+        spreads = (" ± ".join(map(cell, _spread(values))) for values in line.values.values())
+        rows.append([*map(_fact, line.facts), *spreads])
+    return rows
+
+
+def as_markdown(table: Table) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&$])", r"\\\1", text).replace("\n", " ")
+
+    headings, *rows = ([escaped(text) for text in row] for row in cells(table))
+    grid = tabulate.tabulate(rows, headings, "github", disable_numparse=True)
+    return f"{grid}\n\n{escaped(table.caption)}\n"
+
+
+def as_latex(table: Table) -> str:
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(character, character) for character in text)
+
+    headings, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in cells(table))
+    columns = "l" * len(table.facts) + "r" * len(table.metrics)
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{escaped(table.caption)}}}"]
+    lines += [rf"\begin{{tabular}}{{{columns}}}", headings, r"\hline", *rows]
+    return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+
+
+def as_csv(table: Table) -> str:
+    """At full precision, with each standard deviation in a column of its own."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    columns = (metric + suffix for metric in table.metrics for suffix in ("", "_std"))
+    writer.writerow([*table.facts, "seeds", *columns])
+    for facts, values in table.lines:
+        shown = (fact if type(fact) is int else protect(_fact(fact)) for fact in facts)
+        numbers = (n for each in values.values() for n in [*_spread(each), "", ""][:2])
+        writer.writerow([*shown, max(map(len, values.values())), *numbers])
+    return text.getvalue()
+
+
+FORMATS = {"md": ("Markdown", as_markdown), "csv": ("CSV", as_csv), "tex": ("LaTeX", as_latex)}
+
+
+def _spread(values: list[float]) -> list[float]:
+    """The mean and the standard deviation, as far as there are values for them."""
+    if len(values) < 2:
+        return values
+    return [statistics.fmean(values), statistics.stdev(values)]
+
+
+def _fact(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else cell(value)

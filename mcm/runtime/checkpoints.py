@@ -8,17 +8,20 @@ import errno
 import logging
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from mcm import files
 from mcm.data.domains import array_digest
-from mcm.runtime import versions
-from mcm.training.state import TrainState
+from mcm.errors import InputError
+from mcm.io import files
+from mcm.runtime import records
+from mcm.training import TrainState
 
 _KEPT = 2
 _SPARE_BYTES = 2**20
@@ -29,12 +32,13 @@ def save(directory: Path, state: TrainState) -> None:
     """Returns once the state is on disk. Orbax names a step's folder only when it is complete."""
     state = jax.device_get(state)
     # Orbax restores a flipped bit without complaint, so the digest is ours to keep.
-    metadata = {"format_version": versions.FORMAT_VERSION, "digest": _digest(state)}
+    metadata = {"format_version": records.FORMAT_VERSION, "digest": _digest(state)}
     folder = directory.absolute() / str(int(state.step))
     try:
         _check_space(directory.parent, sum(leaf.nbytes for leaf in jax.tree.leaves(state)))
-        with _checkpointer() as checkpointer:
-            checkpointer.save(folder, state, custom_metadata=metadata)
+        directory.mkdir(exist_ok=True)
+        with _checkpointer(folder) as (checkpointer, path):
+            checkpointer.save(path, state, custom_metadata=metadata)
             checkpointer.wait_until_finished()
     except (OSError, ValueError) as error:  # the second is how TensorStore reports a full disk
         _remove_unfinished(directory)
@@ -68,19 +72,32 @@ def _remove_unfinished(directory: Path) -> None:
 
 
 def _read(folder: Path, like: TrainState) -> TrainState | None:
-    with _checkpointer() as checkpointer:
+    with _checkpointer(folder) as (checkpointer, path):
         # Orbax reports damage with many exception types, plain Exception among them.
         try:
-            metadata = checkpointer.metadata(folder).custom_metadata
-            version, digest = metadata["format_version"], metadata["digest"]
+            metadata = checkpointer.metadata(path)
+            version, digest = (metadata.custom_metadata[k] for k in ("format_version", "digest"))
+            saved = _shapes(metadata.item_metadata.tree)
         except Exception:
             return None
-        versions.check_version(version, folder)
+        records.check_version(version, folder)
+        if unlike := saved.items() ^ _shapes(like).items():
+            raise InputError(
+                f"{folder} holds other arrays than this network and optimiser have, such as "
+                f"{min(unlike)[0]}. Restore the code that wrote it, or give a new --workdir."
+            )
         try:
-            state = checkpointer.restore(folder, jax.device_get(like))
+            state = checkpointer.restore(path, jax.device_get(like))
         except Exception:
             return None
     return state if _digest(state) == digest else None
+
+
+def _shapes(tree: Any) -> dict[str, tuple[int, ...]]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): tuple(leaf.shape)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
 
 
 def _digest(state: TrainState) -> str:
@@ -93,14 +110,14 @@ def _newest_first(directory: Path) -> list[Path]:
 
 
 @contextlib.contextmanager
-def _checkpointer() -> Iterator[ocp.StandardCheckpointer]:
-    """Orbax logs dozens of lines a save, which would bury the progress bar."""
+def _checkpointer(folder: Path) -> Iterator[tuple[ocp.StandardCheckpointer, Path]]:
+    """Also yields a plain name for `folder`, as Orbax misreads brackets and backslashes."""
     alone = ocp.options.MultiprocessingOptions(active_processes={0})
     logger = logging.getLogger("absl")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with ocp.StandardCheckpointer(multiprocessing_options=alone) as checkpointer:
-            yield checkpointer
-    finally:
-        logger.setLevel(level)
+    with contextlib.ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)  # dozens of lines a save would bury the progress bar
+        link = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mcm-")), "checkpoints")
+        link.symlink_to(folder.parent)
+        checkpointer = stack.enter_context(ocp.StandardCheckpointer(multiprocessing_options=alone))
+        yield checkpointer, link / folder.name

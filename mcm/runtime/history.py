@@ -1,5 +1,6 @@
 """A stage's metrics over time, as JSON lines and as TensorBoard events."""
 
+import contextlib
 import json
 import time
 from pathlib import Path
@@ -8,7 +9,7 @@ from tensorboardX import summary
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 
-from mcm import files
+from mcm.io import files
 
 Record = dict[str, float]  # a "step", and metrics by name
 
@@ -46,6 +47,10 @@ class History:
 
 
 def read(directory: Path) -> list[Record]:
-    path = directory / FILE_NAME
-    lines = path.read_text().splitlines(keepends=True) if path.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("}\n")]  # a kill can cut the last
+    """Leaves out lines that a kill cut short, or that a crash of the machine filled with zeros."""
+    path, records = directory / FILE_NAME, []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            record = json.loads(line.lstrip(b"\0").decode())
+            records.append(record | {"step": int(record["step"])})
+    return records

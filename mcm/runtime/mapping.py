@@ -9,16 +9,19 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from mcm.data.domains import Domain, Format
+from mcm.data.domains import Domain, Format, Items
+from mcm.data.streams import Computed
 from mcm.errors import InputError
 from mcm.networks import families
-from mcm.networks.batching import in_fixed_calls
 from mcm.networks.families import Architecture, Weights
+
+FORWARD, BACKWARD = "a_to_b", "b_to_a"  # networks with these names are exported
 
 _VALUES_PER_CALL = (2**16, 2**20)  # the least and the most, on a CPU
 _VALUES_PER_ACCELERATED_CALL = 2**22
 _MAX_ITEMS_PER_CALL = 512
 _CALIBRATION_VALUES = 2**20
+_TEACHER_VALUES, _TEACHER_ITEMS_AT_ONCE = 2**26, 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +63,7 @@ class Mapping:
         """
         if noise is None:
             noise = np.random.default_rng(0).normal(size=(len(items), self.noise_size))
-        return in_fixed_calls(self._network, items, noise, size=self._items_per_call)
+        return families.in_fixed_calls(self._network, items, noise, size=self._items_per_call)
 
     def _noise_for(self, items: np.ndarray, noise: int | np.ndarray) -> np.ndarray | None:
         shape = (len(items), self.noise_size)
@@ -95,10 +98,25 @@ class Mapping:
         return functools.partial(apply, jax.device_put(self.weights))
 
 
-def calibrate(architecture: Architecture, weights: Weights, source: Domain) -> Weights:
+def calibrated(
+    architecture: Architecture, weights: Weights, source: Domain, target: Domain, **facts: int
+) -> Mapping:
     """Fixes the normalisation statistics to those of training items, in a copy on the host."""
-    items = source.sample(min(max(_CALIBRATION_VALUES // math.prod(source.format.shape), 16), 1024))
-    fixed = families.compiled(families.build(architecture).calibrate)(
-        jax.device_get(weights), items
-    )
-    return jax.tree.map(np.array, fixed)
+    items = source.sample(min(max(_CALIBRATION_VALUES // math.prod(source.item_shape), 16), 1024))
+    calibrate = families.compiled(families.build(architecture).calibrate)
+    fixed = jax.tree.map(np.array, calibrate(jax.device_get(weights), items))
+    return Mapping(architecture, fixed, source.format, target.format, **facts)
+
+
+def teacher_cache(g: Mapping, source: Domain, *, items_drawn: int) -> Items | None:
+    """g's outputs for all training items, unless it reads noise or they are many or seldom used."""
+    count = len(source.train)
+    if g.noise_size or items_drawn <= count or count * math.prod(g.target.shape) > _TEACHER_VALUES:
+        return None
+
+    @functools.cache  # computed at first use, so that a finished stage costs nothing
+    def outputs() -> np.ndarray:
+        parts = np.array_split(np.arange(count), -(-count // _TEACHER_ITEMS_AT_ONCE))
+        return np.concatenate([g.map_encoded(source.format.encode(source.train[p])) for p in parts])
+
+    return Computed(count, lambda rows: outputs()[rows])

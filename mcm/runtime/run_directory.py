@@ -1,5 +1,7 @@
-"""The files at the top of a run directory, and finding a mapping in one."""
+"""The files at the top of a run directory: what it belongs to, and which mapping it ends in."""
 
+import dataclasses
+import hashlib
 import importlib.metadata
 import json
 import os
@@ -11,43 +13,86 @@ from typing import Any
 
 import jax
 
-from mcm import files
+from mcm.data.domains import Task
 from mcm.errors import InputError
-from mcm.runtime import history, mapping_store, versions
-from mcm.runtime.method import BACKWARD, FORWARD
-from mcm.runtime.stage import MAPPING_FOLDERS
+from mcm.io import files
+from mcm.runtime import exports, history, records
+from mcm.runtime.mapping import BACKWARD, FORWARD
+from mcm.runtime.records import Record
 
 RUN_FILE, SUMMARY_FILE, REPORT_FILE, STAGES = "run.json", "summary.json", "report.html", "stages"
 TABLES = "tables"
 
 
-def begin(workdir: Path, config: dict[str, Any]) -> None:
-    """Records the config of a new run. An existing run's record stays until `finish`."""
+def identity(task: Task, *, sides: str = "ab") -> Record:
+    """What ties a run to its data: each side's digest, and how its items are prepared."""
+    domains = {side: getattr(task, side) for side in sides}
+    return {f"data.{side}": domain.digest for side, domain in domains.items()} | {
+        name: value
+        for side, domain in domains.items()
+        for name, value in _preparation(side, dataclasses.asdict(domain.format)).items()
+    }
+
+
+def choose(name: str, data: Record, sources: Record) -> Path:
+    """The default workdir, `runs/<name>`, unless that holds a run on other files of that name.
+
+    `data` is an `identity`, and `sources` are the config keys that name the files.
+    """
+    usual = Path("runs", name)
+    digests = hashlib.sha256(f"{data['data.a']}{data.get('data.b')}".encode())
+    own = Path("runs", f"{name}-{digests.hexdigest()[:8]}")
+    if own.exists() or not (run := recorded(usual)):
+        return own if own.exists() else usual
+    moved = any(Path(run["config"]["data"].get(key, "")) != Path(sources[key]) for key in sources)
+    return own if moved and records.changes(run["data"], data) else usual
+
+
+def recorded(workdir: Path) -> Record | None:
+    """The "config", "origins" and "data" of a run that has saved some work."""
+    if not (
+        (workdir / RUN_FILE).exists() and any(map(records.has_work, workdir.glob(f"{STAGES}/*")))
+    ):
+        return None
+    with records.reading(workdir / RUN_FILE) as run:
+        config = run["config"] | {"data": dict(run["config"]["data"])}
+        data = dict(run["data"]) if "data" in run else _identity_from_stages(workdir, config)
+        return {"config": config, "origins": dict(run.get("origins", {})), "data": data}
+
+
+def begin(workdir: Path, run: Record) -> None:
+    """Records a new run, in `recorded`'s form. An existing one must have the same data."""
     ours = (SUMMARY_FILE, REPORT_FILE, STAGES, TABLES, history.FILE_NAME)
     # In this order, as another worker may begin the run between the two checks.
     taken = [name for name in ours if (workdir / name).exists()]
     if (workdir / RUN_FILE).exists():
-        versions.read_record(workdir / RUN_FILE)
-        return
-    if taken:
+        records.read(workdir / RUN_FILE)
+    elif taken:
         raise InputError(f"{workdir} is not a run but holds {taken[0]}. Give another --workdir.")
+    earlier = recorded(workdir)
     try:
-        _record_config(workdir, config)
+        if earlier:  # its record stays until `finish`
+            records.check_unchanged(workdir, earlier["data"], run["data"])
+            files.write_bytes(workdir / RUN_FILE, (workdir / RUN_FILE).read_bytes())  # or fail now
+        else:
+            _record(workdir, run)
     except OSError as error:
-        raise InputError(f"Cannot write to {workdir}: {error}. Give another --workdir.") from None
+        raise InputError(
+            f"Cannot write to {workdir}: {error.strerror}. Make it writable, or give another "
+            "--workdir."
+        ) from None
 
 
-def finish(
-    workdir: Path, config: dict[str, Any], summary: dict[str, Any], stages: Sequence[Path]
-) -> None:
+def finish(workdir: Path, run: Record, summary: Record, stages: Sequence[Path]) -> None:
     lines = [
         json.dumps({"stage": stage.name, **record}) + "\n"
         for stage in stages
         for record in history.read(stage)
     ]
     files.write_bytes(workdir / history.FILE_NAME, "".join(lines).encode())
-    _record_config(workdir, config)
-    versions.write_record(workdir / SUMMARY_FILE, summary)
+    earlier = recorded(workdir) or run  # it may know of a side that this experiment did not read
+    _record(workdir, run | {"data": earlier["data"] | run["data"]})
+    records.write(workdir / SUMMARY_FILE, summary)
 
 
 def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
@@ -57,11 +102,12 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
     """
     stage = path
     if (path / SUMMARY_FILE).exists():
-        summary = versions.read_record(path / SUMMARY_FILE)
-        wanted = ("g" if reverse else role, summary["k1"])
-        found = (row["mapping"] for row in summary["rows"] if (row["role"], row["depth"]) == wanted)
-        chosen = next(found, summary["mapping"])
-        if chosen is None and summary["succeeded"]:
+        with records.reading(path / SUMMARY_FILE) as summary:
+            wanted, succeeded = ("g" if reverse else role, summary["k1"]), summary["succeeded"]
+            found = (r["mapping"] for r in summary["rows"] if (r["role"], r["depth"]) == wanted)
+            chosen = next(found, summary["mapping"])
+            stage = (path / (chosen or "")).parent
+        if chosen is None and succeeded:
             raise InputError(
                 f"The experiment in {path} has no final mapping. Name one of the folders that its "
                 f"{SUMMARY_FILE} lists under rows."
@@ -71,17 +117,16 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
                 f"No depth passed in {path}, so it has no final mapping. Its {REPORT_FILE} says "
                 f"what to change; or name one of the folders in {path / STAGES}."
             )
-        stage = (path / chosen).parent
-    elif (path / mapping_store.DESCRIPTION_FILE).exists():
+    elif (path / exports.DESCRIPTION_FILE).exists():
         if not reverse:
             return path
-        stage = path.parent if path.name == MAPPING_FOLDERS[FORWARD] else path
+        stage = path.parent if path.name == exports.FOLDERS[FORWARD] else path
     elif (path / RUN_FILE).exists():
         raise InputError(f"The run in {path} has not finished. Repeat its command to resume it.")
-    elif not (path / MAPPING_FOLDERS[FORWARD]).is_dir():
+    elif not (path / exports.FOLDERS[FORWARD]).is_dir():
         problem = "holds no run or mapping" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}. Give a run directory, or a finished stage's folder.")
-    export = stage / MAPPING_FOLDERS[BACKWARD if reverse else FORWARD]
+    export = stage / exports.FOLDERS[BACKWARD if reverse else FORWARD]
     if reverse and not export.is_dir():
         raise InputError(
             f"{path} was trained from A to B only. Use the g of a run with "
@@ -90,10 +135,29 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
     return export
 
 
-def _record_config(workdir: Path, config: dict[str, Any]) -> None:
+def _preparation(side: str, fields: dict[str, Any]) -> Record:
+    """Leaves out a format's statistics, which follow from the items, up to rounding."""
+    chosen = {name: value for name, value in fields.items() if isinstance(value, str | int)}
+    return {f"{side.upper()}'s {name}": value for name, value in chosen.items()}
+
+
+def _identity_from_stages(workdir: Path, config: Record) -> Record:
+    """The first release's run.json has none, but a g that it trained was on the run's own data."""
+    found, own = Record(), workdir.glob(f"{STAGES}/g-k*-seed{config['seed']}")
+    for stage in () if config["g"] else filter(records.has_work, own):
+        if (path := stage / records.FINGERPRINT_FILE).exists():
+            with records.reading(path) as record:
+                found |= {key: record["fingerprint"][key] for key in ("data.a", "data.b")}
+        if (path := stage / exports.FOLDERS[FORWARD] / exports.DESCRIPTION_FILE).exists():
+            with records.reading(path) as record:
+                found |= _preparation("a", record["source"]) | _preparation("b", record["target"])
+    return found
+
+
+def _record(workdir: Path, run: Record) -> None:
     libraries = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
     environment = {
-        "mcm": versions.VERSION,
+        "mcm": records.VERSION,
         "python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in libraries},
         "devices": [device.device_kind for device in jax.devices()],
@@ -103,7 +167,7 @@ def _record_config(workdir: Path, config: dict[str, Any]) -> None:
         "processor": _processor(),
         "cores": os.cpu_count(),
     }
-    versions.write_record(workdir / RUN_FILE, {"config": config, "environment": environment})
+    records.write(workdir / RUN_FILE, run | {"environment": environment})
 
 
 def _processor() -> str:

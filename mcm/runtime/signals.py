@@ -1,40 +1,30 @@
 """Holds Ctrl-C and SIGTERM back until the train state is saved."""
 
+import contextlib
 import signal
-import sys
 import threading
-from types import FrameType
-from typing import Any, NoReturn, Self
+import types
+from collections.abc import Iterator
+from typing import NoReturn
 
-_NUMBERS = (signal.SIGINT, signal.SIGTERM)
 
-
-class Deferred:
+@contextlib.contextmanager
+def deferred() -> Iterator[types.SimpleNamespace]:
     """Within the block, a signal only sets `received`. The same one again acts at once."""
+    state, main = types.SimpleNamespace(received=0), threading.main_thread().ident
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.get_ident() == main else ()
 
-    def __init__(self) -> None:
-        self.received = 0
-        self._handlers: dict[int, Any] = {}
+    def note(number: int, _: object) -> None:
+        state.received = number
+        signal.signal(number, handlers[number])  # not the other, which a launcher may send next
 
-    def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            self._handlers = {number: signal.signal(number, self._note) for number in _NUMBERS}
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        while self._handlers:
-            self._restore(next(iter(self._handlers)))
-
-    def _note(self, number: int, _: FrameType | None) -> None:
-        self.received = number
-        self._restore(number)  # not the other, which a launcher may send on seeing this one
-
-    def _restore(self, number: int) -> None:
-        handler = self._handlers.pop(number, None)
-        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    handlers = {int(number): signal.getsignal(number) or signal.SIG_DFL for number in numbers}
+    with contextlib.ExitStack() as stack:
+        for number, handler in handlers.items():
+            stack.callback(signal.signal, number, handler)
+            signal.signal(number, note)
+        yield state
 
 
 def act_on(number: int) -> NoReturn:
-    if number == signal.SIGINT:
-        raise KeyboardInterrupt
-    sys.exit(128 + number)
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)

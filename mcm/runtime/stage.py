@@ -4,22 +4,23 @@ import contextlib
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 
 from mcm import progress
+from mcm.data import streams as data_streams
 from mcm.data.domains import Task
+from mcm.data.streams import Stream
 from mcm.errors import DivergedError
-from mcm.runtime import cells, checkpoints, devices, hosts, loop, mapping, mapping_store, signals
+from mcm.networks.families import Architecture
+from mcm.runtime import checkpoints, devices, exports, hosts, mapping, records, signals
 from mcm.runtime.history import History
-from mcm.runtime.mapping import Mapping
-from mcm.runtime.method import BACKWARD, FORWARD, Method, start_state
-from mcm.training.state import Params, TrainState
-
-MAPPING_FOLDERS = {FORWARD: "mapping", BACKWARD: "reverse_mapping"}
+from mcm.runtime.mapping import FORWARD, Mapping
+from mcm.training import Method, TrainState
+from mcm.training.transforms import Params
 
 
 class Start(NamedTuple):
@@ -29,8 +30,8 @@ class Start(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class Cadence(NamedTuple):
-    """Intervals in steps. They do not affect the weights."""
+class Intervals(NamedTuple):
+    """In steps. They do not affect the weights."""
 
     log_every: int
     evaluate_every: int
@@ -39,83 +40,69 @@ class Cadence(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """`settings` holds whatever else determines `method` and `start`, by the name users know."""
+    """What to train, on what, and where.
+
+    Attributes:
+        architectures: Those of the networks to export, by name.
+        fingerprint: All that determines the weights, by the names that users know.
+        observe: Looks at the mapping so far, and returns its held-out metrics.
+    """
 
     directory: Path
     task: Task
+    streams: Sequence[Stream]
     method: Method
+    architectures: dict[str, Architecture]
     start: Callable[[], Start]
     depth: int
     seed: int
     steps: int
     batch_size: int
-    settings: dict[str, Any]
+    fingerprint: records.Record
+    intervals: Intervals
+    observe: Callable[[Mapping], dict[str, float]]
 
 
-@dataclasses.dataclass(frozen=True)
-class Trained:
-    """A finished stage, as read back from its directory."""
+def run(stage: Stage) -> tuple[dict[str, Mapping], list[str]]:
+    """Returns the stage's mappings by name, as read back from its directory, and its warnings."""
+    folders = {name: stage.directory / exports.FOLDERS[name] for name in stage.architectures}
 
-    directory: Path
-    mappings: dict[str, Mapping]
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def mapping(self) -> Mapping:
-        return self.mappings[FORWARD]
-
-    @property
-    def export(self) -> Path:
-        return self.directory / MAPPING_FOLDERS[FORWARD]
-
-
-Observer = Callable[[Mapping], dict[str, float]]  # looks at the mapping so far; returns metrics
-
-
-def run_stage(stage: Stage, *, cadence: Cadence, observe: Observer) -> Trained:
-    def work() -> cells.Record:
+    def work() -> records.Record:
         start = stage.start()
         state = _first_state(stage, start.weights)
         if int(state.step) < stage.steps:
-            state = _train(stage, state, cadence, observe)
-        names = list(stage.method.final_weights(state))
-        for name in names:
-            hosts.by_leader(functools.partial(_export, stage, state, name))
-        return {"mappings": names, "warnings": start.warnings}
+            state = _train(stage, state)
 
-    fingerprint = {
-        "data.a": stage.task.a.digest,
-        "data.b": stage.task.b.digest,
-        "seed": stage.seed,
-        "train.batch_size": stage.batch_size,
-        **stage.settings,
-    }
-    record = cells.complete(stage.directory, fingerprint, work, together=True)
-    folders = {name: stage.directory / MAPPING_FOLDERS[name] for name in record["mappings"]}
-    form = type(stage.task.a.format)
-    mappings = {name: mapping_store.load(folder, form) for name, folder in folders.items()}
-    return Trained(stage.directory, mappings, tuple(record["warnings"]))
+        def export() -> None:
+            for name, folder in folders.items():
+                exports.save(folder, _current_mapping(stage, state, name))
 
+        hosts.by_leader(export)
+        return {"mappings": list(folders), "warnings": start.warnings}
 
-def _export(stage: Stage, state: TrainState, name: str) -> None:
-    mapping_store.save(
-        stage.directory / MAPPING_FOLDERS[name], _current_mapping(stage, state, name)
+    fields: dict[str, type] = {"mappings": list, "warnings": list}
+    record = records.complete(
+        stage.directory, stage.fingerprint, work, fields=fields, together=True
     )
+    form = type(stage.task.a.format)
+    return {name: exports.load(path, form) for name, path in folders.items()}, record["warnings"]
 
 
-def _first_state(stage: Stage, given: Params) -> TrainState:
-    state = jax.device_get(start_state(stage.method, stage.task, seed=stage.seed, given=given))
+def _first_state(stage: Stage, weights: Params) -> TrainState:
+    given = {name: weights[name] for name in weights.keys() & stage.method.networks.keys()}
+    example = data_streams.example(stage.streams)
+    state = jax.device_get(stage.method.init(jax.random.key(stage.seed), example, given))
 
     def restore() -> None:
         nonlocal state
-        state = checkpoints.restore(stage.directory / cells.CHECKPOINTS, like=state) or state
+        state = checkpoints.restore(stage.directory / records.CHECKPOINTS, like=state) or state
 
     hosts.by_leader(restore)
     return devices.replicate(hosts.leaders_copy(state))
 
 
-def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer) -> TrainState:
-    first = int(state.step)
+def _train(stage: Stage, state: TrainState) -> TrainState:
+    steps, intervals = range(int(state.step), stage.steps), stage.intervals
     asking = 1 if jax.process_count() == 1 else 10  # agreeing to stop makes the devices wait
 
     def due(step: int, every: int) -> bool:
@@ -123,28 +110,27 @@ def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer)
 
     def record(state: TrainState, metrics: dict[str, float], *, stopping: bool) -> None:
         step = int(state.step)
-        if not stopping and (due(step, cadence.evaluate_every) or step == cadence.log_every):
-            held_out = observe(_current_mapping(stage, state, FORWARD))
+        if not stopping and (due(step, intervals.evaluate_every) or step == intervals.log_every):
+            held_out = stage.observe(_current_mapping(stage, state, FORWARD))
             metrics |= {f"held_out/{name}": value for name, value in held_out.items()}
             bar.set_postfix(discrepancy=held_out["discrepancy"], refresh=False)
         log.append({"step": step, **metrics})
-        if stopping or due(step, cadence.checkpoint_every):
-            checkpoints.save(stage.directory / cells.CHECKPOINTS, state)
+        if stopping or due(step, intervals.checkpoint_every):
+            checkpoints.save(stage.directory / records.CHECKPOINTS, state)
         bar.update(step - bar.n)
 
     with contextlib.ExitStack() as stack:
-        signal = stack.enter_context(signals.Deferred())
+        signal = stack.enter_context(signals.deferred())
         if hosts.is_leader():
-            log = stack.enter_context(contextlib.closing(History(stage.directory, step=first)))
-            bar = progress.bar(desc=stage.directory.name, total=stage.steps, initial=first)
+            log = stack.enter_context(contextlib.closing(History(stage.directory, step=steps[0])))
+            bar = progress.bar(desc=stage.directory.name, total=stage.steps, initial=steps[0])
             stack.enter_context(bar)
-        stops = loop.train(
+        size = stage.batch_size * stage.method.turns
+        stops = devices.train(
             stage.method.transform,
             state,
-            stage.task,
-            seed=stage.seed,
-            batch_size=stage.batch_size * stage.method.shares,
-            stops=[s for s in range(first + 1, stage.steps + 1) if any(due(s, n) for n in cadence)],
+            devices.batches(stage.streams, size=size, seed=stage.seed, steps=steps),
+            stops=[step + 1 for step in steps if any(due(step + 1, n) for n in intervals)],
             pause=lambda step: step % asking == 0 and hosts.largest(signal.received),
         )
         try:
@@ -165,8 +151,6 @@ def _train(stage: Stage, state: TrainState, cadence: Cadence, observe: Observer)
 
 
 def _current_mapping(stage: Stage, state: TrainState, name: str) -> Mapping:
-    a, b = stage.task.a, stage.task.b
-    source, target = (a, b) if name == FORWARD else (b, a)
-    architecture = stage.method.parts[name].architecture
-    weights = mapping.calibrate(architecture, stage.method.final_weights(state)[name], source)
-    return Mapping(architecture, weights, source.format, target.format, stage.depth, stage.seed)
+    sides = (stage.task.a, stage.task.b) if name == FORWARD else (stage.task.b, stage.task.a)
+    weights, facts = stage.method.weights(state)[name], {"depth": stage.depth, "seed": stage.seed}
+    return mapping.calibrated(stage.architectures[name], weights, *sides, **facts)

@@ -3,12 +3,29 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mcm.theory.closeness import closeness_matrix, layerwise_distance, pointwise_distance
-from mcm.theory.counting import Cover, counting_conditions, covering_number
-from mcm.theory.discrepancy import classifier_discrepancy, linear_discrepancy
-from mcm.theory.leaky import LeakyNetwork, ambiguous_pair, is_invariant
-from mcm.theory.substitutes import energy_distance, mmd, sliced_wasserstein
-from mcm.theory.toy import tent_mapping, toy_mapping, toy_weights
+from mcm.theory.counting import (
+    Cover,
+    closeness_matrix,
+    counting_conditions,
+    covering_number,
+    layerwise_distance,
+    pointwise_distance,
+)
+from mcm.theory.discrepancy import (
+    classifier_discrepancy,
+    energy_distance,
+    linear_discrepancy,
+    mmd,
+    sliced_wasserstein,
+)
+from mcm.theory.leaky import (
+    LeakyNetwork,
+    ambiguous_pair,
+    is_invariant,
+    tent_mapping,
+    toy_mapping,
+    toy_weights,
+)
 
 if TYPE_CHECKING:
     from mcm.theory.critics import critic_discrepancy

@@ -8,16 +8,28 @@ from mcm import config, recipes, validation
 from mcm.data import builtin
 
 PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
-DEFAULTS = {
-    key: cell.strip()
-    for table in re.findall(r"\| Key \| Default .*?\n\n", PAGE + "\n", re.DOTALL)
-    for key, cell in re.findall(r"^\| `([\w.]+)` \|([^|]*)\|", table, re.MULTILINE)
-}
-_VALUE = r"(?:[\d.]+|true|false|`[^`]+`)"
+TASKS = {"Images": "edges2shoes", "Tables": "squares", "Sets": "spirals"}
 
 
-def test_it_lists_every_key_and_no_other():
-    assert set(DEFAULTS) == set(config.flatten(config.defaults()))
+def _rows():
+    """Each row of the tables of keys, by its table's headings."""
+    for table in re.findall(r"^\| Key \|.*\n(?:\|.*\n)+", PAGE, re.MULTILINE):
+        headings, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+        yield from (dict(zip(headings, row, strict=True)) for row in rows)
+
+
+def _parsed(text):
+    if text == "unset":
+        return None
+    try:
+        return ast.literal_eval(text.strip("`").capitalize())
+    except ValueError:
+        return text.strip("`")
+
+
+def test_it_lists_every_key_once_and_no_other():
+    listed = [row["Key"].strip("`") for row in _rows()]
+    assert sorted(listed) == sorted(config.flatten(config.defaults()))
 
 
 def test_it_lists_every_task_and_recipe():
@@ -25,20 +37,9 @@ def test_it_lists_every_task_and_recipe():
     assert all(f"| `{name}` |" in PAGE for name in recipes.RECIPES)
 
 
-def _parsed(text):
-    try:
-        return ast.literal_eval(text.strip("`").capitalize())
-    except ValueError:
-        return text.strip("`")
-
-
-@pytest.mark.parametrize(("task", "column"), [("edges2shoes", 0), ("squares", -1)])
-def test_its_plain_defaults_are_the_real_ones(task, column):
-    resolved = validation.resolve(config.defaults(), builtin.load(task)[0])
-    stated = {
-        key: _parsed(re.findall(_VALUE, cell)[column])
-        for key, cell in DEFAULTS.items()
-        if re.fullmatch(f"{_VALUE}(, {_VALUE})?", cell)
-    }
-    assert len(stated) > 50
-    assert stated == {key: resolved[key] for key in stated}
+@pytest.mark.parametrize("kind", TASKS)
+def test_every_default_is_the_real_one(kind):
+    resolved = validation.resolve(config.defaults(), builtin.load(TASKS[kind])[0])
+    real = {key: None if value == "" else value for key, value in config.flatten(resolved).items()}
+    stated = {row["Key"].strip("`"): _parsed(row.get(kind) or row["Default"]) for row in _rows()}
+    assert stated == real

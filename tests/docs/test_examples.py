@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mcm.data.images.sources import PRESETS
 from PIL import Image
 
 import mcm
-from mcm import config, kinds, recipes, validation
-from mcm.data import builtin
-from mcm.data.images.sources import PRESETS
+from mcm import kinds, recipes, validation
+from mcm.kinds import loading
 from mcm.networks import families
 
 ROOT = Path(__file__).parents[2]
@@ -46,7 +46,7 @@ def test_python_examples_run_and_print_what_they_say(
     page, users_files, few_steps, monkeypatch, capsys
 ):
     def briefly(given, task, resolve=validation.resolve):
-        config.override(given, few_steps)
+        keys.override(given, few_steps)
         return resolve(given, task)
 
     monkeypatch.setattr(validation, "resolve", briefly)
@@ -87,7 +87,7 @@ def test_every_other_command_names_a_valid_config():
                 given[key] = ast.literal_eval(text)
         loaded = mcm.load_config(name, **{k: v for k, v in given.items() if v != "DEPTHS"})
         validation.check(loaded)
-        assert loaded.data.task in (*builtin.TASKS, *PRESETS), line
+        assert loaded.data.task in (*loading.TASKS, *PRESETS), line
 
 
 def test_links_lead_to_files_and_headings():

@@ -41,6 +41,7 @@ def _parameters(tiny, folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
     for side in "ab":

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 
 from mcm import InputError
-from mcm.data import builtin, pretrained
 from mcm.evaluation import descriptors
+from mcm.io import pretrained
+from mcm.kinds import loading
 
 
 @pytest.fixture(scope="module")
 def shoes():
-    return builtin.load("edges2shoes")[0]
+    return loading.builtin("edges2shoes")[0]
 
 
 def test_the_hubs_resnet_gives_timms_features():
@@ -47,4 +48,4 @@ def test_what_cannot_be_a_descriptor(shoes, tmp_path):
         with pytest.raises(InputError, match=message):
             descriptors.choose(source, shoes)
     with pytest.raises(InputError, match="describes images"):
-        descriptors.choose(descriptors.PRETRAINED, builtin.load("segments")[0])
+        descriptors.choose(descriptors.PRETRAINED, loading.builtin("segments")[0])

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from mcm.data.tables import sources
 from mcm.evaluation import distances
 from mcm.evaluation.discrepancy import Evaluator
+from mcm.kinds import loading
 
 
 def _evaluator(rows, distance=distances.frechet):
-    b = sources.load_sides(rows, rows, options=sources.TableOptions())[0].b
+    b = loading.load(a=rows, b=rows)[0].b
     return Evaluator(b, distance=distance, count=len(b.validation)), b.format.encode
 
 

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from mcm.evaluation import verdict
+from mcm.evaluation import distances, verdict
+
+
+def _kinds(change, before, after=0.0):
+    metrics = {"change": change, "relative_discrepancy": after, "diversity": 1.0}
+    others = {"threshold": 1, "noise": 0, "disagreement": None, "shared_coordinates": True}
+    found = verdict.warnings(metrics, {"relative_discrepancy": before}, **others)
+    return [warning.partition(":")[0] for warning in found]
 
 
 def test_disagreement_is_per_item_and_averages_all_pairs_of_seeds():
@@ -9,8 +16,10 @@ def test_disagreement_is_per_item_and_averages_all_pairs_of_seeds():
     np.testing.assert_allclose(verdict.disagreement(outputs, unit=2), [0, (3 + 6 + 3) / 3 / 2])
 
 
-def test_the_typical_gap_ignores_the_order_of_the_items():
-    assert verdict.typical_gap(np.linspace(0, 1, 2000)[:, None]) == pytest.approx(1 / 3, abs=0.02)
+def test_the_typical_distance_ignores_the_order_of_the_items():
+    assert distances.typical_distance(np.linspace(0, 1, 2000)[:, None]) == pytest.approx(
+        1 / 3, abs=0.02
+    )
 
 
 @pytest.mark.parametrize(
@@ -23,13 +32,11 @@ def test_the_typical_gap_ignores_the_order_of_the_items():
     ],
 )
 def test_copying(change, before, after, warns):
-    metrics = {"change": change, "relative_discrepancy": after}
-    assert bool(verdict.copying_warning(metrics, {"relative_discrepancy": before})) == warns
+    assert _kinds(change, before, after) == ["Copying"] * warns
 
 
 @pytest.mark.parametrize(
     ("change", "before", "warns"), [(1.1, 0.1, True), (0.5, 0.1, False), (1.1, 2.0, False)]
 )
 def test_rewriting(change, before, warns):
-    warning = verdict.rewriting_warning({"change": change}, {"relative_discrepancy": before})
-    assert bool(warning) == warns
+    assert _kinds(change, before) == ["Rewriting"] * warns

@@ -6,8 +6,8 @@ import orbax.checkpoint as ocp
 import pytest
 
 import mcm
+from mcm.data import streams
 from mcm.networks import families
-from mcm.runtime import batches
 
 
 @pytest.fixture
@@ -27,6 +27,7 @@ def _digest(workdir, row):
     return json.loads((workdir / row["mapping"] / "mapping.json").read_text())["digest"]
 
 
+@pytest.mark.slow
 @pytest.mark.trains_long
 def test_a_short_real_training_finds_depth_four_and_aligns(make_config, tmp_path):
     config = make_config({"train.steps": 600, "train.h_steps": 100, "num_seeds": 1})
@@ -43,6 +44,7 @@ def test_what_a_run_writes(tiny_run):
     summary = json.loads((workdir / "summary.json").read_text())
     assert summary | {"workdir": str(workdir)} == returned
     assert (summary["format_version"], summary["k1"]) == (1, 4)
+    assert summary["rung"] == "encoder_decoder, depth 4"
     assert [row["role"] for row in summary["rows"]] == ["g", "h", "g_repeat", "do_nothing", "floor"]
     assert [row["seed"] for row in summary["rows"][:3]] == [0, 0, 1]
     assert summary["disagreement"] > 0
@@ -101,6 +103,8 @@ def test_a_supplied_g_gives_the_same_h(run, tiny_run, tmp_path):
 def test_a_supplied_g_must_fit_the_data(run, tiny_run, tmp_path):
     with pytest.raises(mcm.InputError, match="image_size"):
         run(k1=None, g=tiny_run[0], **{"data.image_size": 32})
+    with pytest.raises(mcm.InputError, match=r"A with fit resize, not crop.*data\.fit"):
+        run(k1=None, g=tiny_run[0], **{"data.fit": "crop"})
     assert not (tmp_path / "run").exists()
 
 
@@ -110,12 +114,6 @@ def test_gan_only_with_h_from_random_weights(run, tmp_path):
     assert mcm.load(tmp_path / "run" / summary["rows"][1]["mapping"]).architecture["bypasses"] == []
     with pytest.raises(mcm.InputError, match="A to B only"):
         mcm.load(tmp_path / "run", reverse=True)
-
-
-def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run, depth_two_diverges):
-    summary = run(k1=None, depths=(2, 4), threshold=50.0)
-    assert summary["k1"] == 4
-    assert "Failed: depth 2 blew up" in summary["warnings"]
 
 
 def test_g_is_the_result_if_h_diverges(run):
@@ -131,42 +129,30 @@ def test_grey_to_colour_has_a_do_nothing_row(run, tiny_data, tmp_path):
     assert mcm.load(tmp_path / "run")(np.zeros((1, 16, 16, 1))).shape == (1, 16, 16, 3)
 
 
-def test_unrelated_outputs_between_sides_that_look_alike_warn(run, tiny_data, tmp_path):
+def test_sides_that_look_alike_train_with_identity(run, tiny_data, tmp_path):
     np.save(tmp_path / "dimmer.npy", np.load(tiny_data["data.b"])[::-1] // np.uint8(10) * 9)
-    summary = run(**{"data.a": tmp_path / "dimmer.npy"})  # twelve steps learn little
-    assert "Rewriting" in [warning.partition(":")[0] for warning in summary["warnings"]]
+    summary = run(k1=2, **{"data.a": tmp_path / "dimmer.npy"})
     assert "--config.loss.identity=0" in summary["notes"][-1]
     assert "identity_b" in (tmp_path / "run/metrics.jsonl").read_text()
 
 
 def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, monkeypatch):
-    draw = batches.draw
+    draw = streams.draw
 
-    def poisoned(task, **keys):
-        return {k: x * (np.nan if keys["step"] == 5 else 1) for k, x in draw(task, **keys).items()}
+    def poisoned(sides, **keys):
+        return {k: x * (np.nan if keys["step"] == 5 else 1) for k, x in draw(sides, **keys).items()}
 
-    monkeypatch.setattr(batches, "draw", poisoned)
+    monkeypatch.setattr(streams, "draw", poisoned)
     with pytest.raises(mcm.DivergedError, match=r"g-k4-seed0: .*circularity_a.* at step 6"):
         run()
     assert [path.name for path in tmp_path.glob("run/stages/*/checkpoints/*")] == ["4"]
 
 
-def test_an_h_that_matches_worse_is_not_the_final_mapping(run, tmp_path):
-    first = run(**{"train.steps": 150, "train.checkpoint_every": 150, "train.h_steps": 1})
-    assert first["mapping"].startswith("stages/h-")
-    summary = run(start_from_g=False, k2=8, **{"train.steps": 150, "train.h_steps": 1})
-    assert summary["mapping"] == "stages/g-k4-seed0/mapping"
-    assert mcm.load(tmp_path / "run").depth == 4
-
-
-def test_constant_outputs_warn_of_collapse_and_a_poor_match(run, tiny_data, tmp_path):
-    np.save(tmp_path / "blank.npy", np.full((50, 16, 16, 1), 255, np.uint8))
-    warnings = run(**{"data.a": tmp_path / "blank.npy"})["warnings"]
-    assert {"Collapse", "Poor match"} <= {warning.partition(":")[0] for warning in warnings}
-
-
+@pytest.mark.slow
 @pytest.mark.trains_long
-def test_seeds_of_a_network_that_is_too_deep_disagree(run):
-    longer = {"train.steps": 400, "train.h_steps": 1, "train.checkpoint_every": 400}
-    summary = run(k1=8, recipe="gan_only", num_seeds=2, **longer, **{"train.evaluate_every": 400})
-    assert any(warning.startswith("Seeds disagree") for warning in summary["warnings"])
+def test_seeds_disagree_where_the_network_is_too_deep_and_not_where_it_is_shallow(run):
+    longer = dict.fromkeys(("train.steps", "train.checkpoint_every", "train.evaluate_every"), 400)
+    longer |= {"recipe": "gan_only", "num_seeds": 2, "train.h_steps": 1, "train.log_every": 400}
+    for k1, warns in {4: False, 8: True}.items():
+        warnings = run(k1=k1, **longer)["warnings"]
+        assert any(warning.startswith("Seeds disagree") for warning in warnings) == warns

@@ -20,6 +20,7 @@ def one_to_many(tmp_path_factory):
     return workdir, mcm.fit(a, b, workdir=workdir, depths=(0, 1), train=train, network=network)
 
 
+@pytest.mark.slow
 @pytest.mark.trains_long
 def test_noise_supplies_what_a_lacks(one_to_many):
     workdir, mapping = one_to_many
@@ -29,6 +30,7 @@ def test_noise_supplies_what_a_lacks(one_to_many):
     assert "Seeds disagree" not in (workdir / "summary.json").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.trains_long
 def test_an_items_match_does_not_depend_on_its_batch(one_to_many):
     mapping, rows = one_to_many[1], np.array([[0.5], [1.0], [2.0]])
@@ -37,6 +39,7 @@ def test_an_items_match_does_not_depend_on_its_batch(one_to_many):
         mapping(rows, noise=np.zeros(3))
 
 
+@pytest.mark.slow
 @pytest.mark.trains_long
 def test_the_portable_file_takes_the_noise(one_to_many, tmp_path):
     mcm.export_file(one_to_many[1], path := pathlib.Path(tmp_path, "mapping.jax"))

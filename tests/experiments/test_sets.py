@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import mcm
-from mcm.data import builtin
+from mcm.kinds import loading
 
 QUICK = {"num_seeds": 1, "train.steps": 20, "train.batch_size": 32, "network.width": 8}
 
 
 @pytest.fixture(scope="module")
 def spirals(tmp_path_factory):
-    (task, pairs), folder = builtin.load("spirals"), tmp_path_factory.mktemp("spirals")
+    (task, pairs), folder = loading.builtin("spirals"), tmp_path_factory.mktemp("spirals")
     arrays = {"a": task.a.train[:600], "b": task.b.train[:600]}
     arrays |= {"pairs_a": pairs.inputs[:100], "pairs_b": pairs.targets[:100]}
     for name, array in arrays.items():

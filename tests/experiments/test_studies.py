@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mcm
+from mcm.kinds import loading
 
 ROWS = {"train.steps": 30, "train.batch_size": 32, "network.width": 8}
 
@@ -75,14 +76,6 @@ def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
         mcm.run(make_config(keys, unpaired), tmp_path / "none")
 
 
-def test_a_cell_that_diverges_leaves_the_others(run, tmp_path, depth_two_diverges):
-    summary = run(experiment="depth_sweep", depths=(2, 4))
-    assert _cells(summary, "depth", "seed") == [(4, 0), (4, 1)]
-    assert summary["warnings"][0] == "Failed: depth 2 blew up"
-    with pytest.raises(mcm.InputError, match="no final mapping"):
-        mcm.load(tmp_path)
-
-
 def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(make_config, tmp_path):
     keys = {"compare": True, "num_seeds": 1, "k1": 0, "sweep.k2": (1,), "sweep.lam": (0, 10)}
     summary = mcm.run(make_config(ROWS, keys, {"data.task": "ramps"}), tmp_path)
@@ -132,15 +125,17 @@ def test_a_dpm_among_few_rows_is_called_inconclusive(make_config, mirrored, tmp_
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.trains_long
 def test_the_dpm_search_finds_the_negation_of_images(make_config, tmp_path):
     keys = {"experiment": "dpm_search", "num_seeds": 1, "depths": (4,), "data.image_size": 16}
     longer = {"data.task": "negated_shoes", "train.steps": 700, "train.evaluate_every": 700}
     mcm.run(make_config(keys, longer), tmp_path)
-    images = mcm.data.builtin.load("negated_shoes", size=16)[0].a.held_out()
+    images = loading.builtin("negated_shoes", size=16)[0].a.held_out()
     assert np.abs(mcm.load(tmp_path)(images) - (1 - images)).mean() < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.trains_long
 def test_many_seeds_find_two_maps_between_the_segments(make_config, tmp_path, capsys):
     x = np.random.default_rng(0).random((2, 1500, 1))

@@ -92,6 +92,7 @@ def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
     np.testing.assert_allclose(exported.call(rows)[:, 0], mapping(rows)[:, 0], atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.trains_long
 def test_a_curved_map_needs_a_hidden_layer():
     result = tables.measure("curved", 0, num_seeds=1, train={"h_steps": 50})

@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from mcm.data.images.format import ImageFormat
-from mcm.data.sets.format import SetFormat
-from mcm.data.tables.format import TableFormat
 from mcm.kinds import KINDS
+from mcm.kinds.images.format import ImageFormat
+from mcm.kinds.sets.format import SetFormat
+from mcm.kinds.tables.format import TableFormat
 from mcm.networks import families
 from mcm.runtime.mapping import Mapping
 
@@ -29,7 +29,7 @@ SETS = SetFormat(5, (0.0, 0.0), 1.0)
     ],
 )
 def test_a_deepened_network_starts_as_the_shallow_one(form, name, depths):
-    family, generator = KINDS[form.kind].families[name], np.random.default_rng(0)
+    family, generator = KINDS[form.kind].ladder().families[name], np.random.default_rng(0)
     batch = generator.random((6, *form.shape), np.float32)
 
     def fresh(architecture):
@@ -40,7 +40,7 @@ def test_a_deepened_network_starts_as_the_shallow_one(form, name, depths):
     def outputs(architecture, weights):
         return jax.jit(families.build(architecture).apply)(families.unflatten(weights), batch)
 
-    shallow = family.mapping(form, depths[0], 4)
+    shallow = family.mapping(form.shape, depths[0], 4)
     for before, depth in itertools.pairwise(depths):
         weights = {key: w + generator.normal(0, 0.1, w.shape) for key, w in fresh(shallow).items()}
         deep = family.deepen(Mapping(shallow, {}, form, form, before, 0), depth)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import mcm
-from mcm import validation
-from mcm.data import builtin
+from mcm.config import resolution
+from mcm.kinds import loading
 
 
 @pytest.fixture(scope="module")
 def tasks():
-    unlike = builtin.load("edges2shoes", size=16)[0]
+    unlike = loading.builtin("edges2shoes", size=16)[0]
     dimmer = dataclasses.replace(unlike.b, train=unlike.b.train[:500] // 4 * 3)
     return {"unlike": unlike, "alike": dataclasses.replace(unlike, a=dimmer)}
 
@@ -29,10 +29,21 @@ def tasks():
     ],
 )
 def test_the_weight_of_identity(sides, settings, weight, tasks, make_config):
-    assert validation.resolve(make_config(settings), tasks[sides]).loss.identity == weight
+    assert resolution.resolve(make_config(settings), tasks[sides]).config.loss.identity == weight
 
 
 def test_identity_needs_sides_of_one_shape(tmp_path):
     grey, colour = (np.zeros((40, 16, 16, channels), np.uint8) for channels in (1, 3))
     with pytest.raises(mcm.InputError, match="differ in shape"):
         mcm.fit(grey, colour, workdir=tmp_path, **{"loss.identity": 1.0})
+
+
+def test_the_defaults_for_sides_that_look_alike_are_named_even_without_identity(tasks, make_config):
+    with_it, without, unlike = (
+        " ".join(resolution.resolve(make_config(settings), tasks[sides]).notes)
+        for sides, settings in (("alike", {}), ("alike", {"loss.identity": 0.0}), ("unlike", {}))
+    )
+    assert "--config.loss.identity=0" in with_it
+    assert "loss.circularity=30.0" in without
+    assert "identity" not in without
+    assert not unlike

@@ -27,7 +27,7 @@ def load(tmp_path, monkeypatch):
     np.savetxt("rows.csv", pixels[:, 1, :4], delimiter=",")
     (tmp_path / "broken.npy").write_text("not an array")
     (tmp_path / "book.xlsx").touch()
-    return lambda **keys: loading.load(**loading.OPTIONS | {"task": "edges2shoes"} | keys)[0]
+    return lambda **keys: loading.load(**loading.all_options() | {"task": "edges2shoes"} | keys)[0]
 
 
 @pytest.mark.parametrize(

@@ -27,13 +27,15 @@ def test_users_text_stays_text(tmp_path):
 
 def test_seeds_of_g_get_a_mean_and_a_spread():
     again = ROWS[0] | {"role": "g_repeat", "metrics": {"discrepancy": 0.7, "top1": 0.9614}}
-    mean, spread = ([cell for cell in row if cell] for row in tables.cells([*ROWS, again])[-2:])
+    mean, spread = (
+        [cell for cell in row if cell] for row in tables.result_cells([*ROWS, again])[-2:]
+    )
     assert mean == ["g, mean of 2", "0.600", "0.961"]
     assert spread == ["g, std. dev. of 2", "0.141", "0.000"]
 
 
 def test_the_text_table():
-    assert tables.as_text(tables.cells(ROWS, brief=True)).splitlines() == [
+    assert tables.as_text(tables.result_cells(ROWS, brief=True)).splitlines() == [
         "            depth  seed  discrepancy  top-1",
         "g               4     0        0.500  0.961",
         "do nothing                   207.500",

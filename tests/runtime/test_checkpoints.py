@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mcm import InputError
-from mcm.runtime import checkpoints, versions
-from mcm.training.state import TrainState
+from mcm.runtime import checkpoints, records
+from mcm.training import TrainState
 
 
 def _state(step):
@@ -54,8 +54,26 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, caplog, dama
 
 def test_a_later_format_is_refused_and_kept(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(versions, "FORMAT_VERSION", 99)
+        patch.setattr(records, "FORMAT_VERSION", 99)
         checkpoints.save(tmp_path, _state(1))
     with pytest.raises(InputError, match="Upgrade"):
         checkpoints.restore(tmp_path, _state(0))
     assert (tmp_path / "1").is_dir()
+
+
+@pytest.mark.parametrize("name", ["run[1]", "back\\slash", "a*b?{c}"])
+def test_any_path_will_do(tmp_path, name):
+    (tmp_path / name).mkdir()
+    checkpoints.save(tmp_path / name / "checkpoints", _state(3))
+    restored = checkpoints.restore(tmp_path / name / "checkpoints", _state(0))
+    jax.tree.map(np.testing.assert_array_equal, restored, _state(3))
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("change", [{"added": jnp.zeros(2)}, {"net": jnp.zeros(2)}])
+def test_a_mismatch_is_not_damage(tmp_path, change):
+    checkpoints.save(tmp_path, _state(1))
+    other = _state(0)._replace(params=_state(0).params | change)
+    with pytest.raises(InputError, match=f"other arrays.*params/{min(change)}"):
+        checkpoints.restore(tmp_path, other)
+    assert checkpoints.restore(tmp_path, _state(0)).step == 1

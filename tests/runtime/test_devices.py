@@ -13,10 +13,10 @@ import pytest
 
 from benchmarks import workloads
 from mcm import InputError
-from mcm.data import builtin
-from mcm.runtime import batches, devices, loop
-from mcm.runtime.method import start_state
-from mcm.training.state import step
+from mcm.data import streams
+from mcm.kinds import loading
+from mcm.runtime import devices
+from mcm.training import Transform, initial_state, step
 
 TINY = workloads.Workload(16, 1, 4, {"network.width": 4, "network.critic_width": 4}, 1)
 
@@ -25,25 +25,51 @@ def _five_steps():
     """Each step's loss, and then the final weights, for each kind of data."""
     results = {}
     for name, depth in {"edges2shoes": 4, "squares": 1, "spirals": 1}.items():
-        task, _ = builtin.load(name, size=16 * (depth == 4))
+        task, _ = loading.builtin(name, size=16 * (depth == 4))
         keys = TINY.settings | {"train.batch_size": 16, "loss.circularity": 0}
-        _, method = workloads.plain(task, keys, depth=depth)
-        state = devices.replicate(start_state(method, task, seed=0, given={}))
-        states, metrics = zip(
-            *loop.train(method.transform, state, task, seed=0, batch_size=16, stops=range(1, 6)),
-            strict=True,
-        )
+        prepared = workloads.plain(task, keys, depth=depth)
+        states, metrics = zip(*prepared.train(stops=range(1, 6)), strict=True)
         weights = (np.ravel(leaf).tolist() for leaf in jax.tree.leaves(states[-1].params))
         results[name] = [*(each["mapping/loss"] for each in metrics), *itertools.chain(*weights)]
     return results
 
 
+@pytest.mark.slow
 def test_eight_devices_give_one_devices_result():
     eight = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}
     count, theirs = json.loads(subprocess.check_output([sys.executable, __file__], env=eight))
     assert count == 8
     for name, ours in _five_steps().items():
         np.testing.assert_allclose(theirs[name], ours, atol=2e-4, err_msg=name)
+
+
+def test_the_step_traces_once_and_metrics_are_averaged_between_stops():
+    traces = []
+
+    def update(key, params, slot, batch):
+        traces.append(1)
+        return {"x": params["x"] + 1}, slot, {"x": params["x"]}
+
+    def run(**options):
+        state = devices.replicate(initial_state(counting, jax.random.key(0), {"x": np.float32(0)}))
+        batches = devices.batches([{"a": np.zeros(9)}], size=8, seed=0, steps=range(5))
+        stops = devices.train(counting, state, batches, stops=[2, 5], **options)
+        return [(int(state.step), metrics["x"]) for state, metrics in stops]
+
+    counting = Transform(lambda params: {}, update)
+    assert run() == [(2, 0.5), (5, 3.0)]
+    assert run(pause=lambda step: step == 3) == [(2, 0.5), (3, 2.0), (5, 3.5)]
+    assert len(traces) == 1
+
+
+def test_each_process_reads_only_its_share(monkeypatch):
+    sides = list(streams.of_task(loading.builtin("squares")[0]).values())
+    whole = streams.draw(sides, seed=0, step=3, size=8)
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    monkeypatch.setattr(jax, "process_index", lambda: 1)
+    monkeypatch.setattr(jax, "make_array_from_process_local_data", lambda _, own: own)
+    (share,) = devices.batches(sides, seed=0, steps=range(3, 4), size=8)
+    np.testing.assert_equal(share, {side: items[4:] for side, items in whole.items()})
 
 
 def test_a_batch_must_divide_among_the_devices(monkeypatch):
@@ -53,9 +79,9 @@ def test_a_batch_must_divide_among_the_devices(monkeypatch):
 
 
 def _step(**changes):
-    task, _, method, state = workloads.prepare(TINY, **changes)
-    batch = batches.draw(task, seed=0, step=0, batch_size=16)
-    return jax.jit(functools.partial(step, method.transform)), state, batch
+    prepared = workloads.prepare(TINY, **changes)
+    batch = streams.draw(prepared.streams, seed=0, step=0, size=16)
+    return jax.jit(functools.partial(step, prepared.method.transform)), prepared.state, batch
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -78,9 +104,10 @@ def test_bfloat16_is_near_float32_and_keeps_float32_state():
     assert {leaf.dtype.name for leaf in jax.tree.leaves(state)} == {"float32", "int32", "uint32"}
 
 
+@pytest.mark.slow
 def test_compilations_are_kept_between_runs(tmp_path):
     script = (
-        "import jax; from mcm.runtime import devices; devices.cache_compilations();"
+        "import jax; import mcm; mcm.tune_process();"
         "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0);"
         "jax.monitoring.register_event_listener(lambda event, **_: print(event));"
         "jax.jit(lambda x: x + 1)(1)"

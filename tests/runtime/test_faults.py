@@ -11,6 +11,8 @@ import pytest
 import mcm
 from scripts import kill_test
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def settings(tiny_settings, tiny_data):

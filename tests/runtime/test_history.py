@@ -16,3 +16,9 @@ def test_resuming_drops_later_and_half_written_records(tmp_path):
     (events,) = tmp_path.glob("events.out.tfevents.*")
     assert b"only_at_2" in events.read_bytes()
     assert b"only_at_3" not in events.read_bytes()
+
+
+def test_lines_that_a_crash_filled_with_zeros_are_left_out(tmp_path):
+    lines = b'{"step": 1}\n\0\0\0 1.0}\n\xff}\n[]\n\0\0{"step": 3}\n\0\0'
+    (tmp_path / "metrics.jsonl").write_bytes(lines)
+    assert history.read(tmp_path) == [{"step": 1}, {"step": 3}]

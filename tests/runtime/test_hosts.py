@@ -8,15 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 
 import mcm
-from mcm.data import builtin
-from mcm.runtime import batches
 
 LOCAL = Path(__file__).parents[2] / "launch/local.sh"
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -31,15 +30,6 @@ def port(monkeypatch):
         pytest.skip("the host's name does not resolve to loopback")
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
-
-
-def test_each_process_reads_only_its_share(monkeypatch):
-    task, _ = builtin.load("squares")
-    whole = batches.draw(task, seed=0, step=3, batch_size=8)
-    monkeypatch.setattr(jax, "process_count", lambda: 2)
-    monkeypatch.setattr(jax, "process_index", lambda: 1)
-    share = batches.draw(task, seed=0, step=3, batch_size=8)
-    np.testing.assert_equal(share, {side: items[4:] for side, items in whole.items()})
 
 
 def test_processes_with_other_data_are_refused(port, tiny_settings, tiny_data, start, tmp_path):

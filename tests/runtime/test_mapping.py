@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import mcm
+from mcm.kinds import loading
+from mcm.runtime.mapping import teacher_cache
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (300, 16, 16, 1), np.uint8)
 
@@ -97,3 +99,10 @@ def test_the_portable_file_runs_without_mcm(tiny_run, mapping, command, tmp_path
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), mapping(IMAGES[:5]), atol=1e-5)
     with pytest.raises(mcm.InputError, match="exists"):
         mcm.export_file(mapping, tmp_path / "h.jax")
+
+
+def test_a_teacher_cache_holds_gs_outputs_by_row_where_that_saves_work(mapping):
+    a, rows = loading.builtin("edges2bags", size=16)[0].a, np.array([2000, 3, 3])
+    assert teacher_cache(mapping, a, items_drawn=len(a.train)) is None
+    cache = teacher_cache(mapping, a, items_drawn=10**5)
+    np.testing.assert_allclose(cache[rows], mapping(a.train[rows]), atol=1e-6)

@@ -7,7 +7,8 @@ import filelock
 import pytest
 
 import mcm
-from mcm.runtime import batches, checkpoints
+from mcm.data import streams
+from mcm.runtime import checkpoints
 
 
 def _losses(workdir):
@@ -21,6 +22,7 @@ def rerun(tiny_run, tmp_path, make_config, tiny_settings, tiny_data):
     return lambda **changes: mcm.run(make_config(tiny_settings, tiny_data, changes), tmp_path)
 
 
+@pytest.mark.slow
 def test_killed_and_resumed_equals_unbroken(
     tiny_run, tiny_settings, tiny_data, make_config, start, wait_for, digests, tmp_path
 ):
@@ -43,8 +45,8 @@ def test_resuming_replays_nothing(rerun, tiny_run, tmp_path, monkeypatch, digest
         (stage / path).unlink()
     for step in lost:
         shutil.rmtree(stage / "checkpoints" / step)
-    drawn, draw = [], batches.draw
-    monkeypatch.setattr(batches, "draw", lambda *a, **k: drawn.append(k["step"]) or draw(*a, **k))
+    drawn, draw = [], streams.draw
+    monkeypatch.setattr(streams, "draw", lambda *a, **k: drawn.append(k["step"]) or draw(*a, **k))
     rerun()
     assert drawn == steps
     assert digests(tmp_path) == digests(tiny_run[0])

@@ -1,9 +1,19 @@
 import jax
 import jax.numpy as jnp
+import optax
 import pytest
 
-from mcm.training.state import Transform, initial_state, step
-from mcm.training.transforms import average_weights, chain, clip_weights, repeat
+from mcm.training import (
+    Player,
+    Transform,
+    average_weights,
+    chain,
+    clip_weights,
+    descend,
+    initial_state,
+    repeat,
+    step,
+)
 
 KEY = jax.random.key(0)
 PARAMS = {"x": jnp.float32(3), "y": jnp.float32(-5)}
@@ -68,3 +78,65 @@ def test_the_average_settles_at_its_decay():
     slot = {"count": jnp.int32(10_000), "weights": {"x": jnp.float32(1)}}
     _, slot, _ = average_weights(["x"], 0.75).update(KEY, PARAMS, slot, {})
     assert slot["weights"] == {"x": 1.5}
+
+
+def _descent(optimizer=None, calls=None, **players):
+    """Each player is (the weight that it owns, its factor on x * y * frozen by update count)."""
+
+    def losses(key, params, batch, count):
+        (calls if calls is not None else []).append(1)
+        product = params["x"] * params["y"] * params["frozen"]
+        return {name: factor(count) * product for name, (_, factor) in players.items()}, {
+            "p": product
+        }
+
+    owners = {
+        name: Player([own], optimizer or optax.sgd(0.1)) for name, (own, _) in players.items()
+    }
+    return descend(losses, **owners)
+
+
+def _descended(transform, steps=1):
+    state = initial_state(transform, KEY, {"x": 2.0, "y": 3.0, "frozen": 5.0})
+    for _ in range(steps):
+        state, metrics = step(transform, state, {})
+    return state.params, metrics
+
+
+def test_players_descend_their_own_objectives_from_one_pass():
+    calls = []
+    params, metrics = _descended(
+        _descent(calls=calls, down=("x", lambda _: 1), up=("y", lambda _: -2))
+    )
+    assert params == pytest.approx({"x": 2 - 0.1 * 15, "y": 3 + 0.2 * 10, "frozen": 5})
+    assert metrics == {"p": 30, "down/loss": 30, "up/loss": -60}
+    assert len(calls) == 1
+
+
+def test_chained_players_take_turns():
+    second = descend(
+        lambda key, params, *_: ({"q": -2 * params["x"] * params["y"] * 5}, {}),
+        q=Player(["y"], optax.sgd(0.1)),
+    )
+    params, _ = _descended(chain(first=_descent(p=("x", lambda _: 1)), second=second))
+    assert params == pytest.approx({"x": 0.5, "y": 3 + 0.2 * 0.5 * 5, "frozen": 5})
+
+
+def test_weight_decay_cannot_reach_an_unowned_network():
+    params, _ = _descended(_descent(optax.adamw(0.1, weight_decay=1), p=("x", lambda _: 1)), 3)
+    assert params["x"] != 2
+    assert (params["y"], params["frozen"]) == (3, 5)
+
+
+def test_a_loss_can_follow_a_schedule():
+    params, _ = _descended(_descent(p=("x", lambda count: 1.0 * count)), steps=3)
+    assert params["x"] == pytest.approx(2 - 0.1 * 15 * (0 + 1 + 2))
+
+
+def test_one_players_infinite_derivative_does_not_reach_another():
+    def losses(key, params, batch, count):
+        return {"calm": params["x"] ** 2, "steep": jnp.sqrt(params["x"] - 2) + params["y"]}, {}
+
+    players = {"calm": Player(["x"], optax.sgd(0.1)), "steep": Player(["y"], optax.sgd(0.1))}
+    params, _ = _descended(descend(losses, **players))
+    assert params == pytest.approx({"x": 1.6, "y": 2.9, "frozen": 5})

@@ -1,11 +1,10 @@
 """Named images, wherever they are stored, and their decoding in parallel."""
 
-import collections
 import dataclasses
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -24,7 +23,7 @@ from mcm.kinds.images.format import ImageFormat
 
 _Result = TypeVar("_Result")
 _THREADS = min(os.cpu_count() or 1, 8)
-_IMAGES_PER_JOB = 8
+_READ_AHEAD = 16 * _THREADS
 _NAMES_SHOWN = 10
 
 
@@ -194,17 +193,9 @@ def in_parallel(
         except BadImageError as error:
             return BadImageError(str(error))  # The original's traceback holds the pixels.
 
-    pending: collections.deque[Future[list[_Result | BadImageError]]] = collections.deque()
-    pool = ThreadPoolExecutor(_THREADS)
-    try:
-        for start in range(0, len(names), _IMAGES_PER_JOB):
-            pending.append(pool.submit(list, map(attempt, names[start : start + _IMAGES_PER_JOB])))
-            if len(pending) > 2 * _THREADS:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in range(0, len(names), _READ_AHEAD):
+            yield from pool.map(attempt, names[start : start + _READ_AHEAD])
 
 
 def check_bad(*found: tuple[str, Mapping[str, str]], skip: bool) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from mcm.data.domains import as_array
 from mcm.errors import InputError
 from mcm.io.table import check_finite
+from mcm.kinds.tables.format import centred
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,11 +31,7 @@ class SetFormat:
     def encode(self, items: np.ndarray) -> np.ndarray:
         sets = as_sets(items, source="The input", shape=self.shape)
         check_finite(sets, source="The input", item="set")
-        with np.errstate(over="ignore"):
-            encoded = ((sets - np.array(self.mean)) / self.scale).astype(np.float32)
-        if not np.isfinite(encoded).all():
-            raise InputError("The input is far outside the training data's range. Check its units.")
-        return encoded
+        return centred(sets, self.mean, self.scale)
 
     def decode(self, outputs: Any) -> Any:
         return outputs * np.array([self.scale]) + np.array(self.mean)

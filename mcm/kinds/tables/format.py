@@ -50,15 +50,19 @@ class TableFormat:
                 "Give the columns that it was trained on, in the same order."
             )
         check_finite(rows, source="The input")
-        # In float64, because float32 would lose small differences on top of a large mean.
-        with np.errstate(over="ignore"):
-            encoded = ((rows - np.array(self.mean)) / self._factors()).astype(np.float32)
-        if not np.isfinite(encoded).all():
-            raise InputError("The input is far outside the training data's range. Check its units.")
-        return encoded
+        return centred(rows, self.mean, self._factors())
 
     def decode(self, outputs: Any) -> Any:
         return outputs * self._factors() + np.array(self.mean)
 
     def _factors(self) -> np.ndarray:
         return self.scale * np.array(self.column_scales or (1.0,))
+
+
+def centred(rows: np.ndarray, mean: tuple[float, ...], scale: np.ndarray | float) -> np.ndarray:
+    # In float64, because float32 would lose small differences on top of a large mean.
+    with np.errstate(over="ignore"):
+        encoded = ((rows - np.array(mean)) / scale).astype(np.float32)
+    if not np.isfinite(encoded).all():
+        raise InputError("The input is far outside the training data's range. Check its units.")
+    return encoded

@@ -1,0 +1,140 @@
+"""From the config that a user gave to the one that a run uses, with each value's origin."""
+
+import copy
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from mcm.config import keys, presets, validation
+from mcm.data.domains import Pairs, Task
+from mcm.experiments import methods, of_config
+from mcm.kinds import KINDS, loading
+from mcm.runtime import hosts, run_directory
+from mcm.runtime.records import Record
+
+_GIVEN, _DEFAULT, _ALIKE, _RECORDED = "given", "default", "sides that look alike", "run.json"
+_PRESET = "the paper's preset"
+# A stage that depends on one of these reads it, so a value that none has read had no effect.
+_OF_TRAINING = ("network.", "loss.", "train.", "lam", "search", "start_from_g")
+_ALWAYS_USED = ("train.steps", "train.log_every", "train.evaluate_every", "train.checkpoint_every")
+
+
+class Run(NamedTuple):
+    """A complete config, and what `prepare` found for it.
+
+    Attributes:
+        origins: Where each key's value came from.
+        changed: The keys of training that were given other values than they would have had.
+        notes: What the user should know of values that they did not give.
+        identity: What ties the run to its data.
+    """
+
+    config: ConfigDict
+    origins: dict[str, str]
+    changed: list[str]
+    notes: list[str]
+    task: Task
+    pairs: Pairs | None = None
+    identity: Record | None = None
+    workdir: Path = Path()
+
+
+def prepare(
+    given: ConfigDict, workdir: str | os.PathLike[str] | None, arrays: dict[str, np.ndarray]
+) -> Run:
+    """Reads the data, as the defaults depend on them. `arrays` replace keys of `data`."""
+    config = keys.completed(given)
+    validation.check(config)
+    two_sided, reading = of_config(config).two_sided, copy.deepcopy(config)
+    keys.override(reading, _preset_data(config))
+    task, pairs = loading.load(two_sided=two_sided, **reading.data.to_dict() | arrays)
+    identity = run_directory.identity(task, sides="ab" if two_sided else "a")
+    name = f"{config.name or config.experiment}-{task.name}"
+    sources = {key: config.data[key] for key in ("a", "b", "root")}
+    chosen = workdir or hosts.by_leader(lambda: str(run_directory.choose(name, identity, sources)))
+    directory = Path(chosen).expanduser()
+    recorded = hosts.by_leader(lambda: run_directory.recorded(directory))
+    return resolve(config, task, recorded)._replace(
+        pairs=pairs, identity=identity, workdir=directory
+    )
+
+
+def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Run:
+    """Fills in the unset keys of a copy. `recorded` is what run.json holds of a run to resume."""
+    validation.check_task(given, task)
+    config, kind, table = copy.deepcopy(given), KINDS[task.kind], keys.table()
+    ladder, kept = kind.ladder(), _kept(given, recorded)
+    origins = {key: _DEFAULT if config[key] == table[key].default else _GIVEN for key in table}
+    for_experiment = of_config(config).defaults(ladder)
+    recipe = {"recipe": ladder.recipe}
+    config.recipe = given.recipe or (recipe | for_experiment | kept)["recipe"]
+    studying = config.experiment != "alg1" or config.compare or config.preset
+    aided = not (studying or config.network.noise)  # an identity term would silence the noise
+    layers = {  # a later one wins
+        _DEFAULT: {key: each.fallback for key, each in table.items() if each.fallback is not None},
+        f"default for {kind.name}": recipe | ladder.defaults(task, config.recipe),
+        _ALIKE: ladder.aids(task, config.recipe) if aided else {},
+        f"default of {config.experiment}": for_experiment,
+        _PRESET: presets.values(config) | _preset_data(config),
+    }
+    offered = {key: (value, name) for name, layer in layers.items() for key, value in layer.items()}
+    # A run goes on under the defaults that it began with, whatever they have become.
+    offered |= {
+        k: (kept[k], _RECORDED) for k in offered if kept.get(k, offered[k][0]) != offered[k][0]
+    }
+    for key, (value, name) in offered.items():
+        if origins[key] != _GIVEN:
+            keys.override(config, {key: value})
+            origins[key] = name
+    if config.train.h_steps is None:
+        config.train.h_steps, origins["train.h_steps"] = config.train.steps, "train.steps"
+    validation.check_resolved(config, task, ladder)
+    changed = [
+        key
+        for key, origin in origins.items()
+        if origin == _GIVEN and key.startswith(_OF_TRAINING) and key not in _ALWAYS_USED
+        if config[key] != offered.get(key, (None,))[0]
+    ]
+    return Run(config, origins, changed, _notes(config, origins), task)
+
+
+def _preset_data(config: ConfigDict) -> dict[str, Any]:
+    return {key: value for key, value in presets.DATA.items() if config.preset and not config[key]}
+
+
+def _kept(given: ConfigDict, recorded: Record | None) -> dict[str, Any]:
+    """The values that a run of the same sort took by default."""
+    if not recorded:
+        return {}
+    values, origins = keys.flatten(recorded["config"]), recorded["origins"]
+    sort = {key: given[key] for key in ("experiment", "preset", "compare", "recipe")}
+    if any(value not in (None, values.get(key)) for key, value in sort.items()):
+        return {}
+    if given.recipe is None and origins.get("recipe") == _GIVEN:
+        return {}
+    return {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in values.items()
+        if value is not None and origins.get(key) not in (_GIVEN, "train.steps")
+    }
+
+
+def _notes(config: ConfigDict, origins: dict[str, str]) -> list[str]:
+    def listed(origin: str) -> str:
+        return ", ".join(f"{key}={config[key]}" for key in origins if origins[key] == origin)
+
+    notes = []
+    if values := listed(_RECORDED):
+        notes.append(f"This run goes on with the values that it recorded: {values}.")
+    if values := listed(_ALIKE):
+        notes.append(f"A and B look alike, which changed these defaults: {values}.")
+    terms = methods.objective(methods.Settings(config), two_way=True).terms
+    if "identity_b" in terms and (not config.g or config.num_seeds > 1):
+        notes.append(
+            "This run favours maps that change little, so depth is not all that aligns them. "
+            "--config.loss.identity=0 takes that term out."
+        )
+    return notes

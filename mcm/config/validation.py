@@ -1,0 +1,115 @@
+"""Refuses settings that cannot work, before anything is trained or written."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from mcm.config import keys, presets
+from mcm.data.domains import Task
+from mcm.errors import InputError
+from mcm.experiments import EXPERIMENTS
+from mcm.experiments.methods import OPTIMIZERS, RECIPES
+from mcm.kinds.ladder import Ladder
+from mcm.runtime import devices
+
+_MAX_SEED = 2**31
+_CHOICES: dict[str, Collection[str]] = {
+    "experiment": EXPERIMENTS,
+    "recipe": RECIPES,
+    "preset": presets.NAMES,
+    "train.optimizer": OPTIMIZERS,
+    "train.precision": ("float32", "bfloat16"),
+}
+
+
+def check(config: ConfigDict) -> None:
+    """Refuses what is wrong whatever the data are, so it can run before they are read."""
+    _check_choices(config, _CHOICES)
+    for key, (kind, default, _, least, most, only) in keys.table().items():
+        if (value := config[key]) is None and default is not None:
+            _refuse(config, key, f"a value of type {kind.__name__}, such as {default!r}")
+        if None not in (value, least) and not (least <= value <= most and value < math.inf):
+            _refuse(config, key, f"{least} or more" + f", and at most {most}" * (most < math.inf))
+        if only and value != default and config.experiment not in only:
+            raise InputError(f"--config.{key} does not apply to {config.experiment}. Drop it.")
+    if config.seed + (count := max(config.num_seeds, config.sets.restarts)) > _MAX_SEED:
+        _refuse(config, "seed", f"less than {_MAX_SEED - count}")
+    if (config.train.average_decay or 0) >= 1:
+        _refuse(config, "train.average_decay", "less than 1")
+    if (betas := config.train.betas) is not None and not (len(betas) == 2 and _within(betas, 0, 1)):
+        _refuse(config, "train.betas", "two numbers from 0 to less than 1")
+    if (turns := config.train.turns) and not (len(turns) == 2 and _within(turns, 1, 100, int)):
+        _refuse(config, "train.turns", "() or two whole numbers: the critics' and the mappings'")
+    if config.sweep.lam is not None and not _within(config.sweep.lam, 0, math.inf):
+        _refuse(config, "sweep.lam", "one or more numbers from 0")
+    for key, least in {"n": 2, "m": 1, "widths": 2}.items():
+        if not _within(config.generalization[key], least, 10**6, int):
+            _refuse(config, f"generalization.{key}", f"one or more whole numbers from {least}")
+    if config.g and config.k1 is not None:
+        raise InputError("A supplied g fixes k1. Give --config.g or --config.k1, not both.")
+    if config.k2 is not None and config.sweep.k2:
+        raise InputError("Give --config.k2 or --config.sweep.k2, not both.")
+    if config.preset and config.experiment == "toy":
+        raise InputError("The paper's toy has no published settings. Drop --config.preset.")
+    if not config.compare and (config.sweep.k2 or config.sweep.lam):
+        raise InputError("sweep.k2 and sweep.lam are for comparisons. Add --config.compare=True.")
+
+
+def check_task(config: ConfigDict, task: Task) -> None:
+    """Refuses what does not apply to this kind of data."""
+    if config.preset and task.kind != "images":
+        raise InputError("The paper's preset is for images. Drop --config.preset.")
+    if (only := EXPERIMENTS[config.experiment].only) not in ("", task.kind):
+        raise InputError(
+            f"This experiment needs {only}. Give some, with --config.data.kind={only}."
+        )
+
+
+def check_resolved(config: ConfigDict, task: Task, ladder: Ladder) -> None:
+    """Refuses keys that are wrong together, or for these data."""
+    _check_choices(config, {"network.family": ladder.families, "network.critic": ladder.critics})
+    devices.check_batch_size(config.train.batch_size)
+    networks = config.network.family, config.network.critic
+    batch_terms = config.loss.feature_matching or config.loss.intensity
+    if config.train.batch_size == 1 and (batch_terms or networks != ("residual", "patch")):
+        _refuse(config, "train.batch_size", "2 or more, as these losses or networks need")
+    if config.recipe == "wgan_gp" and config.network.critic == "encoder":
+        _refuse(config, "network.critic", "unnormalized, as a gradient penalty is for each item")
+    if config.recipe == "transport" and task.kind == "sets":
+        _refuse(config, "recipe", "set_transport, which ignores the order of rows")
+    if config.recipe == "set_transport" and task.kind != "sets":
+        _refuse(config, "recipe", f"transport for {task.kind}")
+    if config.recipe == "set_transport" and config.train.batch_size < 4:
+        _refuse(config, "train.batch_size", "4 or more, as this recipe compares a batch's halves")
+    if config.loss.identity and task.a.item_shape != task.b.item_shape:
+        _refuse(config, "loss.identity", "0, as items of A and B differ in shape")
+    _check_depths(config, ladder.depths, task.kind)
+
+
+def _check_depths(config: ConfigDict, valid: tuple[int, ...], noun: str) -> None:
+    for key in ("depths", "k1", "k2", "sweep.k2", "norms.depth"):
+        if (given := config[key]) is None:
+            continue
+        depths = given if isinstance(given, tuple) else (given,)
+        if not depths or any(type(depth) is not int or depth not in valid for depth in depths):
+            _refuse(config, key, f"{valid[0]}, {valid[1]}, {valid[2]}, ... {valid[-1]} for {noun}")
+    least_k1 = min(config.depths) if config.k1 is None else config.k1
+    for key, k2 in {"k2": config.k2, "sweep.k2": min(config.sweep.k2 or [None])}.items():
+        if k2 is not None and k2 <= least_k1 and not config.g:
+            _refuse(config, key, f"more than {least_k1}, as h must be deeper than g")
+
+
+def _check_choices(config: ConfigDict, choices: Mapping[str, Collection[str]]) -> None:
+    for key, names in choices.items():
+        if config[key] not in (None, *names):
+            _refuse(config, key, f"one of: {', '.join(filter(None, names))}")
+
+
+def _within(values: tuple[Any, ...], least: float, below: float, kind: Any = int | float) -> bool:
+    return bool(values) and all(isinstance(v, kind) and least <= v < below for v in values)
+
+
+def _refuse(config: ConfigDict, key: str, wanted: str) -> None:
+    raise InputError(f"--config.{key} is {config[key]!r}. Use {wanted}.")

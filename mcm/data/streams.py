@@ -1,0 +1,87 @@
+"""Batch streams. A batch is a pure function of seed and step, so a resumed run replays nothing."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from mcm.data.domains import Domain, Items, Task
+from mcm.errors import InputError
+
+# Named collections that are read at the same rows: items, their masks, a teacher's outputs.
+Stream = Mapping[str, Items]
+
+
+def batches(
+    *streams: Stream, size: int, seed: int = 0, start: int = 0
+) -> Iterator[dict[str, np.ndarray]]:
+    """Endless random batches, drawn with replacement: dicts of `size` x ... arrays.
+
+    Args:
+        *streams: Each is a dict of arrays with equally many rows, which are read at the same rows.
+            Different streams are drawn independently, so give unpaired sides as two streams.
+            Anything with a length that an array of row numbers can index will do for an array.
+        size: The number of rows from each stream.
+        seed, start: Batch t depends on `seed` and t alone, and t counts from `start`.
+
+    >>> a, b = np.arange(100), np.zeros((70, 3))
+    >>> batch = next(training.batches({"a": a, "teacher": 2 * a}, {"b": b}, size=4))
+    >>> batch["b"].shape, bool((batch["teacher"] == 2 * batch["a"]).all())
+    ((4, 3), True)
+    """
+    names = [name for stream in streams for name in stream]
+    if len(set(names)) < len(names) or size < 1:
+        raise InputError(f"Cannot draw {size} rows of {names}. Give 1 or more, and no name twice.")
+    for stream in streams:
+        lengths = {name: len(items) for name, items in stream.items()}
+        if len(set(lengths.values())) != 1 or 0 in lengths.values():
+            raise InputError(
+                f"A stream's arrays have {lengths} rows. Give them equally many, and at least "
+                "one; unpaired arrays go in streams of their own."
+            )
+    return (draw(streams, size=size, seed=seed, step=step) for step in itertools.count(start))
+
+
+def draw(
+    streams: Sequence[Stream], *, size: int, seed: int, step: int, share: slice = slice(None)
+) -> dict[str, np.ndarray]:
+    """One step's batch, of which only `share` is read."""
+    batch = {}
+    for index, stream in enumerate(streams):
+        count = min(map(len, stream.values()))
+        rows = np.random.default_rng([seed, step, index]).integers(count, size=size)[share]
+        batch |= {name: items[rows] for name, items in stream.items()}
+    return batch
+
+
+def example(streams: Sequence[Stream]) -> dict[str, np.ndarray]:
+    """A batch of one row. It shows the shapes that training sees, whatever the stored ones are."""
+    return {name: items[np.zeros(1, int)] for stream in streams for name, items in stream.items()}
+
+
+def of_task(task: Task) -> dict[str, Stream]:
+    """A task's encoded training items: A's, B's and any anchors."""
+
+    def encoded(items: Items, side: Domain) -> Computed:
+        return Computed(len(items), lambda rows: side.format.encode(items[rows]))
+
+    a, b, known = task.a, task.b, task.anchors
+    found: dict[str, Stream] = {"a": {"a": encoded(a.train, a)}, "b": {"b": encoded(b.train, b)}}
+    if known:
+        found["anchors"] = {"anchor_a": encoded(known.a, a), "anchor_b": encoded(known.b, b)}
+    return found
+
+
+@dataclasses.dataclass(frozen=True)
+class Computed:
+    """`count` items, which `read` makes from their row numbers when they are asked for."""
+
+    count: int
+    read: Callable[[np.ndarray], np.ndarray]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        return self.read(rows)

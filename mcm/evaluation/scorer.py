@@ -1,0 +1,153 @@
+"""Every score of a mapping on one task."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcm.data.domains import Pairs, Task
+from mcm.errors import InputError
+from mcm.evaluation import alignment, descriptors, distances
+from mcm.evaluation.descriptors import Judge
+from mcm.evaluation.discrepancy import Distance, Evaluator, Features, flattened
+
+Scores = dict[str, float]
+
+NORMS = ("l1_norm", "l1_norm_per_layer", "l2_norm", "l2_norm_per_layer")
+_LEAST_NARROWING = 0.5  # any less turns down a fair colouring of grey photos
+_NOISE_DRAWS = 16
+
+
+class Measures(NamedTuple):
+    """How one kind of data is judged.
+
+    Attributes:
+        distance: What discrepancy is measured with.
+        features: The rows of numbers by which encoded items are compared with B.
+        true_scores: Further scores of outputs against true targets, given B's format.
+        shared_coordinates: Whether a position means the same in A as in B, as a pixel does. Sides
+            that look alike should then be joined by a map that changes little.
+    """
+
+    distance: Distance
+    features: Features = flattened
+    true_scores: Callable[[np.ndarray, np.ndarray, Any], Scores] = lambda *_: {}
+    shared_coordinates: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """Scores `outputs`: encoded items of B, one for each of `inputs`. It keeps no true pairs."""
+
+    task: Task
+    measures: Measures
+    descriptor: str | descriptors.Describe = ""
+
+    @functools.cached_property
+    def inputs(self) -> np.ndarray:
+        """A's held-out items, encoded."""
+        return self.task.a.held_out()
+
+    @functools.cached_property
+    def reference(self) -> np.ndarray:
+        """B's held-out items, encoded."""
+        return self.task.b.held_out()
+
+    @functools.cached_property
+    def unchanged(self) -> np.ndarray | None:
+        """A's held-out items, taken as if they were B's."""
+        try:
+            return self.task.b.format.encode(self.task.a.format.decode(self.inputs))
+        except InputError:  # tables of different widths
+            return None
+
+    @functools.cached_property
+    def evaluator(self) -> Evaluator:
+        distance, features, *_ = self.measures
+        return Evaluator(self.task.b, distance=distance, count=len(self.inputs), features=features)
+
+    @functools.cached_property
+    def judge(self) -> Judge | None:
+        source, features = self.descriptor, self.measures.features
+        descriptor = descriptors.choose(source, self.task, features) if source else None
+        return descriptor and Judge(descriptor, self.task)
+
+    @functools.cached_property
+    def unit(self) -> float:
+        """The typical distance between unrelated items of B."""
+        return distances.typical_distance(self.reference)
+
+    def threshold(self, configured: float) -> float:
+        """That one, narrowed, plus what sampling noise could add to a perfect map's score."""
+        onto_itself = self.task.a.train is self.task.b.train
+        if self.measures.shared_coordinates and not onto_itself and self.unchanged is not None:
+            # Where A starts near B, a low score says less, so ask for a lower one.
+            start = self.evaluator(self.unchanged)["relative_discrepancy"]
+            configured *= float(np.clip(start, _LEAST_NARROWING, 1))
+        return configured + 2 * self.evaluator.noise
+
+    def __call__(self, outputs: np.ndarray) -> Scores:
+        """How well the outputs match B, and how much of their inputs they keep."""
+        scores = self.evaluator(outputs) | (self.judge(outputs) if self.judge else {})
+        if self.unchanged is None or outputs is self.unchanged:
+            return scores
+        return scores | {"change": self.distance(outputs, self.unchanged) / self.unit}
+
+    def distance(self, first: np.ndarray, second: np.ndarray) -> float:
+        """The mean absolute difference, in the units that training uses."""
+        return float(distances.by_item(first, second).mean())
+
+    def expected(self, function: Callable[..., np.ndarray], noise_size: int) -> np.ndarray:
+        """Outputs averaged over any noise, as two seeds may give its values other roles."""
+        shape = (_NOISE_DRAWS if noise_size else 1, len(self.inputs), noise_size)
+        draws = np.random.default_rng(0).normal(size=shape)
+        return np.asarray(sum(function(self.inputs, noise) for noise in draws) / len(draws))
+
+    def against_truth(self, function: Callable[..., np.ndarray], pairs: Pairs | None) -> Scores:
+        """`function` takes and returns items in the user's units."""
+        if pairs is None:
+            return {}
+        outputs, targets = function(pairs.inputs), self._as_b(pairs.targets)
+        further = self.measures.true_scores(outputs, targets, self.task.b.format)
+        return alignment.score_pairs(outputs, targets) | further
+
+    def references(self, pairs: Pairs | None) -> dict[str, Scores]:
+        """What doing nothing scores, where A's items can stand for B's, and what B itself does."""
+        floor = {"floor": self.evaluator.floor | (self.judge.floor if self.judge else {})}
+        if (outputs := self.unchanged) is None:
+            return floor
+        return {"do_nothing": self(outputs) | self.against_truth(self._as_b, pairs)} | floor
+
+    def notes(self, pairs: Pairs | None) -> list[str]:
+        """How many items each score rests on, and which descriptor was used."""
+        scored = pairs and f"{len(pairs.inputs):,} true pairs were scored, and steered no choice."
+        counts = (
+            f"Discrepancy compares {self.evaluator.count:,} mapped held-out items of A with "
+            f"{len(self.reference):,} held-out items of B. {scored or 'No true pairs are known.'}"
+        )
+        return [counts, self.descriptor_note()] if self.descriptor else [counts]
+
+    def descriptor_note(self) -> str:
+        if self.judge or not self.descriptor:
+            return f"Descriptor: {self.judge.name}." if self.judge else "No descriptor was used."
+        return (
+            "Similarity and separation are left out, as A and B differ in width. Give a "
+            "--config.descriptor=module:function that reads both."
+        )
+
+    def _as_b(self, items: np.ndarray) -> np.ndarray:
+        return self.task.b.format.decode(self.task.b.format.encode(items))
+
+
+def weight_norms(weights: Mapping[str, np.ndarray]) -> Scores:
+    """Table 2's, of learned weights by "layer/name". As there, a normalisation is a layer too."""
+    layers = collections.defaultdict(list)
+    for path, array in weights.items():
+        layers[path.rpartition("/")[0]].append(np.ravel(array).astype(np.float64))
+    values = [np.concatenate(arrays) for arrays in layers.values()]
+    l1, l2 = (np.array([np.linalg.norm(layer, order) for layer in values]) for order in (1, 2))
+    norms = l1.sum(), l1.mean(), np.linalg.norm(l2), l2.mean()
+    return dict(zip(NORMS, map(float, norms), strict=True))

@@ -1,0 +1,56 @@
+"""The one search over a ladder of rungs, and the one rule that selects among its results."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from mcm import theory
+from mcm.experiments import stages
+from mcm.experiments.study import Result, Study
+from mcm.kinds.ladder import Rung
+
+_CLOSE = 0.25  # of the typical distance between unrelated items of B
+CLOSENESS = (
+    f"Maps count as one if they differ by at most {_CLOSE:g} of the typical distance between "
+    "unrelated items of B."
+)
+
+
+def climb(
+    study: Study,
+    depths: Iterable[int],
+    *,
+    role: str,
+    seeds: Sequence[int] | None = None,
+    fit: Callable[[Study, Rung, int], Result] = stages.fit,
+    every: bool = True,
+) -> Iterator[Result]:
+    """Fits the rungs of these depths from the lowest up, and adds each result to the study.
+
+    A rung is fitted only when its result is asked for, so `select` stops the climb. Unless `every`
+    result will be asked for, a worker waits for a rung that another holds.
+    """
+    for rung in stages.rungs(study, depths):
+        for seed in study.seeds if seeds is None else seeds:
+            if result := study.attempt(
+                functools.partial(fit, study, rung, seed), independent=every
+            ):
+                yield study.add(role, result)
+
+
+def select(candidates: Iterable[Result], limit: float) -> Result | None:
+    """The first, in order of preference, whose held-out relative discrepancy is within `limit`."""
+    return next((result for result in candidates if result.discrepancy <= limit), None)
+
+
+def distinct_maps(study: Study, results: Sequence[Result]) -> tuple[list[list[Result]], bool]:
+    """Groups the results that match B, largest class first, and says if no fewer would do."""
+    matching = [result for result in results if select([result], study.threshold)]
+    if not matching:
+        return [], True
+    close = theory.closeness_matrix(
+        study.expected_outputs(matching),
+        distance=theory.pointwise_distance,
+        epsilon=_CLOSE * study.scorer.unit,
+    )
+    cover = theory.covering_number(close)
+    return [[matching[index] for index in members] for members in cover.classes], cover.exact

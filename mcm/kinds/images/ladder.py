@@ -1,0 +1,168 @@
+"""The ladder for images: DiscoGAN's and CycleGAN's networks, judged by Frechet distance."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcm.data.domains import Task
+from mcm.errors import InputError
+from mcm.evaluation import descriptors, distances
+from mcm.evaluation.scorer import Measures
+from mcm.kinds.images import labels, pictures
+from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
+from mcm.networks import images
+from mcm.networks.families import Architecture
+from mcm.runtime.mapping import Mapping
+
+_DEFAULTS = {
+    "depths": (2, 4, 6, 8),
+    "lam": 3.0,
+    "network.family": "encoder_decoder",
+    "network.critic": "encoder",
+    "network.width": 16,
+    "network.critic_width": 16,
+    "train.steps": 3000,
+    "train.batch_size": 16,
+    "train.learning_rate": 4e-3,
+    "train.critic_learning_rate": 4e-3,
+    "loss.adversarial": 0.1,
+    "loss.feature_matching": 0.9,
+    "loss.intensity": 10.0,
+    "loss.circularity": 5.0,
+}
+_WASSERSTEIN = {
+    "train.steps": 2000,
+    "train.learning_rate": 2e-3,
+    "train.critic_learning_rate": 2e-3,
+    "train.betas": (0.0, 0.9),
+    "loss.feature_matching": 0.0,
+}
+_BY_RECIPE: dict[str, dict[str, Any]] = {
+    "wgan": _WASSERSTEIN | {"loss.adversarial": 1.0, "loss.clip": 0.05},
+    "wgan_gp": _WASSERSTEIN | {"network.critic": "unnormalized", "loss.intensity": 0.0},
+    "cyclegan": {
+        "network.family": "residual",
+        "network.critic": "patch",
+        "network.width": 8,
+        "train.steps": 1500,
+        "train.batch_size": 4,
+        "train.learning_rate": 1e-3,
+        "train.critic_learning_rate": 1e-3,
+        "loss.adversarial": 1.0,
+        "loss.feature_matching": 0.0,
+        "loss.intensity": 0.0,
+        "loss.circularity": 20.0,
+    },
+}
+# A photo's negative is as shallow a map as the right one, so an identity term breaks the tie.
+# Such a map is learnt early, and a strong critic then only roughens it.
+_LOOK_ALIKE = {
+    "train.steps": 1000,
+    "train.critic_learning_rate": 1e-3,
+    "loss.circularity": 30.0,
+    "loss.identity": 5.0,
+}
+_ALIKE_SHARE = 0.5  # of B's variance, that the squared gap between mean images must be under
+_COMPARED_ITEMS = 500
+# Fields of a format, with the keys that set them.
+_PREPARATION = {k: k for k in ("fit", "background", "thicken_edges")} | {"nearest": "label_maps"}
+_SAME_GRID_DEPTH = 4  # of the part that changes the grid
+
+
+def _defaults(task: Task, recipe: str) -> dict[str, Any]:
+    identity = recipe == "cyclegan" and task.a.item_shape == task.b.item_shape
+    return _DEFAULTS | _BY_RECIPE.get(recipe, {}) | {"loss.identity": 10.0 if identity else 0.0}
+
+
+def _aids(task: Task, recipe: str) -> dict[str, Any]:
+    if recipe != "discogan" or task.a.item_shape != task.b.item_shape:
+        return {}
+    a, b = (side.sample(_COMPARED_ITEMS) for side in (task.a, task.b))
+    alike = np.square(a.mean(0) - b.mean(0)).mean() < _ALIKE_SHARE * b.var(0).mean()
+    return _LOOK_ALIKE if alike else {}
+
+
+def _encoder_decoder(target: Shape, depth: int, width: int) -> Architecture:
+    size, _, output_channels = target
+    return {
+        "family": "encoder_decoder",
+        "channels": images.encoder_channels(depth=depth, size=size, width=width),
+        "output_channels": output_channels,
+        "bypasses": [],
+    }
+
+
+def _deeper_encoder_decoder(shallow: Mapping, depth: int) -> Architecture:
+    kept = shallow.architecture["channels"]
+    added = _encoder_decoder(shallow.target.shape, depth, kept[0])["channels"][len(kept) :]
+    bypasses = [*shallow.architecture["bypasses"], len(kept)]
+    return shallow.architecture | {"channels": kept + added, "bypasses": bypasses}
+
+
+def _innermost(mapping: Mapping) -> tuple[int, ...]:
+    channels = mapping.architecture["channels"]
+    return images.code_shape(size=mapping.source.shape[0], channels=channels)
+
+
+def _same_grid(target: Shape, depth: int, width: int) -> Architecture:
+    outer = min(depth, _SAME_GRID_DEPTH)
+    inner = {"family": "same_grid", "grid_layers": depth - outer, "grid_blocks": 0}
+    return _encoder_decoder(target, outer, width) | inner
+
+
+def _residual(target: Shape, depth: int, width: int) -> Architecture:
+    """Depth counts the convolutions in the residual blocks, two each."""
+    sizes = {"width": width, "blocks": depth // 2, "output_channels": target[2]}
+    return {"family": "residual", **sizes, "gated_blocks": 0}
+
+
+def _with_blocks(shallow: Mapping, depth: int, key: str) -> Architecture:
+    return shallow.architecture | {key: shallow.architecture[key] + (depth - shallow.depth) // 2}
+
+
+def _adopt(task: Task, g: Mapping, export: Path) -> Task:
+    """Images are stored as they were prepared, so g must have been trained on such ones."""
+    check_shapes(task, g, export, ", or set --config.data.image_size and channels to match it")
+    for side, ours, theirs in (("A", task.a.format, g.source), ("B", task.b.format, g.target)):
+        for field, key in _PREPARATION.items():
+            if (was := getattr(theirs, field)) != (now := getattr(ours, field)):
+                raise InputError(
+                    f"The g in {export} was trained on images of {side} with {field} {was}, not "
+                    f"{now}. Set --config.data.{key} as for that g, or leave out --config.g."
+                )
+    return task
+
+
+LADDER = Ladder(
+    recipe="discogan",
+    defaults=_defaults,
+    depths=tuple(range(2, 65, 2)),
+    families={
+        "encoder_decoder": Family(_encoder_decoder, _deeper_encoder_decoder, _innermost),
+        "same_grid": Family(
+            _same_grid, lambda g, depth: _with_blocks(g, depth, "grid_blocks"), _innermost
+        ),
+        "residual": Family(
+            _residual,
+            lambda g, depth: _with_blocks(g, depth, "gated_blocks"),
+            lambda g: (*[g.source.shape[0] // 4] * 2, 4 * g.architecture["width"]),
+        ),
+    },
+    critics={
+        "encoder": {"family": "image_critic"},
+        "unnormalized": {"family": "image_critic", "normalized": False},
+        "patch": {"family": "patch_critic"},
+    },
+    measures=Measures(
+        distances.frechet,
+        true_scores=lambda outputs, truth, form: (
+            labels.score(outputs, truth) if form.palette else {}
+        ),
+        shared_coordinates=True,
+    ),
+    descriptor=descriptors.PRETRAINED,
+    draw=pictures.draw,
+    adopt=_adopt,
+    aids=_aids,
+)

@@ -1,0 +1,105 @@
+"""A kind of data's ways of mapping, from the simplest up."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mcm.data.domains import Task
+from mcm.errors import InputError
+from mcm.evaluation.scorer import Measures
+from mcm.kinds import KINDS
+from mcm.networks.families import Architecture
+from mcm.reporting.panels import Draw
+from mcm.runtime import exports
+from mcm.runtime.mapping import Mapping
+from mcm.runtime.stage import Start
+
+Shape = tuple[int, ...]  # of one encoded item
+
+
+class Rung(NamedTuple):
+    """One class of maps, with its way of fitting: by default, descent from random weights.
+
+    Attributes:
+        architecture: Describes its network, from the shape of the target's items.
+        solve: Finds its weights without descent, from a task with any anchors, and the options
+            `seed` and `margin`, which is how far items must move.
+        below: The rung whose weights its descent starts from.
+    """
+
+    depth: int
+    architecture: Callable[[Shape], Architecture]
+    solve: Callable[..., Start] | None = None
+    below: "Rung | None" = None
+
+
+class Family(NamedTuple):
+    """Networks of one design, which give a rung at each depth.
+
+    Attributes:
+        mapping: A plain network, from the target's shape, `depth` and `width`.
+        deepen: A network of `depth` that computes the same as a given one, from its weights.
+        code_shape: The shape of a mapping's innermost activations.
+        solve: The lowest rung's, where random weights will not do.
+    """
+
+    mapping: Callable[..., Architecture]
+    deepen: Callable[[Mapping, int], Architecture]
+    code_shape: Callable[[Mapping], Shape]
+    solve: Callable[..., Start] | None = None
+
+
+class Ladder(NamedTuple):
+    """The rungs, defaults, measures and pictures that suit one kind of data.
+
+    Attributes:
+        recipe: The default recipe.
+        defaults: Values for the config keys that were left unset, given the task and the recipe.
+        depths: Those that exist, from the least.
+        families: The choices of `network.family`, by the name that their architectures carry.
+        critics: The choices of `network.critic`: architectures that lack only their width.
+        descriptor: The default of the experiments that report similarity and separation.
+        draw: Makes a PNG of labelled batches.
+        adopt: Fits a task to a g that was trained elsewhere, or refuses that export.
+        aids: Changes to `defaults` that help Algorithm 1, but would confound a test of the paper.
+    """
+
+    recipe: str
+    defaults: Callable[[Task, str], dict[str, Any]]
+    depths: tuple[int, ...]
+    families: dict[str, Family]
+    critics: dict[str, Architecture]
+    measures: Measures
+    descriptor: str
+    draw: Draw
+    adopt: Callable[[Task, Mapping, Path], Task]
+    aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
+
+    def rung(self, depth: int, *, family: str, width: int, search: bool) -> Rung:
+        """With `search`, a family's lowest rung is solved, and each other grows from the last."""
+        chosen, index = self.families[family], self.depths.index(depth)
+        rung = Rung(depth, functools.partial(chosen.mapping, depth=depth, width=width))
+        if not (search and chosen.solve):
+            return rung
+        if index == 0:
+            return rung._replace(solve=chosen.solve)
+        below = self.rung(self.depths[index - 1], family=family, width=width, search=search)
+        return rung._replace(below=below)
+
+    def family_of(self, mapping: Mapping) -> Family:
+        return self.families[mapping.architecture["family"]]
+
+
+def load_mapping(export: Path) -> Mapping:
+    """Opens an export of any kind."""
+    return exports.load(export, *(kind.format for kind in KINDS.values()))
+
+
+def check_shapes(task: Task, g: Mapping, export: Path, other_fix: str = "") -> None:
+    if (g.source.shape, g.target.shape) != (task.a.format.shape, task.b.format.shape):
+        raise InputError(
+            f"The g in {export} maps {g.source.shape} to {g.target.shape}, but the data go from "
+            f"{task.a.format.shape} to {task.b.format.shape}. Give a g trained on such "
+            f"data{other_fix}."
+        )

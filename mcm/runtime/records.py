@@ -1,0 +1,152 @@
+"""The JSON records of a run, their format version, and work that is done only once."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from mcm.errors import BusyError, InputError, McmError
+from mcm.io import files
+from mcm.runtime import hosts
+
+VERSION = "0.1.0"
+FORMAT_VERSION = 1  # of runs, checkpoints and exported mappings
+
+CHECKPOINTS, FINGERPRINT_FILE, RESULT_FILE = "checkpoints", "stage.json", "result.json"
+
+Record = dict[str, Any]  # JSON values
+
+
+def write(path: Path, record: Record) -> None:
+    files.write_json(path, {"format_version": FORMAT_VERSION, **record})
+
+
+def read(path: Path) -> Record:
+    with reading(path) as record:
+        return record
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[Record]:
+    """Yields the record. A key that the block misses, or finds of another type, is damage too."""
+    try:
+        record = json.loads(path.read_bytes())
+        check_version(int(record.pop("format_version")), path)
+        yield record
+    except McmError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise damaged(path) from None
+
+
+def damaged(path: Path) -> InputError:
+    fix = "Restore it, or use another folder."
+    if path.name in (RESULT_FILE, "summary.json"):
+        fix = "Delete it, and repeat the run's command to write it again."
+    return InputError(f"{path} is damaged or was not written by mcm. {fix}")
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this mcm reads up to {FORMAT_VERSION}. "
+            "Upgrade mcm."
+        )
+
+
+def complete(
+    directory: Path,
+    fingerprint: Record,
+    work: Callable[[], Record],
+    *,
+    fields: dict[str, type],
+    together: bool = False,
+) -> Record:
+    """Returns the `fields` that `work` returned, now or in an earlier run.
+
+    `fingerprint` holds all that determines the work, by the names that users know. Of a run's
+    processes, only the leader works, unless they must do it `together`.
+    """
+
+    def result() -> Record:
+        record = read(directory / RESULT_FILE)
+        if not all(isinstance(record.get(name), kind) for name, kind in fields.items()):
+            raise damaged(directory / RESULT_FILE)
+        return record
+
+    with contextlib.ExitStack() as held:
+        if hosts.by_leader(lambda: _claim(directory, fingerprint, held)):
+            record = work() if together else hosts.by_leader(work)
+            hosts.by_leader(lambda: write(directory / RESULT_FILE, record))
+    # Reading even a fresh result back keeps fresh and resumed runs on one path.
+    return hosts.by_leader(result)
+
+
+def has_work(stage: Path) -> bool:
+    """Until something has been saved, a corrected command loses nothing."""
+    return any(stage.glob(f"{CHECKPOINTS}/*")) or (stage / RESULT_FILE).exists()
+
+
+def changes(saved: Record, wanted: Record) -> list[str]:
+    """Names what differs. Only the keys that both hold count, as later releases record more."""
+    wanted, found = json.loads(json.dumps(wanted)), []
+    for key in sorted(saved.keys() & wanted.keys()):
+        old, new = saved[key], wanted[key]
+        if isinstance(old, dict) and isinstance(new, dict):
+            pairs = {
+                f"{key} {n}": (old.get(n), new.get(n)) for n in sorted(old.keys() | new.keys())
+            }
+        else:
+            pairs = {key: (old, new)}
+        found += [
+            f"{name} (was {_brief(was)}, now {_brief(now)})"
+            for name, (was, now) in pairs.items()
+            if was != now
+        ]
+    return found
+
+
+def check_unchanged(directory: Path, saved: Record, wanted: Record) -> None:
+    if found := changes(saved, wanted):
+        raise InputError(
+            f"{directory} was trained with other settings or data: {', '.join(found)}. "
+            "Restore them, or give a new --workdir."
+        )
+
+
+def _brief(value: Any) -> str:
+    is_digest = isinstance(value, str) and len(value) >= 64 and value.isalnum()
+    return value[:16] if is_digest else "absent" if value is None else str(value)
+
+
+def _claim(directory: Path, fingerprint: Record, held: contextlib.ExitStack) -> bool:
+    """Says whether the work remains to be done. If so, `held` has the directory's lock."""
+    if not (directory / RESULT_FILE).exists():
+        directory.mkdir(parents=True, exist_ok=True)
+        try:
+            # The kernel drops the lock with its process, so a dead one blocks nobody.
+            held.enter_context(filelock.FileLock(directory / ".lock").acquire(timeout=0))
+        except filelock.Timeout:
+            raise BusyError(
+                f"Another process is training {directory}. Wait for it, use another --workdir, or "
+                "share the work with --config.worker=True."
+            ) from None
+    path = directory / FINGERPRINT_FILE
+    if not has_work(directory):
+        write(path, {"fingerprint": fingerprint})
+    if not path.exists():
+        raise InputError(
+            f"{path} is missing, so nothing says what that stage was trained on. Restore it, "
+            "delete the stage's folder to train it again, or give a new --workdir."
+        )
+    with reading(path) as record:
+        check_unchanged(directory, record["fingerprint"], fingerprint)
+        if "seed" not in record["fingerprint"]:  # every release records it
+            raise damaged(path)
+    if finished := (directory / RESULT_FILE).exists():
+        print(f"{directory.name}: already finished", file=sys.stderr)
+    return not finished

@@ -1,0 +1,46 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from mcm.evaluation.scorer import Scorer
+from mcm.experiments.dpm_search import onto_itself
+from mcm.kinds import KINDS, loading
+
+
+@pytest.fixture(scope="module")
+def shoes():
+    return loading.builtin("edges2shoes", size=16)[0]
+
+
+@pytest.fixture
+def share_kept():
+    """How much of the config's threshold a task is left with, before noise widens it."""
+
+    def measure(task):
+        scorer = Scorer(task, KINDS[task.kind].ladder().measures)
+        return (scorer.threshold(0.1) - 2 * scorer.evaluator.noise) / 0.1
+
+    return measure
+
+
+def _dimmed(task, factor):
+    b = task.b
+    train, validation = ((x[:1000] * factor).astype(np.uint8) for x in (b.train, b.validation))
+    return dataclasses.replace(task, a=dataclasses.replace(b, train=train, validation=validation))
+
+
+def test_the_threshold_narrows_as_images_start_nearer_to_b(shoes, share_kept):
+    assert share_kept(shoes) == pytest.approx(1)
+    assert 0.55 < share_kept(_dimmed(shoes, 0.45)) < 0.95
+    assert share_kept(_dimmed(shoes, 0.95)) == pytest.approx(0.5)
+
+
+def test_a_search_from_a_to_a_keeps_its_threshold(shoes, share_kept):
+    assert share_kept(onto_itself(shoes, "b")) == pytest.approx(1)
+
+
+def test_tables_keep_theirs_as_their_columns_need_not_correspond(share_kept):
+    task = loading.builtin("ramps")[0]
+    alike = dataclasses.replace(task.b, train=task.b.train.copy())
+    assert share_kept(dataclasses.replace(task, a=alike)) == pytest.approx(1)

@@ -1,0 +1,117 @@
+"""The search, the choice and the verdict, on stub mappings whose behaviour is known."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import pytest
+
+import mcm
+from mcm.experiments import stages
+from mcm.kinds import loading
+from mcm.runtime import exports
+
+DIMMING = 0.7
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Stub(mcm.Mapping):
+    function: Callable = None
+
+    def map_encoded(self, items, noise=None):
+        return np.clip(self.function(items), 0, 1).astype(np.float32)
+
+
+def truth(x):
+    return x / DIMMING
+
+
+def negative(x):
+    """Matches B as well as the truth does, since half of B's images are negatives."""
+    return 1 - truth(x)
+
+
+def constant(x):
+    return np.full_like(x, 0.5)
+
+
+def diverging(x):
+    raise mcm.DivergedError("it blew up")
+
+
+@pytest.fixture(scope="module")
+def sides(tmp_path_factory):
+    """A is dimmer than B."""
+    task, folder = loading.builtin("negated_shoes", size=16)[0], tmp_path_factory.mktemp("sides")
+    np.save(folder / "a.npy", np.uint8(DIMMING * task.a.train[:1500]))
+    np.save(folder / "b.npy", task.b.train[:1500])
+    return {f"data.{side}": folder / f"{side}.npy" for side in "ab"}
+
+
+@pytest.fixture
+def run(sides, make_config, monkeypatch, tmp_path):
+    """Each stage gives the function of the first prefix that its name has, or else the truth."""
+
+    def run(functions, **settings):
+        def train(builder, name, *, depth, seed):
+            asked.append(name)
+            study, task = builder.study, builder.study.task
+            function = next((f for start, f in functions.items() if name.startswith(start)), truth)
+            weights = {"params": {"layer": {"kernel": np.ones(1)}}}
+            facts = builder.exported["a_to_b"], weights, task.a.format, task.b.format, depth, seed
+            exports.save(study.directory(name) / "mapping", stub := Stub(*facts, function))
+            return study.result(study.directory(name), {"a_to_b": stub})
+
+        asked = []
+        monkeypatch.setattr(stages.Builder, "run", train)
+        summary = mcm.run(make_config(sides, settings), tmp_path)
+        kinds = {warning.partition(":")[0] for warning in summary["warnings"]}
+        return summary | {"asked": asked, "kinds": kinds}
+
+    return run
+
+
+def test_the_search_stops_at_the_first_depth_that_matches(run):
+    summary = run({"g-k2": constant})
+    assert summary["asked"] == ["g-k2-seed0", "g-k4-seed0", "h-k6-seed0-lam3-from-k4", "g-k4-seed1"]
+    assert [row["role"] for row in summary["rows"][:4]] == ["candidate", "g", "h", "g_repeat"]
+    assert (summary["k1"], summary["kinds"]) == (4, set())
+    assert summary["mapping"].startswith("stages/h-")
+
+
+def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run):
+    summary = run({"g-k2": diverging})
+    assert (summary["k1"], summary["warnings"]) == (4, ["Failed: it blew up"])
+
+
+def test_a_stage_that_diverges_leaves_the_rest_of_a_sweep(run, tmp_path):
+    summary = run({"g-k2": diverging}, experiment="depth_sweep", depths=(2, 4), descriptor="pca")
+    assert [(r["depth"], r["seed"]) for r in summary["rows"] if r["mapping"]] == [(4, 0), (4, 1)]
+    assert summary["warnings"] == ["Failed: it blew up"]
+    with pytest.raises(mcm.InputError, match="no final mapping"):
+        mcm.load(tmp_path)
+
+
+def test_an_h_that_matches_worse_is_not_the_final_mapping(run, tmp_path):
+    summary = run({"h": lambda x: 0.8 * truth(x)}, k1=4, threshold=50.0)
+    assert summary["mapping"] == "stages/g-k4-seed0/mapping"
+    assert mcm.load(tmp_path).depth == 4
+
+
+def test_a_negative_that_matches_b_is_called_rewriting_and_the_truth_is_not(run):
+    assert run({"": negative}, k1=4)["kinds"] == {"Rewriting"}
+    assert run({"": truth}, k1=4)["kinds"] == set()
+
+
+def test_constant_outputs_warn_of_collapse_and_a_poor_match(run):
+    assert {"Collapse", "Poor match"} <= run({"": constant}, k1=4)["kinds"]
+
+
+def test_seeds_that_find_other_maps_disagree(run):
+    assert run({"g-k4-seed1": negative}, k1=4)["kinds"] == {"Seeds disagree"}
+
+
+def test_a_comparison_ends_in_the_shallowest_matching_h_at_its_largest_lambda(run):
+    keys = {"compare": True, "k1": 4, "num_seeds": 1, "descriptor": "pca", "sweep.lam": (1, 2, 9)}
+    summary = run({"h-k6": constant, "h-k8-seed0-lam9": constant}, **keys)
+    assert summary["mapping"] == "stages/h-k8-seed0-lam2-from-k4/mapping"
