@@ -57,7 +57,7 @@ def calibrate(module: nn.Module, weights: Weights, batch: jax.Array, **inputs: A
     ['params', 'statistics']
     """
     learned = learned_part(weights)
-    return learned | module.apply(learned, batch, mutable=[images.STATISTICS], **inputs)[1]
+    return {**learned, **module.apply(learned, batch, mutable=[images.STATISTICS], **inputs)[1]}
 
 
 class Network:

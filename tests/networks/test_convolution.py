@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcm.networks import convolution as conv
+from mcm.networks import _convolution as conv
 
 SHAPES = [
     (2, 8, 8, 1, 3),

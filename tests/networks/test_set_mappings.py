@@ -2,8 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from mcm.kinds import sets
-from mcm.networks import families, set_mappings
+from mcm import losses
+from mcm.kinds.sets import ladder
+from mcm.networks import families
 
 GENERATOR = np.random.default_rng(0)
 SETS, ORDER = GENERATOR.normal(size=(5, 7, 3)).astype(np.float32), GENERATOR.permutation(7)
@@ -27,8 +28,8 @@ def test_whatever_judges_sets_ignores_their_order_but_not_their_rows():
     critic = _random({"family": "invariant_critic", "width": 6})
     judges = (
         lambda x: critic(x)[0],
-        lambda x: set_mappings.sorted_slices(jax.random.key(0), x),
-        sets.KIND.features,
+        lambda x: losses._sorted_slices(jax.random.key(0), x, np.ones((5, 7), bool), 7, 7),
+        ladder._features,
     )
     regrouped = np.sort(SETS, axis=1)  # the same values in each column, but in other rows
     for judge in judges:

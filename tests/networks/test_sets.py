@@ -8,7 +8,7 @@ import pytest
 from flax import traverse_util
 
 from mcm.errors import InputError
-from mcm.networks import _pooling, sets, sorting
+from mcm.networks import sets, sorting
 
 SIZES = {"width": 6, "depth": 2, "outputs": 3}
 MODULES = {
@@ -116,8 +116,8 @@ def test_sorted_features_know_which_entries_share_a_row():
 
 def test_pooling_by_its_definition():
     def pool(x):
-        simple = {name: f(x, MASK) for name, f in _pooling.POOLINGS.items()}
-        return simple | {"sorted": _pooling.pool_sorted(x, MASK, 3)}
+        simple = {name: f(x, MASK) for name, f in sets._POOLINGS.items()}
+        return simple | {"sorted": sets._pool_sorted(x, MASK, 3)}
 
     x = _sets() - 2
     pooled = jax.device_get(jax.jit(pool)(x))

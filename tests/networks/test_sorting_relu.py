@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mcm.errors import InputError
-from mcm.networks import _relu_sort, sorting
+from mcm.networks import sorting
 
 
 def _normal(*shape):
@@ -72,7 +72,7 @@ def test_sharing_subsets_saves_gates(monkeypatch):
 
     gates = []
     for name in ("relu_max", "relu_min"):
-        monkeypatch.setattr(_relu_sort, name, lambda a, b: gates.append(a.size) or a)
+        monkeypatch.setattr(sorting, name, lambda a, b: gates.append(a.size) or a)
     jax.eval_shape(lambda x: [sorting.jth_largest(x, j) for j in range(1, 9)], np.zeros(8))
     assert sum(gates) == 3584
 
