@@ -18,7 +18,7 @@ from scipy import stats
 from sklearn import datasets
 
 import mcm
-from mcm.evaluation.alignment import score_pairs
+from mcm.evaluation.scorer import score_pairs
 
 _PAIRS = 300
 

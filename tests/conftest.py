@@ -9,6 +9,7 @@ import filelock
 import jax
 import numpy as np
 import pytest
+from absl import app
 from absl.testing import flagsaver
 
 import mcm
@@ -19,6 +20,7 @@ from mcm.runtime import process
 ROOT = Path(__file__).parent.parent
 
 process.reuse_freed_memory()
+app.define_help_flags()  # now, or `command` would remove them with a command's own flags
 # On a GPU: room for the other test processes, full float32, and the same sums every time.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"

@@ -18,7 +18,7 @@ from mcm.kinds import loading
         ({"k1": None, "depths": ()}, "depths"),
         ({"k2": 4}, "deeper than g"),
         ({"g": "somewhere"}, "not both"),
-        ({"recipe": "cut"}, "gan_only, discogan"),
+        ({"recipe": "cut"}, "discogan, gan_only"),
         ({"lam": float("nan")}, "lam"),
         ({"train.steps": 0}, "1 or more"),
         ({"train.steps": "ten"}, "must be int"),

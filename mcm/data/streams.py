@@ -47,7 +47,7 @@ def draw(
     streams: Sequence[Stream], *, size: int, seed: int, step: int, share: slice = slice(None)
 ) -> dict[str, np.ndarray]:
     """One step's batch, of which only `share` is read."""
-    batch = {}
+    batch = dict[str, np.ndarray]()
     for index, stream in enumerate(streams):
         count = min(map(len, stream.values()))
         rows = np.random.default_rng([seed, step, index]).integers(count, size=size)[share]

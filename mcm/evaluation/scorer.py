@@ -7,18 +7,21 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import optimize
 
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError
-from mcm.evaluation import alignment, descriptors, distances
+from mcm.evaluation import descriptors, distances
 from mcm.evaluation.descriptors import Judge
 from mcm.evaluation.discrepancy import Distance, Evaluator, Features, flattened
+from mcm.theory.discrepancy import squared_distances
 
 Scores = dict[str, float]
 
 NORMS = ("l1_norm", "l1_norm_per_layer", "l2_norm", "l2_norm_per_layer")
 _LEAST_NARROWING = 0.5  # any less turns down a fair colouring of grey photos
 _NOISE_DRAWS = 16
+_MATCHING_STEPS = 2**34
 
 
 class Measures(NamedTuple):
@@ -112,7 +115,7 @@ class Scorer:
             return {}
         outputs, targets = function(pairs.inputs), self._as_b(pairs.targets)
         further = self.measures.true_scores(outputs, targets, self.task.b.format)
-        return alignment.score_pairs(outputs, targets) | further
+        return score_pairs(outputs, targets) | further
 
     def references(self, pairs: Pairs | None) -> dict[str, Scores]:
         """What doing nothing scores, where A's items can stand for B's, and what B itself does."""
@@ -151,3 +154,39 @@ def weight_norms(weights: Mapping[str, np.ndarray]) -> Scores:
     l1, l2 = (np.array([np.linalg.norm(layer, order) for layer in values]) for order in (1, 2))
     norms = l1.sum(), l1.mean(), np.linalg.norm(l2), l2.mean()
     return dict(zip(NORMS, map(float, norms), strict=True))
+
+
+def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    """Compares each output with its true target.
+
+    `l1` is the mean absolute error; `top1` is how often an output's nearest target is its own;
+    `relative_error` is the squared error over that of a shuffled pairing of the targets.
+    """
+    outputs, targets = (x.reshape(len(x), -1).astype(np.float64) for x in (outputs, targets))
+    centre = targets.mean(0)
+    nearest = squared_distances(outputs - centre, targets - centre).argmin(1)
+    scores = {
+        "l1": float(np.abs(outputs - targets).mean()),
+        "top1": float((targets[nearest] == targets).all(1).mean()),  # a duplicate target counts
+    }
+    if (shuffled := 2 * targets.var(0).mean()) > 0:
+        scores["relative_error"] = float(np.square(outputs - targets).mean() / shuffled)
+    return scores
+
+
+def matched_error(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    """For N x n x D sets: `relative_error` once each output's rows are put in their best order.
+
+    Matching takes n^3 steps, so it is done for fewer pairs as n grows, and at last for none.
+    """
+    count = _MATCHING_STEPS // targets.shape[1] ** 3
+    if count < 2:
+        return {}
+    outputs, targets = outputs[:count], targets[:count]
+    outputs, targets = (sets - targets.mean((0, 1)) for sets in (outputs, targets))
+    reordered = [
+        output[optimize.linear_sum_assignment(squared_distances(target, output))[1]]
+        for output, target in zip(outputs, targets, strict=True)
+    ]
+    error = score_pairs(np.array(reordered), targets).get("relative_error")
+    return {} if error is None else {"matched_error": error}

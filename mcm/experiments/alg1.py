@@ -42,7 +42,7 @@ def find_g(study: Study) -> tuple[Study, Result | None]:
         g = study.add("g", stages.supplied(study, supplied))
         reason = f"the depth of the g in {config.g}"
     elif config.k1 is not None:
-        (rung,) = stages.rungs(study, [config.k1])
+        rung = stages.rung_at(study, config.k1)
         g, reason = study.add("g", stages.fit(study, rung, config.seed)), "as configured"
     elif found := _shallowest(study):
         g, found.role = found, "g"
@@ -59,8 +59,8 @@ def train_h(study: Study, g: Result) -> Result:
     """Runs stage two, and repeats g from other seeds. Returns the final mapping."""
     config, k1 = study.config, g.mapping.depth
     (k2,) = deeper(k1, [k1 + 2 if config.k2 is None else config.k2])
-    keys = {"depth": k2, "seed": config.seed, "lam": config.lam}
-    h = study.attempt(functools.partial(stages.guided, study, g.export, **keys), independent=False)
+    settings = k2, config.seed, config.lam
+    h = study.attempt(stages.guided, study, g.export, *settings, independent=False)
     final = choose_final(study, g, h and study.add("h", h))
     seeds = [seed for seed in study.seeds if seed != g.mapping.seed][: config.num_seeds - 1]
     list(search.climb(study, [k1], role="g_repeat", seeds=seeds, every=False))

@@ -1,13 +1,12 @@
 """Table 4: g, plain networks at each k2, and Algorithm 1's h at each k2 and lambda."""
 
-import functools
 import itertools
 from typing import Any
 
 from mcm.data.domains import Pairs
 from mcm.experiments import alg1, depth_sweep, search, stages
 from mcm.experiments.study import Result, Study
-from mcm.reporting import curves
+from mcm.reporting import figures
 from mcm.reporting.metrics import SEMANTICS
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, role_name
@@ -34,8 +33,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     ]
     lams = sorted(set(map(float, config.sweep.lam or [config.lam])))
     for depth, lam, (seed, g) in itertools.product(depths, lams, guides.items()):
-        keys = {"depth": depth, "seed": seed, "lam": lam}
-        if h := study.attempt(functools.partial(stages.guided, study, g.export, **keys)):
+        if h := study.attempt(stages.guided, study, g.export, depth, seed, lam):
             guided.append((study.add("h", h, lam=lam), g))
     for result, g in guided:
         result.metrics["distance_to_g"] = study.distance(result.mapping, g.mapping)
@@ -47,7 +45,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         study.table("comparison", f"The paper's Table 4. {features}", _TABLE, rows, by),
         study.table("semantics", features, SEMANTICS, rows, by),
     ]
-    picture = curves.trends(rows, metrics=_TABLE, label=_line)
+    picture = figures.trends(rows, metrics=_TABLE, label=_line)
     sections = [
         Section("Against depth", "The plain line starts at g.", picture),
         study.samples(pairs),

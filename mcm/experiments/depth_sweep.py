@@ -15,7 +15,7 @@ from mcm.experiments import search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
 from mcm.networks import families
-from mcm.reporting import curves
+from mcm.reporting import figures
 from mcm.reporting.metrics import LABELS, SEMANTICS, TRUTH
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
@@ -48,7 +48,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study.findings += _findings(study, plain)
     sections = [study.samples(pairs)]
     if len(depths) > 1 and plain:
-        picture = curves.trends(rows, metrics=_DRAWN)
+        picture = figures.trends(rows, metrics=_DRAWN)
         sections.insert(0, Section("Against depth", "Lines join the seeds' means.", picture))
     by, features = ("role", "depth", "parameters", "code"), study.scorer.descriptor_note()
     tables = [

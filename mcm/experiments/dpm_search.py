@@ -10,7 +10,7 @@ from mcm.data.domains import Pairs, Task
 from mcm.experiments import search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
-from mcm.reporting import curves
+from mcm.reporting import figures
 from mcm.reporting.report import Section
 from mcm.runtime.mapping import BACKWARD
 
@@ -56,7 +56,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     rows, sections = study.score(None), [study.samples(None)]
     table = study.table("search", "The paper's Table 3. From A to A.", [*_METRICS, "found"], rows)
     if study.results:
-        picture = curves.trends(rows, metrics=[m for m in _METRICS if m != "relative_discrepancy"])
+        picture = figures.trends(rows, metrics=[m for m in _METRICS if m != "relative_discrepancy"])
         sections.insert(0, Section("Against depth", "Lines join the seeds' means.", picture))
     return study.write_sweep(rows, [table], sections, final=next(iter(found), None))
 

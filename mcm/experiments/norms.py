@@ -1,7 +1,6 @@
 """Table 2b: the norms of equally deep networks, each fitted to the mapping of one depth."""
 
 import dataclasses
-import functools
 from typing import Any
 
 from mcm.data.domains import Pairs
@@ -9,7 +8,7 @@ from mcm.evaluation.scorer import NORMS
 from mcm.experiments import depth_sweep, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
-from mcm.reporting import curves
+from mcm.reporting import figures
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row
 from mcm.runtime import exports
@@ -41,7 +40,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     ]
     sections = [study.samples(pairs)]
     if fitted:
-        picture = curves.trends(
+        picture = figures.trends(
             fitted, metrics=metrics, against=by[1], label=lambda row: row[by[0]]
         )
         caption = "A norm describes a mapping only as far as the distance to g is small."
@@ -53,7 +52,7 @@ def _fitted_row(study: Study, g: Result, direction: str) -> Row | None:
     target, export = g.mappings[direction], g.directory / exports.FOLDERS[direction]
     name = f"fit-k{study.config.norms.depth}-seed{target.seed}-to-k{target.depth}"
     name += "-reverse" * (direction == BACKWARD)
-    if not (fit := study.attempt(functools.partial(stages.imitating, study, name, export))):
+    if not (fit := study.attempt(stages.imitating, study, name, export)):
         return None
     metrics = study.scorer.evaluator(study.outputs(fit.mapping))
     metrics |= depth_sweep.weight_norms(fit.mapping)

@@ -1,12 +1,12 @@
 """The one search over a ladder of rungs, and the one rule that selects among its results."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mcm import theory
 from mcm.experiments import stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Rung
+from mcm.reporting.metrics import COUNTS
 
 _CLOSE = 0.25  # of the typical distance between unrelated items of B
 CLOSENESS = (
@@ -29,11 +29,9 @@ def climb(
     A rung is fitted only when its result is asked for, so `select` stops the climb. Unless `every`
     result will be asked for, a worker waits for a rung that another holds.
     """
-    for rung in stages.rungs(study, depths):
+    for rung in (stages.rung_at(study, depth) for depth in sorted(set(depths))):
         for seed in study.seeds if seeds is None else seeds:
-            if result := study.attempt(
-                functools.partial(fit, study, rung, seed), independent=every
-            ):
+            if result := study.attempt(fit, study, rung, seed, independent=every):
                 yield study.add(role, result)
 
 
@@ -42,15 +40,15 @@ def select(candidates: Iterable[Result], limit: float) -> Result | None:
     return next((result for result in candidates if result.discrepancy <= limit), None)
 
 
-def distinct_maps(study: Study, results: Sequence[Result]) -> tuple[list[list[Result]], bool]:
-    """Groups the results that match B, largest class first, and says if no fewer would do."""
+def distinct_maps(
+    study: Study, results: Sequence[Result], *, seeds: int
+) -> tuple[list[list[Result]], dict[str, int]]:
+    """Groups the results that match B, largest class first, and gives the `COUNTS`."""
     matching = [result for result in results if select([result], study.threshold)]
-    if not matching:
-        return [], True
-    close = theory.closeness_matrix(
-        study.expected_outputs(matching),
-        distance=theory.pointwise_distance,
-        epsilon=_CLOSE * study.scorer.unit,
-    )
-    cover = theory.covering_number(close)
-    return [[matching[index] for index in members] for members in cover.classes], cover.exact
+    outputs, epsilon = study.expected_outputs(matching), _CLOSE * study.scorer.unit
+    close = theory.closeness_matrix(outputs, distance=theory.pointwise_distance, epsilon=epsilon)
+    number, classes, exact = theory.covering_number(close)
+    if not exact:
+        study.warnings.append(f"The count of {number} distinct maps is an upper bound.")
+    counts = dict(zip(COUNTS, (seeds, len(matching), number), strict=True))
+    return [[matching[index] for index in members] for members in classes], counts

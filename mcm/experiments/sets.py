@@ -31,14 +31,12 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     seeds = range(study.config.seed, study.config.seed + study.config.sets.restarts)
     for family, name in _NAMES.items():
         unaided = _unaided(study, family)
-        (rung,) = stages.rungs(unaided, [k1])
-        results = stages.restarts(unaided, f"{family}-k{k1}", rung, seeds)
-        classes, _ = search.distinct_maps(study, results)
-        numbers = len(seeds), sum(map(len, classes)), len(classes)
-        counts.append({"network": name, "metrics": dict(zip(COUNTS, numbers, strict=True))})
+        results = stages.restarts(unaided, f"{family}-k{k1}", k1, seeds)
+        _, numbers = search.distinct_maps(study, results, seeds=len(seeds))
+        counts.append({"network": name, "metrics": numbers})
         study.findings.append(
-            f"From random weights at depth {k1}, {numbers[1]} of {numbers[0]} {name} networks "
-            f"match B. Distinct maps among those: {numbers[2]}."
+            f"From random weights at depth {k1}, {numbers['matching_seeds']} of {len(seeds)} "
+            f"{name} networks match B. Distinct maps among those: {numbers['distinct_maps']}."
         )
         for result in sorted(results, key=lambda result: result.discrepancy > study.threshold):
             matches = "yes" if search.select([result], study.threshold) else "no"
@@ -46,20 +44,10 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         for result in sorted(results, key=lambda result: result.discrepancy)[:2]:
             shown[f"{name}, seed {result.mapping.seed}"] = result.mapping
     rows = study.score(pairs)
-    solutions = tables.over_seeds(
-        counts,
-        name="solutions",
-        caption=f"Depth {k1}, from random weights. {search.CLOSENESS}",
-        by=("network",),
-        metrics=COUNTS,
-    )
-    restarts = tables.over_seeds(
-        [row for row in rows if row["role"] == "restart"],
-        name="restarts",
-        caption="Mean ± standard deviation over those seeds.",
-        by=("network", "parameters", "matches_B"),
-        metrics=_SCORES,
-    )
+    caption = f"Depth {k1}, from random weights. {search.CLOSENESS}"
+    solutions = tables.over_seeds("solutions", caption, COUNTS, counts, by=("network",))
+    own, by = [r for r in rows if r["role"] == "restart"], ("network", "parameters", "matches_B")
+    restarts = tables.over_seeds("restarts", f"{tables.SPREAD} over those seeds.", _SCORES, own, by)
     picture = study.samples(pairs, shown)._replace(
         heading="From random weights",
         caption="The two seeds of each network that match B best. Colours follow a set's rows.",

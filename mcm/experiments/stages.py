@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
@@ -26,11 +26,9 @@ from mcm.training.transforms import Params
 _RESTART_ITEMS = 5000
 
 
-def rungs(study: Study, depths: Iterable[int]) -> list[Rung]:
-    """The ladder's rungs at these depths, from the lowest up."""
-    config = study.config
-    sizes = {"family": config.network.family, "width": config.network.width}
-    return [study.ladder.rung(d, search=config.search, **sizes) for d in sorted(set(depths))]
+def rung_at(study: Study, depth: int) -> Rung:
+    network, search = study.config.network, study.config.search
+    return study.ladder.rung(depth, family=network.family, width=network.width, search=search)
 
 
 def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0) -> Result:
@@ -53,14 +51,14 @@ def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0) -> Result:
     return builder.run(name, depth=rung.depth, seed=seed)
 
 
-def guided(study: Study, export: Path, *, depth: int, seed: int, lam: float) -> Result:
+def guided(study: Study, export: Path, depth: int, seed: int, lam: float) -> Result:
     """Trains h beside a frozen g. Whoever trained g, and whenever, it is read from its export."""
     g, builder, weights = load_mapping(export), Builder(study), {}
     if builder.settings["start_from_g"]:
         h = study.ladder.family_of(g).deepen(g, depth)
         weights[FORWARD] = families.learned_part(g.weights)
     else:
-        h = builder.forward(*rungs(study, [depth]), noise=g.noise_size)
+        h = builder.forward(rung_at(study, depth), noise=g.noise_size)
     builder.settings.read["lam"] = lam
     builder.taught(methods.objective(builder.settings, two_way=False), h, export, lam, weights)
     return builder.run(f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}", depth=depth, seed=seed)
@@ -69,7 +67,7 @@ def guided(study: Study, export: Path, *, depth: int, seed: int, lam: float) -> 
 def imitating(study: Study, name: str, export: Path) -> Result:
     """Fits a plain network of `norms.depth` to a frozen g alone (Table 2b)."""
     g, builder = load_mapping(export), Builder(study)
-    (rung,) = rungs(study, [builder.settings["norms.depth"]])
+    rung = rung_at(study, builder.settings["norms.depth"])
     builder.taught(Objective(), builder.forward(rung, noise=g.noise_size), export, 1.0, {})
     return builder.run(name, depth=rung.depth, seed=g.seed)
 
@@ -94,10 +92,10 @@ def supplied(study: Study, export: Path) -> Result:
     return study.result(directory, mappings)
 
 
-def restarts(study: Study, name: str, rung: Rung, seeds: Sequence[int]) -> list[Result]:
+def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[Result]:
     """Trains many seeds together from random weights, and returns those that stayed finite."""
-    builder, directory, task = Builder(study).plain(rung), study.directory(name), study.task
-    sizes = {"steps": builder.steps, "batch_size": study.config.train.batch_size}
+    builder, directory = Builder(study).plain(rung_at(study, depth)), study.directory(name)
+    task, sizes = study.task, {"steps": builder.steps, "batch_size": study.config.train.batch_size}
 
     def export(seed: str) -> Path:
         return directory / seed / exports.FOLDERS[FORWARD]
@@ -109,7 +107,7 @@ def restarts(study: Study, name: str, rung: Rung, seeds: Sequence[int]) -> list[
         trained = devices.seeds_together(builder.method, **sizes)(seeds, data)
         for seed, weights in zip(seeds, trained, strict=True):
             if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
-                facts = {"depth": rung.depth, "seed": seed}
+                facts = {"depth": depth, "seed": seed}
                 found = mapping.calibrated(architecture, weights[FORWARD], task.a, task.b, **facts)
                 exports.save(export(f"seed{seed}"), found)
                 scores[f"seed{seed}"] = study.discrepancy(found)

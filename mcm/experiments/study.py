@@ -21,7 +21,7 @@ from mcm.io import files
 from mcm.kinds import KINDS
 from mcm.kinds.ladder import Ladder
 from mcm.reporting import report, tables
-from mcm.reporting.panels import Panels
+from mcm.reporting.figures import Panels
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
 from mcm.runtime import exports, history, hosts, records, run_directory
@@ -29,6 +29,7 @@ from mcm.runtime.mapping import FORWARD, Mapping
 from mcm.runtime.records import Record
 
 _WAIT_SECONDS = 5
+_Fit = Callable[..., "Result"]
 
 
 @dataclasses.dataclass(eq=False)
@@ -125,10 +126,10 @@ class Study:
     def discrepancy(self, mapping: Mapping) -> float:
         return self.scorer.evaluator(self.outputs(mapping))["relative_discrepancy"]
 
-    def attempt(self, fit: Callable[[], Result], *, independent: bool = True) -> Result | None:
+    def attempt(self, fit: _Fit, *arguments: Any, independent: bool = True) -> Result | None:
         """A stage that diverges becomes a warning. A worker skips an `independent` one in use."""
         try:
-            return fit()
+            return fit(*arguments)
         except DivergedError as error:
             self.warnings.append(f"Failed: {error}")
         except BusyError as error:
@@ -193,9 +194,9 @@ class Study:
         by: Sequence[str] = ("role", "depth"),
     ) -> Table:
         count = len(self.seeds)
-        seeds = f"Mean ± standard deviation of {count} seeds." if count > 1 else "One seed."
+        seeds = f"{tables.SPREAD} of {count} seeds." if count > 1 else "One seed."
         caption = f"{caption} Task: {self.task.name}. {seeds}"
-        return tables.over_seeds(rows, name=name, caption=caption, by=by, metrics=metrics)
+        return tables.over_seeds(name, caption, metrics, rows, by)
 
     def samples(self, pairs: Pairs | None, shown: dict[str, Mapping] | None = None) -> Section:
         """By default, of the first seed of each role, depth and lambda."""

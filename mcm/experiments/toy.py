@@ -9,8 +9,8 @@ from mcm.data.domains import Pairs
 from mcm.experiments import search, stages
 from mcm.experiments.dpm_search import onto_itself
 from mcm.experiments.study import Result, Study
-from mcm.kinds.ladder import Ladder, Rung
-from mcm.reporting import solutions, tables
+from mcm.kinds.ladder import Ladder
+from mcm.reporting import figures, tables
 from mcm.reporting.metrics import COUNTS
 from mcm.reporting.report import Section
 
@@ -34,14 +34,14 @@ def defaults(ladder: Ladder) -> dict[str, Any]:
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study.begin()
-    mappings = [_count(study, "A to B", rung) for rung in stages.rungs(study, study.config.depths)]
+    mappings = [_count(study, "A to B", depth) for depth in sorted(set(study.config.depths))]
     minimal = next((count for count in mappings if count.classes), None)
     if minimal is None:
         study.warnings.append(
             "No seed matched B. Add --config.depths, or raise --config.threshold or train.steps."
         )
         return study.write_sweep([], [], [])
-    (twice,) = stages.rungs(study, [2 * minimal.depth])
+    twice = 2 * minimal.depth
     symmetries = [
         _count(dataclasses.replace(study, task=onto_itself(study.task, side)), maps, twice)
         for side, maps in {"a": "A to A", "b": "B to B"}.items()
@@ -50,25 +50,17 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         study.add("g", members[0], seeds_in_class=len(members))
     study.findings += _findings(minimal, symmetries)
     counts = [*mappings, *symmetries]
-    table = tables.over_seeds(
-        [count._asdict() for count in counts],
-        name="counts",
-        caption=f"{search.CLOSENESS} Task: {study.task.name}.",
-        by=("maps", "depth"),
-        metrics=COUNTS,
-    )
+    caption, lines = f"{search.CLOSENESS} Task: {study.task.name}.", [c._asdict() for c in counts]
+    table = tables.over_seeds("counts", caption, COUNTS, lines, by=("maps", "depth"))
     listed = [{"maps": count.maps, "depth": count.depth, **count.metrics} for count in counts]
     rows, picture = study.score(pairs), _picture(study, mappings)
     return study.write_sweep(rows, [table], [picture], g=minimal.classes[0][0], counts=listed)
 
 
-def _count(study: Study, maps: str, rung: Rung) -> _Count:
-    name = f"{maps.lower().replace(' ', '-')}-k{rung.depth}"
-    classes, exact = search.distinct_maps(study, stages.restarts(study, name, rung, study.seeds))
-    if not exact:
-        study.warnings.append(f"The count of {maps} at depth {rung.depth} is an upper bound.")
-    numbers = len(study.seeds), sum(map(len, classes)), len(classes)
-    return _Count(maps, rung.depth, classes, dict(zip(COUNTS, numbers, strict=True)))
+def _count(study: Study, maps: str, depth: int) -> _Count:
+    name = f"{maps.lower().replace(' ', '-')}-k{depth}"
+    results = stages.restarts(study, name, depth, study.seeds)
+    return _Count(maps, depth, *search.distinct_maps(study, results, seeds=len(study.seeds)))
 
 
 def _findings(minimal: _Count, symmetries: list[_Count]) -> list[str]:
@@ -94,5 +86,5 @@ def _picture(study: Study, counts: list[_Count]) -> Section:
         if count.classes
     }
     return Section(
-        "The maps", *solutions.draw(study.scorer.inputs, outputs, study.scorer.reference)
+        "The maps", *figures.distinct_maps(study.scorer.inputs, outputs, study.scorer.reference)
     )

@@ -1,7 +1,7 @@
 """The one table of file formats, and the search of a folder for files of them."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -77,27 +77,21 @@ def read(source: str | os.PathLike[str], content: Content, *arguments: Any, **ke
 
 def find(folder: Path, content: Content) -> list[str]:
     """Returns sorted relative paths, as strings because `Path`s take several times the memory."""
-    return sorted(name for name in _walk(folder) if content in codecs(name))
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot list {error.filename}: {error.strerror}. Check its access.")
+
+    found = []
+    for top, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        here = Path(top).relative_to(folder)
+        if Path(top).resolve() in [(folder / parent).resolve() for parent in here.parents]:
+            folders[:], names = [], []  # A link back up the tree.
+        folders[:] = [name for name in folders if name[0] != "." and name not in _SYSTEM_FOLDERS]
+        prefix = "".join(f"{part}/" for part in here.parts)
+        found += [prefix + name for name in names if name[0] != "." and content in codecs(name)]
+    return sorted(found)
 
 
 def stem(name: str) -> str:
     """Returns a relative path without its extension."""
     return name.rpartition(".")[0] or name
-
-
-def _walk(folder: Path, prefix: str = "", parents: tuple[Path, ...] = ()) -> Iterator[str]:
-    real = folder.resolve()
-    if real in parents:  # A link back up the tree.
-        return
-    try:
-        entries = os.scandir(folder)
-    except OSError as error:
-        raise InputError(f"Cannot list {folder}: {error.strerror}. Check its access.") from None
-    with entries:
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
-                continue
-            if entry.is_dir():
-                yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", (*parents, real))
-            else:
-                yield prefix + entry.name

@@ -10,7 +10,7 @@ from mcm.errors import InputError
 from mcm.evaluation.scorer import Measures
 from mcm.kinds import KINDS
 from mcm.networks.families import Architecture
-from mcm.reporting.panels import Draw
+from mcm.reporting.figures import Draw
 from mcm.runtime import exports
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Start

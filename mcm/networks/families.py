@@ -120,10 +120,6 @@ def _cast(arrays: Any, precision: str) -> Any:
 compiled = functools.cache(jax.jit)  # for the functions of a network, so that each compiles once
 
 
-def noise_size(architecture: Architecture) -> int:
-    return int(architecture.get("noise", 0))
-
-
 def learned_part(weights: Weights) -> Weights:
     """Drops the fixed statistics, so that training can go on."""
     return {"params": weights["params"]}

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcm.data.problems import TARGET_LIMIT
-from mcm.reporting.curves import Panel, grouped, lines
+from mcm.reporting.figures import Panel, grouped, lines
 from mcm.reporting.report import Section
-from mcm.reporting.tables import Row, Table, over_seeds
+from mcm.reporting.tables import SPREAD, Row, Table, over_seeds
 from mcm.theory import bounds
 
 _LOSSES = ("training_loss", "test_loss", "gap")
@@ -40,25 +40,16 @@ def samples_needed(errors: dict[int, float], goal: float) -> float:
 
 def tables(results: Results, error: float) -> list[Table]:
     def table(name: str, caption: str, rows: list[Row], by: str, *metrics: str) -> Table:
-        return over_seeds(rows, name=name, caption=caption, by=by.split(), metrics=metrics)
+        return over_seeds(name, f"{caption} {SPREAD} over seeds.", metrics, rows, by.split())
 
-    spread = "Mean ± standard deviation over seeds."
-    alike = {(row["n"], row["m"]) for row in results.targets}
+    alike, losses = {(row["n"], row["m"]) for row in results.targets}, (*_LOSSES, "test_error")
     targets = [row for row in results.grid if (row["n"], row["m"]) in alike] + results.targets
     return [
         _gains(results.grid, error),
-        table("targets", f"By target. {spread}", targets, "target n m model", "test_error"),
-        table(
-            "size", f"By network size. {spread}", results.sizes, "model parameters", "test_error"
-        ),
-        table("clouds", f"Telling A from B. {spread}", results.clouds, "model m", "accuracy"),
-        table(
-            "losses",
-            f"The pairwise target. {spread}",
-            results.grid,
-            "n model m",
-            *(*_LOSSES, "test_error", "lipschitz"),
-        ),
+        table("targets", "By target.", targets, "target n m model", "test_error"),
+        table("size", "By network size.", results.sizes, "model parameters", "test_error"),
+        table("clouds", "Telling A from B.", results.clouds, "model m", "accuracy"),
+        table("losses", "The pairwise target.", results.grid, "n model m", *losses, "lipschitz"),
     ]
 
 
@@ -106,13 +97,10 @@ def findings(results: Results) -> list[str]:
         most = max(errors["plain"])
         plain = errors["plain"][most]
         better = [m for m, error in errors["sorted"].items() if error < plain]
+        outcome = better and f"beats it with {better[0]:,}: {errors['sorted'][better[0]]:.3f}"
         found.append(
             f"At n = {n}, the plain model's test error with {most:,} samples is {plain:.3f}. "
-            + (
-                f"The sorted one beats it with {better[0]:,}: {errors['sorted'][better[0]]:.3f}."
-                if better
-                else "The sorted one does not beat it."
-            )
+            f"The sorted one {outcome or 'does not beat it'}."
         )
     certified = min(map(_certified_gap, results.grid), default=math.inf)
     meaning = "says nothing, as the loss is at most 1" if certified >= 1 else "is informative"
@@ -168,13 +156,8 @@ def _gains(grid: list[Row], error: float) -> Table:
         metrics = {"gap_ratio": statistics.median(ratios) if ratios else math.nan}
         rows.append(row | {"root_of_n!": _power(math.lgamma(n + 1) / 2), "metrics": metrics})
     models = dict.fromkeys(row["model"] for row in grid)
-    return over_seeds(
-        rows,
-        name="gains",
-        caption=f"The samples that each model needs for a test error of {error:g}, and the gain.",
-        by=("n", *models, "n!", "root_of_n!"),
-        metrics=("gap_ratio",),
-    )
+    caption = f"The samples that each model needs for a test error of {error:g}, and the gain."
+    return over_seeds("gains", caption, ["gap_ratio"], rows, ("n", *models, "n!", "root_of_n!"))
 
 
 def _power(logarithm: float) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcm.data.domains import Domain
 from mcm.io import files
-from mcm.reporting import curves, tables
+from mcm.reporting import figures, tables
 from mcm.reporting.metrics import METRICS
 from mcm.reporting.tables import Row, Table
 
@@ -76,14 +76,14 @@ def of_table(table: Table) -> Section:
 
 def search(rows: Sequence[Row], threshold: float) -> Section:
     caption = "The search stops at the first depth under the threshold."
-    picture = curves.against_depth(rows, threshold=threshold)
+    picture = figures.against_depth(rows, threshold=threshold)
     return Section("Discrepancy against depth", caption, picture)
 
 
 def training(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Section:
     logged = {stage: records for stage, records in histories.items() if records}
     caption = "Judge progress by the held-out discrepancy: the losses need not fall."
-    return Section("Training", caption, curves.training(logged) if logged else b"")
+    return Section("Training", caption, figures.training(logged) if logged else b"")
 
 
 def least_certain(

@@ -14,6 +14,7 @@ from mcm.reporting.metrics import METRICS
 
 Row = dict[str, Any]  # as in summary.json
 
+SPREAD = "Mean ± standard deviation"
 _BRIEF = ("discrepancy", "relative_discrepancy", "l1", "top1", "relative_error")
 _ROLES = {"dpm": "A to A", "baseline": "plain", "g_repeat": "g again"}
 _HEADINGS = {"role": "", "lam": "lambda"}
@@ -87,7 +88,7 @@ class Table(NamedTuple):
 
 
 def over_seeds(
-    rows: Sequence[Row], *, name: str, caption: str, by: Sequence[str], metrics: Sequence[str]
+    name: str, caption: str, metrics: Sequence[str], rows: Sequence[Row], by: Sequence[str]
 ) -> Table:
     """Groups the rows that agree in the keys `by`. What no row has is left out."""
     rows = [row for row in rows if row["metrics"].keys() & set(metrics)]

@@ -50,7 +50,7 @@ class Mapping:
 
     @property
     def noise_size(self) -> int:
-        return families.noise_size(self.architecture)
+        return families.build(self.architecture).noise_size
 
     def __repr__(self) -> str:
         shapes = f"{self.source.shape} -> {self.target.shape}"

@@ -151,6 +151,6 @@ def _train(stage: Stage, state: TrainState) -> TrainState:
 
 
 def _current_mapping(stage: Stage, state: TrainState, name: str) -> Mapping:
-    sides = (stage.task.a, stage.task.b) if name == FORWARD else (stage.task.b, stage.task.a)
+    a, b = (stage.task.a, stage.task.b)[:: 1 if name == FORWARD else -1]
     weights, facts = stage.method.weights(state)[name], {"depth": stage.depth, "seed": stage.seed}
-    return mapping.calibrated(stage.architectures[name], weights, *sides, **facts)
+    return mapping.calibrated(stage.architectures[name], weights, a, b, **facts)

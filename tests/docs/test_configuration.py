@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from mcm import config, recipes, validation
-from mcm.data import builtin
+from mcm.config import keys, resolution
+from mcm.experiments import methods
+from mcm.kinds import loading
 
 PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
 TASKS = {"Images": "edges2shoes", "Tables": "squares", "Sets": "spirals"}
@@ -29,17 +30,17 @@ def _parsed(text):
 
 def test_it_lists_every_key_once_and_no_other():
     listed = [row["Key"].strip("`") for row in _rows()]
-    assert sorted(listed) == sorted(config.flatten(config.defaults()))
+    assert sorted(listed) == sorted(keys.flatten(keys.defaults()))
 
 
 def test_it_lists_every_task_and_recipe():
-    assert all(re.search(rf"[|,] {name}\b", PAGE) for name in builtin.TASKS)
-    assert all(f"| `{name}` |" in PAGE for name in recipes.RECIPES)
+    assert all(re.search(rf"[|,] {name}\b", PAGE) for name in loading.TASKS)
+    assert all(f"| `{name}` |" in PAGE for name in methods.RECIPES)
 
 
 @pytest.mark.parametrize("kind", TASKS)
 def test_every_default_is_the_real_one(kind):
-    resolved = validation.resolve(config.defaults(), builtin.load(TASKS[kind])[0])
-    real = {key: None if value == "" else value for key, value in config.flatten(resolved).items()}
+    resolved = resolution.resolve(keys.defaults(), loading.builtin(TASKS[kind])[0]).config
+    real = {key: None if value == "" else value for key, value in keys.flatten(resolved).items()}
     stated = {row["Key"].strip("`"): _parsed(row.get(kind) or row["Default"]) for row in _rows()}
     assert stated == real

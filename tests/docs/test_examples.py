@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mcm.data.images.sources import PRESETS
 from PIL import Image
 
 import mcm
-from mcm import kinds, recipes, validation
+from mcm import kinds
+from mcm.config import keys, resolution, validation
+from mcm.experiments import methods
 from mcm.kinds import loading
 from mcm.networks import families
 
@@ -45,15 +46,15 @@ def users_files(tiny_data, tmp_path, monkeypatch):
 def test_python_examples_run_and_print_what_they_say(
     page, users_files, few_steps, monkeypatch, capsys
 ):
-    def briefly(given, task, resolve=validation.resolve):
+    def briefly(given, *others, resolve=resolution.resolve):
         keys.override(given, few_steps)
-        return resolve(given, task)
+        return resolve(given, *others)
 
-    monkeypatch.setattr(validation, "resolve", briefly)
+    monkeypatch.setattr(resolution, "resolve", briefly)
     for table, name in (
-        (recipes.RECIPES, "smooth"),
+        (methods.RECIPES, "smooth"),
         (families.FAMILIES, "pixelwise"),
-        (kinds.KINDS["images"].families, "pixelwise"),
+        (kinds.KINDS["images"].ladder().families, "pixelwise"),
     ):
         monkeypatch.setitem(table, name, None)  # so that what an example adds is removed
     code = "\n".join(PYTHON.findall(PAGES[page]))
@@ -87,7 +88,7 @@ def test_every_other_command_names_a_valid_config():
                 given[key] = ast.literal_eval(text)
         loaded = mcm.load_config(name, **{k: v for k, v in given.items() if v != "DEPTHS"})
         validation.check(loaded)
-        assert loaded.data.task in (*loading.TASKS, *PRESETS), line
+        assert loaded.data.task in (*loading.TASKS, *loading.PRESETS), line
 
 
 def test_links_lead_to_files_and_headings():

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import pytest
 
 import mcm
-from mcm import config
-from mcm.data import builtin
+from mcm.config import keys
+from mcm.kinds import loading
 
 ROOT = Path(__file__).parents[2]
 TESTS = ROOT / "tests"
@@ -97,10 +97,10 @@ def usage(citation):
 
 def check_exists(name):
     if name.startswith("--config."):
-        config.check_key(name.removeprefix("--config.").partition("=")[0])
+        keys.check_key(name.removeprefix("--config.").partition("=")[0])
     elif name.startswith("configs/"):
         assert (ROOT / name.partition(":")[0]).is_file(), f"There is no {name}."
-        assert mcm.load_config(name).data.task in builtin.TASKS, f"There is no task {name}."
+        assert mcm.load_config(name).data.task in loading.TASKS, f"There is no task {name}."
     else:
         pkgutil.resolve_name(name)
 
@@ -111,7 +111,7 @@ def exercises(test, name):
         return key in test.words and (not value.islower() or value in test.words)
     if name.startswith("configs/"):  # it runs that experiment, by name or by default
         experiment = mcm.load_config(name).experiment
-        by_default = experiment == config.defaults().experiment and "experiment" not in test.words
+        by_default = experiment == keys.defaults().experiment and "experiment" not in test.words
         return (test.has(mcm.run) or test.has(mcm.fit)) and (by_default or experiment in test.words)
     owner, _, member = name.rpartition(".")
     if inspect.isclass(owner := pkgutil.resolve_name(owner)):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mcm.evaluation.alignment import matched_error, score_pairs
+from mcm.evaluation.scorer import matched_error, score_pairs
 
 
 def test_hand_computed_scores():

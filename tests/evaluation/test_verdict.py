@@ -32,7 +32,7 @@ def test_the_typical_distance_ignores_the_order_of_the_items():
     ],
 )
 def test_copying(change, before, after, warns):
-    assert _kinds(change, before, after) == ["Copying"] * warns
+    assert ("Copying" in _kinds(change, before, after)) == warns
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_seeds_of_g_get_a_mean_and_a_spread():
 
 def test_the_text_table():
     assert tables.as_text(tables.result_cells(ROWS, brief=True)).splitlines() == [
-        "            depth  seed  discrepancy  top-1",
-        "g               4     0        0.500  0.961",
-        "do nothing                   207.500",
+        "              depth    seed    discrepancy    top-1",
+        "g                 4       0          0.500    0.961",
+        "do nothing                         207.500",
     ]

@@ -14,7 +14,7 @@ ROWS = [
 
 def _table(rows=ROWS, caption="Caption."):
     by, metrics = ("role", "depth", "lam", "code"), ("l1", "top1", "class_iou")
-    return tables.over_seeds(rows, name="t", caption=caption, by=by, metrics=metrics)
+    return tables.over_seeds("t", caption, metrics, rows, by)
 
 
 def test_seeds_become_a_mean_and_a_spread():

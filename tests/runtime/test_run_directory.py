@@ -105,9 +105,7 @@ def test_an_edited_network_is_refused_by_name(rerun, monkeypatch):
             return super().__call__(x + self.param("bias", nn.initializers.zeros, ()))
 
     monkeypatch.setitem(families.FAMILIES, "image_critic", Biased)
-    monkeypatch.setattr(
-        families, "_build", families._build.__wrapped__
-    )  # it remembers the original
+    monkeypatch.setattr(families, "_network", families.Network)  # past the cache of the original
     monkeypatch.setattr(methods, "_built", {})
     with pytest.raises(mcm.InputError, match=r"network critic_a weights \(was"):
         rerun()

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mcm.reporting.panels import Panels
+from mcm.reporting.figures import Panels
 
 _COLUMNS = 12
 _CELL, _GAP, _LABEL_WIDTH = 64, 3, 160  # pixels

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from mcm.data.domains import Task
-from mcm.evaluation import alignment, distances
-from mcm.evaluation.scorer import Measures
+from mcm.evaluation import distances
+from mcm.evaluation.scorer import Measures, matched_error
 from mcm.kinds.sets import pictures
 from mcm.kinds.tables import ladder as tables
 from mcm.networks import set_mappings
@@ -47,8 +47,6 @@ LADDER = tables.LADDER._replace(
     defaults=_defaults,
     families={"equivariant": tables.dense("equivariant", _search), "flat": tables.dense("flat")},
     critics={"invariant": {"family": "invariant_critic"}},
-    measures=Measures(
-        distances.transport, _features, lambda x, truth, _: alignment.matched_error(x, truth)
-    ),
+    measures=Measures(distances.transport, _features, lambda x, truth, _: matched_error(x, truth)),
     draw=pictures.draw,
 )

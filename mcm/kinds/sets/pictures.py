@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from mcm.reporting.panels import Panels, to_png
+from mcm.reporting.figures import Panels, to_png
 
 _COLUMNS = 8
 _GREY = "#c4c7cc"

@@ -68,10 +68,9 @@ def affine_start(
 ) -> Start:
     """Searches between encoded rows. `as_weights` turns a matrix and an offset into weights."""
     print(f"Searching for an affine map, seed {options['seed']}...", file=sys.stderr)
-    anchors = task.anchors and (
-        task.a.format.encode(task.anchors.a).reshape(-1, a.shape[1]),
-        task.b.format.encode(task.anchors.b).reshape(-1, b.shape[1]),
-    )
+    anchors, (source, target) = None, (task.a.format, task.b.format)
+    if known := task.anchors:
+        anchors = np.vstack([*source.encode(known.a)]), np.vstack([*target.encode(known.b)])
     forward, backward, ties = align.search(a, b, anchors, **options)
     weights = {FORWARD: as_weights(*forward), BACKWARD: as_weights(*backward)}
     if not ties or options["margin"]:
