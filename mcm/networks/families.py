@@ -74,6 +74,8 @@ class Network:
         self._family, self.noise_size = arguments.pop("family"), int(arguments.pop("noise", 0))
         self.fast_in_loops = self._family in _FAST_IN_LOOPS
         self._module = FAMILIES[self._family](**arguments)
+        # How many pixels an output can see on each side, if the network is local.
+        self.reach: int | None = getattr(self._module, "reach", None)
 
     @property
     def architecture(self) -> Architecture:
