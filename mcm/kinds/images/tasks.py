@@ -1,4 +1,4 @@
-"""The built-in tasks: Fashion-MNIST's shoes, bags and their edges, and generated street scenes."""
+"""The built-in tasks: Fashion-MNIST's shoes, bags and their edges, street scenes and photos."""
 
 import dataclasses
 import functools
@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from mcm.data.builtin import fashion, scenes
+from mcm.data.builtin import fashion, photos, scenes
 from mcm.data.domains import MAX_PAIRS, Anchors, Domain, Pairs, Task, array_digest
 from mcm.errors import InputError
 from mcm.kinds.images import labels
@@ -30,6 +30,8 @@ _FASHION_NOTES = (
     "A and B come from disjoint items; validation and test items are separate again.",
 )
 _TRAINING_SCENES, _HELD_OUT_SCENES = 2000, 500
+# The tasks whose items are crops at the photos' own scale, not whole pictures made small.
+NATIVE = ("faded2photos",)
 
 
 def _fashion(name: str, options: ImageOptions) -> Loaded:
@@ -64,9 +66,9 @@ def _render(collection: str, rendering: str, part: str, form: ImageFormat) -> np
 def _scenes(name: str, options: ImageOptions) -> Loaded:
     if options.channels == 1:
         raise InputError("Label maps need their colours. Drop --config.data.channels.")
-    photos = ImageFormat(size=options.image_size or 32, channels=3)
-    maps = dataclasses.replace(photos, nearest=True, palette=labels.PALETTE)
-    forms = (photos, maps) if name == "scenes2labels" else (maps, photos)
+    views = ImageFormat(size=options.image_size or 32, channels=3)
+    maps = dataclasses.replace(views, nearest=True, palette=labels.PALETTE)
+    forms = (views, maps) if name == "scenes2labels" else (maps, views)
     palette = np.array([labels.CLASSES[label][1] for label in scenes.LOOKS], np.uint8)
 
     def render(form: ImageFormat, count: int, seed: int) -> np.ndarray:
@@ -83,6 +85,25 @@ def _scenes(name: str, options: ImageOptions) -> Loaded:
     return Task(name, a, b, (note,)), Pairs(inputs, targets)
 
 
+def _faded(options: ImageOptions) -> Loaded:
+    form = ImageFormat(size=options.image_size or photos.TILE, channels=options.channels or 3)
+
+    def render(part: str, *, faded: bool) -> np.ndarray:
+        tiles = photos.fade(photos.part(part)) if faded else photos.part(part)
+        return np.stack([form.prepare(Image.fromarray(tile)) for tile in tiles])
+
+    def matches(part: str) -> tuple[np.ndarray, np.ndarray]:
+        return render(part, faded=True), render(part, faded=False)
+
+    a, b = (
+        _domain(form, render(side, faded=faded), render(f"{side}_held_out", faded=faded))
+        for side, faded in (("a", True), ("b", False))
+    )
+    note = "A's fading is simulated. A, B and the test pairs are tiles that share no pixel."
+    task = Task("faded2photos", a, b, (photos.CREDIT, note))
+    return task, Pairs(*matches("test"), for_control=lambda: Anchors(*matches("a")))
+
+
 def _domain(form: ImageFormat, train: np.ndarray, validation: np.ndarray) -> Domain:
     return Domain(train, validation, form, array_digest(train, validation))
 
@@ -90,4 +111,5 @@ def _domain(form: ImageFormat, train: np.ndarray, validation: np.ndarray) -> Dom
 TASKS: dict[str, Callable[[ImageOptions], Loaded]] = {
     **{name: functools.partial(_fashion, name) for name in FASHION},
     **{name: functools.partial(_scenes, name) for name in ("scenes2labels", "labels2scenes")},
+    "faded2photos": _faded,
 }
