@@ -45,12 +45,17 @@ class Format(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Domain:
-    """One collection. `digest` changes whenever its items or their split do."""
+    """One collection. `digest` changes whenever its items or their split do.
+
+    Where the items are crops, `groups` numbers the image or region that each training crop, and
+    each held-out one, came from. Crops of one group are not independent.
+    """
 
     train: Items
     validation: np.ndarray
     format: Format
     digest: str
+    groups: tuple[np.ndarray, np.ndarray] | None = None
 
     def sample(self, count: int) -> np.ndarray:
         """Returns up to `count` encoded training items, always the same ones."""
@@ -75,13 +80,19 @@ class Domain:
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """Two unpaired collections. `notes` tell the user how they were read and split."""
+    """Two unpaired collections. `notes` tell the user how they were read and split.
+
+    A task of crops has two more fields, if the paper's networks can serve its data. `reduced` loads
+    the same sources as small squares, and `wholes` gives A's held-out images, whole and encoded.
+    """
 
     name: str
     a: Domain
     b: Domain
     notes: tuple[str, ...] = ()
     anchors: "Anchors | None" = None
+    reduced: "Callable[[], tuple[Task, Pairs | None]] | None" = None
+    wholes: Callable[[], list[np.ndarray]] | None = None
 
     @property
     def kind(self) -> str:

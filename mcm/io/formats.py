@@ -20,7 +20,8 @@ class Codec(NamedTuple):
             For a table, `(path, *, options, expected)` gives a `Table`. For an array,
             `(path, wanted, *, key)` gives the array, as `numpy_files.load` does.
         write: Takes `(content, path)` and returns the number of items written. The content is
-            H x W x C floats, a `Table`, or an array's batches. None if the format is only read.
+            what `images.write` takes, a `Table`, or an array's batches. None if the format is
+            only read.
         shape: For an array, `(path, key)` gives its shape without loading it.
     """
 
@@ -49,7 +50,6 @@ FORMATS: dict[str, dict[Content, Codec]] = {
     **{suffix: {"image": _LOSSY} for suffix in (".jpg", ".jpeg", ".webp")},
     **{suffix: {"image": _READ_ONLY} for suffix in (".jpe", ".jfif", ".gif")},
     **{suffix: {"image": _READ_ONLY} for suffix in (".pbm", ".pgm", ".ppm", ".pnm")},
-    # These cannot be decoded. They are listed so that they are reported, not silently left out.
     **{suffix: {"image": _READ_ONLY} for suffix in (".heic", ".heif", ".avif")},
 }
 

@@ -1,4 +1,4 @@
-"""Turns files and arrays into upright 8-bit images of mode L, LA, RGB or RGBA, and writes them."""
+"""Reads image files upright, at 8 bits for the paper's networks or as they are, and writes them."""
 
 import contextlib
 import io
@@ -11,18 +11,17 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from mcm.errors import InputError
+from mcm.io import pixels, tiff
+from mcm.io.pixels import BadImageError, Header, Pixels
 
 _MAX_PIXELS = 300_000_000
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
+_HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 # Threads take turns at images this large, each of which can need gigabytes.
 _LARGE_PIXELS = 40_000_000
 _LARGE_IMAGE_TURN = threading.Lock()
 _LIMIT_LOCK = threading.Lock()
 _EARLIER_LIMITS: list[int | None] = []
-
-
-class BadImageError(InputError):
-    """One image cannot be used. The message says why; the caller knows its name."""
 
 
 @contextlib.contextmanager
@@ -43,79 +42,171 @@ def raised_limit() -> Iterator[None]:
 
 
 def decode(file: Path | bytes, *, min_side: int = 0) -> Image.Image:
-    """Decodes a whole image. With `min_side`, a large JPEG may come out smaller, down to that."""
+    """Decodes a file's first image to 8 bits, in mode L, LA, RGB or RGBA.
+
+    With `min_side`, a large JPEG may come out smaller, down to that.
+    """
+    with _opened(file) as image:
+        if isinstance(image, tiff.Stack):
+            with _turn(*image.shape[:2]):
+                return _tiff_to_8_bits(image)
+        if min_side:
+            image.draft(None, (min_side, min_side))
+        with _turn(*image.size):
+            _load(image)
+            return _to_8_bits(image)
+
+
+def header(file: Path | bytes) -> Header:
+    """Describes what `read` would return."""
+    with _opened(file) as image:
+        if isinstance(image, tiff.Stack):
+            (height, width, channels), orientation = image.shape, image.orientation
+            rest = channels - image.alpha, image.dtype.name, len(image.pages)
+        else:
+            (width, height), orientation = image.size, _orientation(image)
+            dtype = "uint16" if image.mode[0] == "I" or _is_deep_png(image) else "uint8"
+            rest = (
+                1 if Image.getmodebase(image.mode) == "L" else 3,
+                "float32" if image.mode == "F" else dtype,
+                getattr(image, "n_frames", 1) if image.format == "TIFF" else 1,
+            )
+            if image.format == "TIFF":  # Pillow gives its size upright already.
+                orientation = 1
+        return Header(*((width, height) if orientation in range(5, 9) else (height, width)), *rest)
+
+
+def read(file: Path | bytes, page: int = 0) -> Pixels:
+    """Decodes one image of a file at full precision, with all its channels."""
+    with _opened(file) as image:
+        if isinstance(image, tiff.Stack):
+            return Pixels(_upright(image.read(page), image.orientation), image.alpha)
+        if _is_deep_png(image):  # Pillow would drop the low byte of its colours.
+            import imagecodecs
+
+            values = imagecodecs.png_decode(file if isinstance(file, bytes) else file.read_bytes())
+            values = _upright(np.atleast_3d(values), _orientation(image))
+            return Pixels(values, alpha=values.shape[2] in (2, 4))
+        if page:
+            image.seek(page)
+        _load(image)
+        if image.mode[0] in "IF":
+            return Pixels(np.asarray(image, "f4" if image.mode == "F" else "u2")[..., None])
+        return Pixels.of_image(_to_8_bits(image))
+
+
+def from_array(values: np.ndarray) -> Image.Image:
+    """Converts H x W x C pixels to 8 bits: uint8, uint16, bool, or floats in [0, 1]."""
+    if values.dtype.kind == "f":
+        pixels.check_range(values)
+    if values.dtype != np.uint8:
+        values = _rescale(values, 65535 if values.dtype.kind == "u" else 1)
+    return Image.fromarray(values[..., 0] if values.shape[-1] == 1 else values)
+
+
+def fits_png(channels: int, dtype: str, pages: int) -> bool:
+    return channels in (1, 3) and dtype in ("uint8", "uint16") and pages == 1
+
+
+def write(content: np.ndarray | list[np.ndarray], path: Path, **settings: Any) -> int:
+    """Saves H x W x C floats in [0, 1] at 8 bits, or a list of images exactly as they are.
+
+    `settings` are Pillow's. Returns the number of images.
+    """
+    if not isinstance(content, list):
+        from_array(np.clip(content, 0, 1)).save(path, **settings)
+        return 1
+    first, suffix = content[0], path.suffix.lower()
+    is_simple = fits_png(first.shape[2], first.dtype.name, len(content))
+    if suffix in (".tif", ".tiff"):
+        tiff.write(content, path)
+    elif is_simple and first.dtype == np.uint8:
+        from_array(first).save(path, **settings)
+    elif is_simple and suffix == ".png":
+        import imagecodecs
+
+        path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(first)))
+    else:
+        raise InputError(
+            f"A {suffix} file cannot hold {len(content)} x {' x '.join(map(str, first.shape))} "
+            f"{first.dtype} values. Give an --output that ends in .tif, or a folder."
+        )
+    return len(content)
+
+
+@contextlib.contextmanager
+def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile | tiff.Stack]:
+    """Reads a file's header, and explains what goes wrong with it in the block."""
     try:
         with (
             raised_limit(),
             io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream,
-            Image.open(stream, formats=_FORMATS) as image,
         ):
-            if image.width * image.height > _MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if min_side:
-                image.draft(None, (min_side, min_side))
-            _scale_transparent_grey(image)
-            large = image.width * image.height > _LARGE_PIXELS
-            with _LARGE_IMAGE_TURN if large else contextlib.nullcontext():
-                image.load()
-                _turn_upright(image)
-                return _to_8_bits(image)
+            start = stream.read(12)
+            stream.seek(0)
+            if start.startswith(tiff.SIGNATURES) and (stack := tiff.Stack(stream)).is_plain:
+                _check_size(*stack.shape[:2])
+                yield stack
+                return
+            if start[4:] in _HEIF_BRANDS:
+                import pillow_heif
+
+                pillow_heif.register_heif_opener()
+            formats = (*_FORMATS, "HEIF") if "HEIF" in Image.OPEN else _FORMATS
+            with Image.open(stream, formats=formats) as image:
+                _check_size(*image.size)
+                yield image
     except Image.DecompressionBombError:
         raise BadImageError(f"over the limit of {_MAX_PIXELS // 10**6} megapixels") from None
     except Image.UnidentifiedImageError:
-        raise BadImageError("not readable as JPEG, PNG, WebP, BMP, TIFF, GIF or PNM") from None
+        known = "JPEG, PNG, WebP, BMP, TIFF, GIF, PNM, HEIC or AVIF"
+        raise BadImageError(f"not readable as {known}") from None
     except MemoryError:
         raise
-    except Exception as error:  # Pillow's plugins report damage with many types of exception.
+    except Exception as error:  # The decoders report damage with many types of exception.
         raise BadImageError(getattr(error, "strerror", None) or str(error)) from error
 
 
-def from_array(pixels: np.ndarray) -> Image.Image:
-    """Converts H x W x C pixels: uint8, uint16, bool, or floats in [0, 1]."""
-    if pixels.dtype.kind == "f":
-        check_range(pixels)
-    if pixels.dtype != np.uint8:
-        pixels = _rescale(pixels, 65535 if pixels.dtype.kind == "u" else 1)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+def _check_size(height: int, width: int) -> None:
+    if height * width > _MAX_PIXELS:
+        raise Image.DecompressionBombError
 
 
-def write(values: np.ndarray, path: Path, **settings: Any) -> int:
-    """Saves H x W x C floats in [0, 1] with Pillow's `settings`. That is one item."""
-    from_array(np.clip(values, 0, 1)).save(path, **settings)
+def _turn(height: int, width: int) -> contextlib.AbstractContextManager[Any]:
+    return _LARGE_IMAGE_TURN if height * width > _LARGE_PIXELS else contextlib.nullcontext()
+
+
+def _is_deep_png(image: ImageFile.ImageFile) -> bool:
+    return image.format == "PNG" and ";16" in str(image.tile[0].args)
+
+
+def _load(image: ImageFile.ImageFile) -> None:
+    """Decodes in place, and turns the image upright."""
+    _scale_transparent_grey(image)
+    image.load()
+    orientation = _orientation(image)
+    # exif_transpose would write the metadata anew, and fails on tags that cameras got wrong.
+    image.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    if orientation != 1:
+        ImageOps.exif_transpose(image, in_place=True)
+
+
+def _orientation(image: Image.Image) -> Any:
+    """EXIF's number for how the image is turned. Junk there says nothing against the pixels."""
+    with contextlib.suppress(Exception):
+        # PNG's own method decodes the whole image first.
+        return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     return 1
 
 
-def check_layout(shape: tuple[int, ...], dtype: np.dtype) -> None:
-    """Refuses an array that is not a batch of images."""
-    expected = "Images must be an N x H x W x C or N x H x W array"
-    if len(shape) not in (3, 4) or 0 in shape[1:]:
-        raise InputError(f"{expected}, not one of shape {shape}.")
-    if len(shape) == 3 and shape[2] <= 4 < min(shape[:2]):
-        raise InputError(f"{expected}, but {shape} looks like one image. Pass image[None].")
-    if len(shape) == 4 and shape[3] > 4:
-        fix = "Pass images.transpose(0, 2, 3, 1)." if shape[1] <= 4 else "C must be 1 to 4."
-        raise InputError(f"{expected} with channels last, not one of shape {shape}. {fix}")
-    if dtype.kind not in "fb" and not (dtype.kind == "u" and dtype.itemsize <= 2):
-        raise InputError(
-            f"Images must be uint8, uint16 or floats in [0, 1], not {dtype}. "
-            "If the values are 0 to 255, pass images.astype('uint8')."
-        )
+def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
+    values = values.swapaxes(0, 1) if orientation in range(5, 9) else values
+    values = values[::-1] if orientation in (3, 4, 7, 8) else values
+    return values[:, ::-1] if orientation in (2, 3, 6, 7) else values
 
 
-def check_range(pixels: np.ndarray) -> None:
-    """Refuses floats outside [0, 1], beyond what rounding explains."""
-    low, high = pixels.min(initial=1), pixels.max(initial=0)
-    if np.isnan(low):
-        raise BadImageError("Pixels include NaN. Replace those values or drop the image.")
-    if low < -1e-3 or high > 1 + 1e-3:
-        raise BadImageError(
-            f"Float pixels must be in [0, 1], but run from {pixels.min():g} to {pixels.max():g}. "
-            "Rescale them."
-        )
-
-
-def _rescale(pixels: np.ndarray, white: int) -> np.ndarray:
-    scaled = np.multiply(pixels, 255 / white, dtype=np.float32)
+def _rescale(values: np.ndarray, white: int) -> np.ndarray:
+    scaled = np.multiply(values, 255 / white, dtype=np.float32)
     return np.rint(scaled, out=scaled).astype(np.uint8)
 
 
@@ -127,32 +218,32 @@ def _scale_transparent_grey(image: ImageFile.ImageFile) -> None:
             image.info["transparency"] *= 255 // white
 
 
-def _turn_upright(image: Image.Image) -> None:
-    image.getexif()  # Pillow keeps what this parses.
-    # exif_transpose would write the metadata anew, and fails on tags that cameras got wrong.
-    image.info = {key: value for key, value in image.info.items() if key == "transparency"}
-    ImageOps.exif_transpose(image, in_place=True)
-
-
 def _to_8_bits(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         return from_array(np.asarray(image)[..., None])
-    if image.mode.startswith("I"):
-        return _deep_grey_to_8_bits(image)
+    if image.mode.startswith("I"):  # Pillow's `convert` would clip at 255.
+        values = np.asarray(image)
+        grey = Image.fromarray(_rescale(values, 65535))
+        if "transparency" in image.info:
+            grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+        return grey
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
     if image.has_transparency_data:
         mode += "A"
     return image if image.mode == mode else image.convert(mode)
 
 
-def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:
-    """Scales by the bit depth, where Pillow's `convert` would clip at 255."""
-    values = np.asarray(image)
-    twelve_bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample) == (12,)
-    white = 4095 if twelve_bits else 65535
+def _tiff_to_8_bits(stack: tiff.Stack) -> Image.Image:
+    values, channels = _upright(stack.read(0), stack.orientation), stack.shape[2] - stack.alpha
+    if channels == 2:
+        raise BadImageError("2 channels, which need --config.ladder=full")
+    if channels > 3:
+        values = values[..., :3]
+    if values.dtype == np.uint16 and channels > 1 and stack.white == 65535:
+        return from_array((values >> 8).astype(np.uint8))  # as Pillow does for PNG's colours
+    if values.dtype.kind == "f" or values.dtype.itemsize == 1:
+        return from_array(values.view(np.uint8) if values.dtype.kind == "i" else values)
+    white = 4095 if stack.white == 4095 else 65535
     if values.min() < 0 or values.max() > white:
-        raise BadImageError("integer pixels outside 0 to 65535")
-    grey = Image.fromarray(_rescale(values, white))
-    if "transparency" in image.info:
-        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return grey
+        raise BadImageError("integer pixels outside 0 to 65535, which need --config.ladder=full")
+    return from_array(_rescale(values, white))

@@ -66,13 +66,15 @@ class Kind(NamedTuple):
         tasks: Its built-in tasks by name, each a function of the options.
         load_root: Reads `(root, preset, pairs, options)`: a data set that holds both sides.
         presets: The names in `data.task` that choose two sides from a root.
+        as_native: Set if its items can be read at their own scale, which `load_sides` and
+            `load_root` then do when given `native=True`. It makes a built-in task such a task.
     """
 
     format: type[Format]
     name: str
     item: str
     ladder: Callable[[], "Ladder"]
-    load_sides: Callable[[Sources, Any], Loaded]
+    load_sides: Callable[..., Loaded]
     content: Content
     convert: Callable[[Mapper, Path, list[str], Any], Iterable[tuple[str, Any]]]
     options: type[Options] = Options
@@ -83,6 +85,7 @@ class Kind(NamedTuple):
     tasks: Mapping[str, Callable[[Any], Loaded]] = {}
     load_root: Callable[..., Loaded] | None = None
     presets: Collection[str] = ()
+    as_native: Callable[[Loaded], Loaded] | None = None
 
     @property
     def defaults(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ PRESETS = tuple(name for kind in KINDS.values() for name in kind.presets)
 def load(
     *,
     two_sided: bool = True,
+    native: bool = False,
     task: str = "",
     a: Source = "",
     b: Source = "",
@@ -35,7 +36,8 @@ def load(
 ) -> Loaded:
     """Takes the `data.*` config keys. `a` and `b`, or `root`, replace the built-in task.
 
-    Unless `two_sided`, the experiment reads only A, so that B need not be given.
+    Unless `two_sided`, the experiment reads only A, so that B need not be given. With `native`,
+    images are read as crops at their own scale and precision, not as small 8-bit squares.
     """
     if kind not in ("", *KINDS):
         raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(KINDS)}.")
@@ -49,7 +51,8 @@ def load(
                 "--config.data.a and --config.data.b."
             )
         sizes = _only(options, ("image_size", "channels"), "a built-in task")
-        return builtin(task, size=sizes.get("image_size", 0), channels=sizes.get("channels", 0))
+        size, channels = sizes.get("image_size", 0), sizes.get("channels", 0)
+        return builtin(task, size=size, channels=channels, native=native)
     if any(has_pairs) != all(has_pairs):
         raise InputError(
             "True pairs need both sides. Set --config.data.pairs_a and --config.data.pairs_b."
@@ -60,17 +63,19 @@ def load(
             raise InputError("Give either --config.data.root or --config.data.a and b, not both.")
         candidates = (KINDS.get(kind), *KINDS.values())
         chosen, load_root = next((k, k.load_root) for k in candidates if k and k.load_root)
-        return load_root(root, "" if task in TASKS else task, pairs, _options(chosen, options))
+        preset = "" if task in TASKS else task
+        return load_root(root, preset, pairs, _options(chosen, options), **_scale(chosen, native))
     if not has_a or (two_sided and not has_b):
         raise InputError("A mapping needs two sides. Set --config.data.a and --config.data.b.")
     sources = Sources(a, b, pairs) if has_b else Sources(a, a, one_sided=True)
     kind_a, kind_b = (kind or _kind_of(side, options.get("npz_key", "")) for side in sources[:2])
     if kind_a != kind_b:
         raise InputError(f"A holds {kind_a} but B holds {kind_b}. Give two of one kind.")
-    return KINDS[kind_a].load_sides(sources, _options(KINDS[kind_a], options))
+    chosen = KINDS[kind_a]
+    return chosen.load_sides(sources, _options(chosen, options), **_scale(chosen, native))
 
 
-def builtin(name: str, *, size: int = 0, channels: int = 0) -> Loaded:
+def builtin(name: str, *, size: int = 0, channels: int = 0, native: bool = False) -> Loaded:
     """Returns a built-in task, and its test pairs if it has a true mapping.
 
     `size` and `channels` are those of its images, or 0 for the task's own.
@@ -83,7 +88,12 @@ def builtin(name: str, *, size: int = 0, channels: int = 0) -> Loaded:
     given = {key: value for key, value in (("image_size", size), ("channels", channels)) if value}
     if given.keys() - kind.defaults.keys():
         raise InputError(f"{name} holds no images. Drop the preset, image size or channels.")
-    return kind.tasks[name](kind.options(**given))
+    loaded = kind.tasks[name](kind.options(**given))
+    return kind.as_native(loaded) if native and kind.as_native else loaded
+
+
+def _scale(kind: Kind, native: bool) -> dict[str, bool]:
+    return {"native": native} if kind.as_native else {}
 
 
 def _options(kind: Kind, options: dict[str, Any]) -> Any:

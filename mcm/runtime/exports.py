@@ -118,6 +118,11 @@ def _describe(mapping: Mapping) -> dict[str, Any]:
         "architecture": mapping.architecture,
         "depth": mapping.depth,
         "seed": mapping.seed,
-        "source": {"kind": mapping.source.kind, **dataclasses.asdict(mapping.source)},
-        "target": {"kind": mapping.target.kind, **dataclasses.asdict(mapping.target)},
+        "source": _fields(mapping.source),
+        "target": _fields(mapping.target),
     }
+
+
+def _fields(form: Format) -> dict[str, Any]:
+    fields, unrecorded = dataclasses.asdict(form), getattr(form, "unrecorded", ())
+    return {"kind": form.kind} | {name: fields[name] for name in fields if name not in unrecorded}

@@ -1,6 +1,6 @@
 """Images: folders of files, arrays, and the layouts that well-known data sets come in."""
 
-from mcm.kinds.images import layouts, loading, tasks
+from mcm.kinds.images import crops, layouts, loading, tasks
 from mcm.kinds.images.format import ImageFormat
 from mcm.kinds.kind import Kind, ladder_of
 
@@ -21,4 +21,5 @@ KIND = Kind(
     tasks=tasks.TASKS,
     load_root=loading.load_root,
     presets=layouts.PRESETS,
+    as_native=crops.as_native,
 )

@@ -2,7 +2,8 @@
 
 An entry is one row of uint8 pixels for each name, then a JSON index, then that index's length in
 8 bytes. It is named SLOT-STATE: the slot says which images and which preprocessing, and the state
-changes with the files. A new state replaces the slot's old one.
+changes with the files. A new state replaces the slot's old one. A task's crops are kept in the
+same way, as a NumPy archive.
 """
 
 import contextlib
@@ -12,22 +13,26 @@ import json
 import math
 import os
 import tempfile
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import filelock
 import numpy as np
 
 from mcm.errors import InputError
 from mcm.io import files
-from mcm.io.images import BadImageError
 from mcm.io.numpy_files import RowFile
+from mcm.io.pixels import BadImageError
 from mcm.kinds.images.collection import Collection
 from mcm.kinds.images.format import ImageFormat
 
 # Raise this whenever the layout of an entry, or the pixels that a file decodes to, change.
-_VERSION = 1
+_VERSION = 2
+_BYTES_AT_ONCE = 2**20
+
+Kept = tuple[dict[str, np.ndarray], dict[str, Any]]  # arrays, and facts that JSON can hold
 
 
 class Entry(NamedTuple):
@@ -48,23 +53,64 @@ def load(images: Collection, format: ImageFormat, *, cache_dir: str) -> Entry:
                 _write(file, images, format)
                 return _read(file, images, format)
         slot = _hash([str(_VERSION), images.origin, images.part, repr(format)])
-        state = _hash(itertools.chain(images.names, map(images.stamp, images.names)))
+        state = _state(images)
         with filelock.FileLock(folder / f"{slot}.lock"):
             return _load_or_build(folder / f"{slot}-{state}.images", slot, images, format)
     except OSError as error:
         gigabytes = len(images.names) * math.prod(format.stored_shape) / 1e9
-        raise InputError(
-            f"Cannot keep {gigabytes:.2g} GB of decoded images in {folder}: {error.strerror}. "
-            "Set --config.data.cache_dir to a writable folder with room."
-        ) from None
+        raise _no_room(f"{gigabytes:.2g} GB of decoded images", folder, error) from None
+
+
+def remembered(
+    build: Callable[[], Kept], both: Sequence[Collection], settings: str, *, cache_dir: str
+) -> Kept:
+    """Returns what `build` makes of some collections, and calls it only if they have changed."""
+    if any(images.stamp is None for images in both):
+        return build()
+    folder = files.cache_folder(cache_dir) / "images"
+    sources = [repr((one.origin, one.part, one.label, one.channels)) for one in both]
+    slot = _hash([str(_VERSION), settings, *sources])
+    path = folder / f"{slot}-{_hash(map(_state, both))}.crops"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder / f"{slot}.lock"):
+            # An archive has checksums, so damage to it is one of these.
+            unusable = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
+            with contextlib.suppress(*unusable), np.load(path) as archive:
+                arrays = dict(archive)
+                return arrays, json.loads(str(arrays.pop("facts")))
+            _clear(folder, slot)
+            arrays, facts = build()
+            with files.replacing(path) as scratch, scratch.open("wb") as file:
+                np.savez(file, facts=json.dumps(facts), **arrays)  # type: ignore[arg-type]
+            return arrays, facts
+    except OSError as error:
+        raise _no_room("crops", folder, error) from None
+
+
+def _no_room(what: str, folder: Path, error: OSError) -> InputError:
+    return InputError(
+        f"Cannot keep {what} in {folder}: {error.strerror}. "
+        "Set --config.data.cache_dir to a writable folder with room."
+    )
+
+
+def _state(images: Collection) -> str:
+    assert images.stamp
+    return _hash(itertools.chain(images.names, map(images.stamp, images.names)))
+
+
+def _clear(folder: Path, slot: str) -> None:
+    """Also clears what killed runs left. A run still reading an old entry keeps its open file."""
+    for stale in list(folder.glob(f"*{slot}-*")):
+        stale.unlink(missing_ok=True)
 
 
 def _load_or_build(path: Path, slot: str, images: Collection, format: ImageFormat) -> Entry:
     with contextlib.suppress(FileNotFoundError, ValueError), path.open("rb") as file:
-        return _read(file, images, format)
-    # Also clears what killed runs left. A run still reading an old entry keeps its open file.
-    for stale in list(path.parent.glob(f"*{slot}-*")):
-        stale.unlink(missing_ok=True)
+        if _is_sound(entry := _read(file, images, format), format):
+            return entry
+    _clear(path.parent, slot)
     with files.replacing(path) as scratch, scratch.open("w+b") as new_file:
         _write(new_file, images, format)
         os.fsync(new_file.fileno())
@@ -96,6 +142,15 @@ def _read(file: IO[bytes], images: Collection, format: ImageFormat) -> Entry:
     good = np.flatnonzero([name not in index["bad"] for name in images.names])
     rows = RowFile(file, (len(images.names), *format.stored_shape), np.uint8)
     return Entry(rows.select(good), index["digest"], index["bad"])
+
+
+def _is_sound(entry: Entry, format: ImageFormat) -> bool:
+    """Whether the pixels still have the digest that they were written with."""
+    digest, count = hashlib.sha256(str(format.stored_shape).encode()), len(entry.images)
+    step = max(_BYTES_AT_ONCE // math.prod(format.stored_shape), 1)
+    for start in range(0, count, step):
+        digest.update(entry.images[np.arange(start, min(start + step, count))].data)
+    return digest.hexdigest() == entry.digest
 
 
 def _hash(texts: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """Named images, wherever they are stored, and their decoding in parallel."""
 
 import dataclasses
+import functools
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,16 +16,18 @@ from mcm import progress
 from mcm.data.domains import Items
 from mcm.data.splits import Evidence
 from mcm.errors import InputError
-from mcm.io import files, formats, images
-from mcm.io.images import BadImageError
+from mcm.io import files, formats, images, pixels
 from mcm.io.numpy_files import RowFile
 from mcm.io.options import UnsettledError
+from mcm.io.pixels import BadImageError, Header, Pixels
 from mcm.kinds.images.format import ImageFormat
 
 _Result = TypeVar("_Result")
 _THREADS = min(os.cpu_count() or 1, 8)
 _READ_AHEAD = 16 * _THREADS
 _NAMES_SHOWN = 10
+_INSPECTED_IMAGES, _KEPT_HEADERS = 48, 8192
+PAGE = "//page "  # joins a stack's name to a page's number, as no path can hold it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Collection:
         label: What messages call it.
         origin: Where it is stored. With `part`, this names its entry in the cache.
         read: Decodes the image of a name, given `images.decode`'s `min_side`.
+        pixels, header: Decode the image of a name as it is, and describe it without decoding.
         stamp: Cheaply gives text that changes when a name's image does. None for data in memory.
         part: Which share of the origin this is.
         numbered: Whether names are mere row numbers.
@@ -45,6 +49,8 @@ class Collection:
     origin: str
     names: Sequence[str]
     read: Callable[[str, int], Image.Image]
+    pixels: Callable[[str], Pixels]
+    header: Callable[[str], Header]
     stamp: Callable[[str], str] | None
     part: str = ""
     numbered: bool = False
@@ -54,42 +60,121 @@ class Collection:
     def of_files(cls, folder: Path, names: Sequence[str] | None = None) -> Self:
         """Takes the named files of a folder, by default all its images."""
 
-        def read(name: str, min_side: int) -> Image.Image:
+        def decoder(name: str) -> Callable[..., Image.Image]:
             codec = formats.codecs(name).get("image")  # A lone file may have any suffix.
-            return (codec.read if codec else images.decode)(folder / name, min_side=min_side)
+            return codec.read if codec else images.decode
+
+        def read(name: str, min_side: int) -> Image.Image:
+            return decoder(name)(folder / name, min_side=min_side)
+
+        def as_it_is(name: str) -> Pixels:
+            file, _, page = name.partition(PAGE)
+            if decoder(file) is images.decode:
+                return images.read(folder / file, int(page or 1) - 1)
+            return Pixels.of_image(read(file, 0))
+
+        @functools.lru_cache(_KEPT_HEADERS)
+        def header(file: str) -> Header:
+            is_ours = decoder(file) is images.decode
+            return images.header(folder / file) if is_ours else as_it_is(file).header
 
         return cls(
             label=str(folder),
             origin=str(folder.resolve()),
             names=list_images(folder) if names is None else names,
             read=read,
+            pixels=as_it_is,
+            header=lambda name: header(name.partition(PAGE)[0]),
             stamp=lambda name: file_stamp(f"{folder}/{name}"),
         )
 
     @classmethod
-    def of_array(cls, array: np.ndarray, *, label: str, path: Path | None = None) -> Self:
-        """Takes a batch of images, which may have come from the file at `path`."""
+    def of_array(
+        cls,
+        array: np.ndarray,
+        *,
+        label: str,
+        path: Path | None = None,
+        native: bool = False,
+        alpha: bool = True,
+    ) -> Self:
+        """Takes a batch of images, which may have come from the file at `path`.
+
+        `native` allows what only `pixels` can give. With `alpha`, the last of 2 or 4 channels is
+        opacity, as it always is for `read`.
+        """
         items: Items = array
         if path and isinstance(array, np.memmap) and array.ndim and array.flags.c_contiguous:
             with path.open("rb") as file:
                 items = RowFile(file, array.shape, array.dtype, offset=array.offset)
         try:
-            images.check_layout(array.shape, array.dtype)
-            if array.dtype.kind == "f":  # A wrong scale is one mistake, not many bad images.
-                images.check_range(np.nan_to_num(items[np.arange(min(len(array), 16))]))
+            pixels.check_layout(array.shape, array.dtype, native=native)
+            # A wrong scale is one mistake, not many bad images.
+            if array.dtype.kind == "f" and not native:
+                pixels.check_range(np.nan_to_num(items[np.arange(min(len(array), 16))]))
         except InputError as error:
             raise InputError(f"{label}: {error}") from None
         shape = (*array.shape[1:], 1)[:3]
         stamp = file_stamp(path) if path else ""
+        alpha = alpha and shape[2] in (2, 4)
+
+        def values(name: str) -> np.ndarray:
+            return items[np.array([int(name)])].reshape(shape)
+
         return cls(
             label=label,
             origin=str(path.resolve()) if path else "",
             names=[str(row) for row in range(len(array))],
-            read=lambda name, _: images.from_array(items[np.array([int(name)])].reshape(shape)),
+            read=lambda name, _: images.from_array(values(name)),
+            pixels=lambda name: Pixels(values(name), alpha),
+            header=lambda name: Header(shape[0], shape[1], shape[2] - alpha, array.dtype.name),
             stamp=(lambda name: stamp) if path else None,
             numbered=True,
-            channels=1 if shape[2] < 3 else 3,
+            channels=shape[2] - alpha,
         )
+
+    @classmethod
+    def of_list(cls, items: Sequence[np.ndarray], *, label: str) -> Self:
+        """Takes H x W x C or H x W images of any sizes, in which no channel is alpha."""
+        found = [Pixels(np.atleast_3d(item)) for item in items]
+        return cls(
+            label=label,
+            origin="",
+            names=[str(row) for row in range(len(found))],
+            read=lambda name, _: images.from_array(found[int(name)].values),
+            pixels=lambda name: found[int(name)],
+            header=lambda name: found[int(name)].header,
+            stamp=None,
+            numbered=True,
+        )
+
+    def paged(self) -> Self:
+        """Names each page of a stack as an image. Only `pixels` and `header` take such names."""
+        stacks, _ = self.headers([n for n in self.names if n.lower().endswith((".tif", ".tiff"))])
+        names = []
+        for name in self.names:
+            count = stacks[name].pages if name in stacks else 1
+            names += [f"{name}{PAGE}{n + 1}" for n in range(count)] if count > 1 else [name]
+        return dataclasses.replace(self, names=names)
+
+    def headers(self, names: Sequence[str]) -> tuple[dict[str, Header], dict[str, str]]:
+        """Returns the headers that can be read, and why each other name's cannot."""
+        found = dict(zip(names, in_parallel(self.header, names), strict=True))
+        good = {name: header for name, header in found.items() if isinstance(header, Header)}
+        return good, {name: str(error) for name, error in found.items() if name not in good}
+
+    def inspected(self) -> list[str]:
+        """A few names that stand for all, always the same ones."""
+        count = len(self.names)
+        rows = np.random.default_rng(0).choice(count, min(count, _INSPECTED_IMAGES), replace=False)
+        return [self.names[row] for row in sorted(rows)]
+
+    def typical_headers(self) -> list[Header]:
+        headers, bad = self.headers(self.inspected())
+        if not headers:
+            check_bad((self.label, bad), skip=False)
+            raise InputError(f"{self.label} holds no images. Give some.")
+        return list(headers.values())
 
     def select(self, names: Sequence[str], part: str) -> Self:
         label = f"{self.label} ({part})"
@@ -105,7 +190,17 @@ class Collection:
             with images.raised_limit():
                 return image.crop((left, 0, left + width, image.height))
 
-        return dataclasses.replace(self.select(self.names, side), read=read)
+        def as_it_is(name: str) -> Pixels:
+            values, alpha = self.pixels(name)
+            width = max(values.shape[1] // 2, 1)
+            return Pixels(values[:, :width] if side == "left" else values[:, -width:], alpha)
+
+        def header(name: str) -> Header:
+            whole = self.header(name)
+            return whole._replace(width=max(whole.width // 2, 1))
+
+        chosen = self.select(self.names, side)
+        return dataclasses.replace(chosen, read=read, pixels=as_it_is, header=header)
 
     def prepared(self, format: ImageFormat, verb: str) -> Iterator[np.ndarray | BadImageError]:
         """Yields each image's pixels, or what is wrong with it, with a progress bar."""
@@ -180,7 +275,7 @@ def file_stamp(path: str | Path) -> str:
 
 
 def in_parallel(
-    function: Callable[[str], _Result], names: Sequence[str]
+    function: Callable[[str], _Result], names: Sequence[str], *, serial: bool = False
 ) -> Iterator[_Result | BadImageError]:
     """Yields results in order, working only a little ahead so that memory stays bounded.
 
@@ -193,7 +288,7 @@ def in_parallel(
         except BadImageError as error:
             return BadImageError(str(error))  # The original's traceback holds the pixels.
 
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(1 if serial else _THREADS) as pool:
         for start in range(0, len(names), _READ_AHEAD):
             yield from pool.map(attempt, names[start : start + _READ_AHEAD])
 

@@ -1,13 +1,25 @@
 """The preprocessing of one side's images."""
 
 import dataclasses
+import math
 from typing import Any, ClassVar
 
 import numpy as np
+import numpy.typing as npt
 from PIL import Image, ImageFilter, ImageOps
 
 from mcm.data.domains import as_array
-from mcm.io import images
+from mcm.errors import InputError
+from mcm.io import images, pixels
+
+# Grey saved as a colour JPEG can be this far from grey, out of 255.
+GREY_TOLERANCE = 4
+SMALLEST, LARGEST = 16, 64
+
+
+def usual_size(side: float) -> int:
+    """A mapping's size, for images whose shorter side is usually `side`."""
+    return min(max(2 ** round(math.log2(side)), SMALLEST), LARGEST)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +32,9 @@ class ImageFormat:
         thicken_edges: Widens dark lines by a pixel each way, so that they survive shrinking.
         nearest: Resizes without blending, for label maps.
         palette: "cityscapes" if the colours stand for those classes, else empty.
+        native: Takes images of any size, channels and depth as they are. `size`, `fit` and
+            `nearest` then only say how outputs are shrunk, unless asked for at full size.
+        dtype, black, white: The type of a native side's values, and those that encode to 0 and 1.
     """
 
     kind: ClassVar[str] = "images"
@@ -30,6 +45,15 @@ class ImageFormat:
     thicken_edges: bool = False
     nearest: bool = False
     palette: str = ""
+    native: bool = False
+    dtype: str = "uint8"
+    black: float = 0
+    white: float = 255
+
+    @property
+    def unrecorded(self) -> tuple[str, ...]:
+        """The fields that records leave out, so that those of earlier versions still match."""
+        return () if self.native else ("native", "dtype", "black", "white")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,16 +91,44 @@ class ImageFormat:
         items = np.asarray(as_array(items, name="the batch"))
         if items.shape == (0,):
             items = items.reshape(0, *self.stored_shape)
-        images.check_layout(items.shape, items.dtype)
+        pixels.check_layout(items.shape, items.dtype, native=self.native)
         if items.ndim == 3:
             items = items[..., None]
+        if self.native:
+            return self._encode_native(items)
         if items.shape[1:] != self.stored_shape:
             prepared = [self.prepare(images.from_array(item)) for item in items]
             items = np.array(prepared, np.uint8).reshape(-1, *self.stored_shape)
         if items.dtype.kind == "u":
             return np.divide(items, np.iinfo(items.dtype).max, dtype=np.float32)
-        images.check_range(items)
+        pixels.check_range(items)
         return items.astype(np.float32)
 
     def decode(self, outputs: Any) -> Any:
         return outputs
+
+    def levels(self, dtype: npt.DTypeLike) -> tuple[float, float]:
+        """Black and white in values of a type: the side's for its own, else the whole range."""
+        name = "float32" if np.dtype(dtype).kind == "f" else np.dtype(dtype).name
+        return (self.black, self.white) if name == self.dtype else (0, pixels.white_of(dtype))
+
+    def store(self, outputs: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
+        """Undoes `encode`, to values of that type."""
+        black, white = self.levels(dtype)
+        return pixels.rounded(outputs * np.float32(white - black) + np.float32(black), dtype)
+
+    def _encode_native(self, items: np.ndarray) -> np.ndarray:
+        black, white = self.levels(items.dtype)
+        if items.dtype.kind == "f" and (black, white) == (0, 1):
+            pixels.check_range(items)
+        pixels.check_finite(items)
+        if items.shape[3] != self.channels and items.shape[3] in (2, 4) and self.channels in (1, 3):
+            flat = [pixels.Pixels(item, alpha=True).over(self.background) for item in items]
+            items = np.array(flat, items.dtype).reshape(*items.shape[:3], items.shape[3] - 1)
+        encoded = items.astype(np.float32)
+        encoded -= black
+        encoded /= white - black
+        try:
+            return pixels.with_channels(encoded, self.channels)
+        except InputError as error:
+            raise InputError(f"The images have {error}. Give images like A's.") from None

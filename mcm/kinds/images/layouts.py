@@ -2,12 +2,16 @@
 
 import dataclasses
 import difflib
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from PIL import Image
+
 from mcm.errors import InputError
 from mcm.io import formats
-from mcm.kinds.images import labels
+from mcm.io.pixels import Pixels
+from mcm.kinds.images import labels, pairing
 from mcm.kinds.images.collection import Collection, Side, Sides, in_parallel, list_images
 
 ATTRIBUTES = "list_attr_celeba"
@@ -53,8 +57,15 @@ def cityscapes(photos: list[Collection], maps: list[Collection]) -> Sides:
 
 def drawn(label_ids: Collection) -> Collection:
     """Shows Cityscapes label ids in their colours."""
+
+    def read(name: str, min_side: int) -> Image.Image:
+        return labels.draw(label_ids.read(name, 0))
+
     return dataclasses.replace(
-        label_ids, read=lambda name, min_side: labels.draw(label_ids.read(name, 0))
+        label_ids,
+        read=read,
+        pixels=lambda name: Pixels.of_image(read(name, 0)),
+        header=lambda name: label_ids.header(name)._replace(channels=3, dtype="uint8"),
     )
 
 
@@ -109,6 +120,24 @@ def _ending(folder: Path, *endings: str) -> Collection:
         if names := [name for name in every if formats.stem(name).endswith(ending)]:
             return Collection.of_files(folder, names)
     raise InputError(f"{folder} has no *{endings[0]}.png. Unpack Cityscapes' archive again.")
+
+
+def unused_tests(a: Collection, b: Collection) -> str:
+    """A note that offers testA/ and testB/, if they lie beside the sides and look like pairs."""
+    beside = [Path(images.origin).parent for images in (a, b)]
+    # A root may have been reversed, or its folders given the other way round.
+    marks = "BA" if (Path(a.origin).name, Path(b.origin).name) == ("trainB", "trainA") else "AB"
+    folders = [parent / f"test{mark}" for parent, mark in zip(beside, marks, strict=True)]
+    if a.numbered or b.numbered or not all(folder.is_dir() for folder in folders):
+        return ""
+    in_a, in_b = (set(map(pairing.key, formats.find(folder, "image"))) for folder in folders)
+    if 2 * len(in_a & in_b) <= min(len(in_a), len(in_b)):
+        return ""
+    first, second = (shlex.quote(str(folder)) for folder in folders)
+    return (
+        "testA/ and testB/ hold files of the same names. If those are true pairs, score the "
+        f"mapping on them with --config.data.pairs_a={first} --config.data.pairs_b={second}"
+    )
 
 
 def _first_with_images(*candidates: Path) -> Collection | None:

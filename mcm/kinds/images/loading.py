@@ -2,37 +2,34 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import itertools
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
 from mcm.data import splits
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
-from mcm.io import formats
+from mcm.io import formats, pixels
 from mcm.io.numpy_files import Wanted
 from mcm.io.options import Options
-from mcm.kinds.images import cache, layouts, pairing, tfds
+from mcm.kinds.images import cache, crops, layouts, pairing, tfds
 from mcm.kinds.images.collection import Collection, Side, Sides, check_bad, in_parallel
-from mcm.kinds.images.format import ImageFormat
+from mcm.kinds.images.format import GREY_TOLERANCE, LARGEST, ImageFormat, usual_size
 from mcm.kinds.images.layouts import PRESETS
 from mcm.kinds.kind import Loaded, Mapper, Source, Sources
 
 _WhichSides = Literal["auto", "none", "a", "b", "both"]
+_Tests = tuple[Collection, Collection] | None
 
 _HALVES = (":left", ":right")
 _IN_ARRAYS = Wanted((3, 4), "images", "N x H x W x C or N x H x W")
 _BATCH_SIZE = 64
-_INSPECTED_IMAGES = 48
-_SMALLEST, _LARGEST = 16, 64
-# Grey saved as a colour JPEG can be this far from grey, out of 255.
-_GREY_TOLERANCE = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +41,7 @@ class ImageOptions(Options):
         channels: 1 or 3. 0 detects grey or colour for each side.
         fit: "resize" squashes an image to a square; "crop" keeps its central square.
         background: The grey level, 0 to 255, that shows through transparent pixels.
+        alpha: Takes the last of an array's 2 or 4 channels as opacity, not as data.
         thicken_edges: Which sides are line drawings. "auto" is the left half of edges2* sets.
         label_maps: Which sides to resize without blending. "auto" is Cityscapes' labels.
         paired: Whether items of A and B with one name, or row, show the same thing.
@@ -58,6 +56,7 @@ class ImageOptions(Options):
     channels: Literal[0, 1, 3] = 0
     fit: Literal["resize", "crop"] = "resize"
     background: int = 255
+    alpha: bool = False
     thicken_edges: _WhichSides = "auto"
     label_maps: _WhichSides = "auto"
     paired: splits.Paired = "auto"
@@ -79,7 +78,7 @@ def takes_path(path: Path) -> bool:
     return str(path).startswith(tfds.PREFIX) or str(path).endswith(_HALVES) or path.is_dir()
 
 
-def load_sides(sources: Sources, options: ImageOptions) -> Loaded:
+def load_sides(sources: Sources, options: ImageOptions, *, native: bool = False) -> Loaded:
     """Each source is a folder, FOLDER:left or :right, an array, a .npy or .npz, or a tfds: name."""
     if options.reverse or options.attribute:
         key = "reverse" if options.reverse else "attribute"
@@ -87,14 +86,19 @@ def load_sides(sources: Sources, options: ImageOptions) -> Loaded:
             f"--config.data.{key} applies only to --config.data.root. "
             "Drop it: --config.data.a is mapped to --config.data.b."
         )
-    a = Side(_source_name(sources.a) or "a", _open(sources.a, "Array A", options))
-    b = Side(_source_name(sources.b) or "b", _open(sources.b, "Array B", options))
+    a = Side(_source_name(sources.a) or "a", _open(sources.a, "Array A", options, native))
+    b = Side(_source_name(sources.b) or "b", _open(sources.b, "Array B", options, native))
     sides = Sides(a, b, evidence="one side" if sources.one_sided else None)
-    return _load(sides, sources.pairs, options)
+    return _load(sides, sources.pairs, options, native)
 
 
 def load_root(
-    root: str | Path, preset: str, pairs: tuple[Source, Source] | None, options: ImageOptions
+    root: str | Path,
+    preset: str,
+    pairs: tuple[Source, Source] | None,
+    options: ImageOptions,
+    *,
+    native: bool = False,
 ) -> Loaded:
     """Reads a known layout. True pairs that are given take the place of the layout's own."""
     if preset:
@@ -114,7 +118,8 @@ def load_root(
     if options.attribute and not is_celeba:
         setting = f"the preset {preset}" if preset else "--config.data.attribute"
         raise InputError(f"{root} is not CelebA, which {setting} is for. Drop one of the two.")
-    return _load(sides._replace(a=sides.b, b=sides.a) if options.reverse else sides, pairs, options)
+    sides = sides._replace(a=sides.b, b=sides.a) if options.reverse else sides
+    return _load(sides, pairs, options, native)
 
 
 def convert(
@@ -132,9 +137,10 @@ def convert(
         batch = dict(itertools.islice(readable, _BATCH_SIZE))
 
 
-def _open(source: Source, array_label: str, options: ImageOptions) -> Collection:
+def _open(source: Source, array_label: str, options: ImageOptions, native: bool) -> Collection:
+    alpha = options.alpha or bool(options.channels) or not native
     if isinstance(source, np.ndarray):
-        return Collection.of_array(source, label=array_label)
+        return Collection.of_array(source, label=array_label, native=native, alpha=alpha)
     text, path = str(source), Path(source).expanduser()
     if text.startswith(tfds.PREFIX):
         return tfds.read_source(text, tfds_dir=options.tfds_dir)
@@ -143,7 +149,7 @@ def _open(source: Source, array_label: str, options: ImageOptions) -> Collection
         return Collection.of_files(Path(folder).expanduser()).half(side)
     if "array" in formats.codecs(path) and not path.is_dir():
         array = formats.read(path, "array", _IN_ARRAYS)
-        return Collection.of_array(array, label=str(path), path=path)
+        return Collection.of_array(array, label=str(path), path=path, native=native, alpha=alpha)
     return Collection.of_files(path)
 
 
@@ -156,21 +162,37 @@ def _source_name(source: Source) -> str:
     return path.stem if path.is_file() else path.name
 
 
-def _load(sides: Sides, given: tuple[Source, Source] | None, options: ImageOptions) -> Loaded:
-    tests = given and (_open(given[0], "pairs_a", options), _open(given[1], "pairs_b", options))
-    train = (sides.a.train, sides.b.train)
-    evidence = sides.evidence or pairing.evidence(*train)
+def _load(
+    sides: Sides, given: tuple[Source, Source] | None, options: ImageOptions, native: bool
+) -> Loaded:
+    tests = given and (
+        _open(given[0], "pairs_a", options, native),
+        _open(given[1], "pairs_b", options, native),
+    )
+    evidence = sides.evidence or pairing.evidence(sides.a.train, sides.b.train)
     disjoint, note = splits.needs_disjoint_split(options.paired, evidence)
-    if disjoint:
-        train = pairing.disjoint_halves(*train)
-    for images in train:  # Refuses a small B before spending minutes on A.
-        splits.split_rows(len(images.names), source=images.label, side="a")
-    forms, skip = _formats(sides, options), options.skip_bad_files
-
     if not tests and disjoint and sides.a.test and sides.b.test:
         tests = sides.a.test, sides.b.test
-    pairs = pairing.load_pairs(*tests, forms, skip=skip) if tests else None
+    sides = sides._replace(notes=(*sides.notes, note))
+    return (_as_crops if native else _as_squares)(sides, tests, disjoint, options)
 
+
+def _as_squares(sides: Sides, tests: _Tests, disjoint: bool, options: ImageOptions) -> Loaded:
+    train = _training(sides, disjoint)
+    for images in train:  # Refuses a small B before spending minutes on A.
+        splits.split_rows(len(images.names), source=images.label, side="a")
+    return _squares(sides, tests, train, _detected_formats(sides, options), options)
+
+
+def _squares(
+    sides: Sides,
+    tests: _Tests,
+    train: Sequence[Collection],
+    forms: Sequence[ImageFormat],
+    options: ImageOptions,
+) -> Loaded:
+    skip = options.skip_bad_files
+    pairs = pairing.load_pairs(*tests, forms, skip=skip) if tests else None
     entries = [
         cache.load(images, format, cache_dir=options.cache_dir)
         for images, format in zip(train, forms, strict=True)
@@ -178,10 +200,68 @@ def _load(sides: Sides, given: tuple[Source, Source] | None, options: ImageOptio
     labels = [images.label for images in train]
     skipped = check_bad(*zip(labels, (entry.bad for entry in entries), strict=True), skip=skip)
     (a, about_a), (b, about_b) = map(_domain, "ab", labels, entries, forms)
-    notes = (*sides.notes, note, *skipped, about_a, about_b)
+    lost = [note for images in train for note in _losses(images)]
+    return _task(sides, a, b, [*skipped, *lost, about_a, about_b]), pairs
+
+
+def _as_crops(sides: Sides, tests: _Tests, disjoint: bool, options: ImageOptions) -> Loaded:
+    both, skip = (sides.a.train, sides.b.train), options.skip_bad_files
+    unsettled = _formats(sides, options, size=0, channels=(0, 0))
+    a, b = crops.cut(both, unsettled, disjoint=disjoint, skip=skip, cache_dir=options.cache_dir)
+    forms = [cast(ImageFormat, cut.domain.format) for cut in (a, b)]
+    pairs = pairing.load_native_pairs(*tests, forms, skip=skip) if tests else None
+    notes = [
+        f"All {images.channels} channels of {images.label} are taken as data. If the last is "
+        "opacity, set --config.data.alpha."
+        for images in both
+        if images.channels in (2, 4)
+    ]
+    offer = "" if tests else layouts.unused_tests(*both)
+    task = _task(sides, a.domain, b.domain, [*notes, *a.notes, *b.notes, offer])
+    train = _training(sides, disjoint)
+    if not all(map(_suits_squares, train, forms)):
+        return task, pairs
+    plain = _formats(sides, options, size=forms[0].size, channels=[f.channels for f in forms])
+    return dataclasses.replace(
+        task,
+        reduced=functools.cache(lambda: _squares(sides, tests, train, plain, options)),
+        wholes=lambda: crops.wholes(both[0], a.held_out, forms[0]),
+    ), pairs
+
+
+def _training(sides: Sides, disjoint: bool) -> tuple[Collection, Collection]:
+    both = sides.a.train, sides.b.train
+    return pairing.disjoint_halves(*both) if disjoint else both
+
+
+def _suits_squares(images: Collection, form: ImageFormat) -> bool:
+    """Whether 8-bit squares of the side would keep its images' number, channels and tones."""
+    return (
+        len(images.names) >= splits.MIN_ITEMS
+        and form.channels in (1, 3)
+        and form.dtype in ("uint8", "uint16", "float32")
+        and (form.black, form.white) == (0, pixels.white_of(form.dtype))
+        and all(header.pages == 1 for header in images.typical_headers())
+    )
+
+
+def _losses(images: Collection) -> list[str]:
+    """Says what squares leave out of a side, as far as a sample of its headers shows."""
+    headers, fix = images.typical_headers(), "--config.ladder=full reads them all."
+    notes = []
+    if any(header.pages > 1 for header in headers):
+        notes.append(f"Of the pages of a stack in {images.label}, only the first is used; {fix}")
+    if any(header.channels > 3 for header in headers):
+        notes.append(f"Of the channels in {images.label}, only the first three are used; {fix}")
+    if images.channels and images.pixels(images.names[0]).alpha:
+        notes.append(f"The last channel of {images.label} is taken as opacity.")
+    return notes
+
+
+def _task(sides: Sides, a: Domain, b: Domain, notes: Sequence[str]) -> Task:
     parts = (sides.source, sides.a.name, sides.b.name)
     name = "-".join(re.sub(r"[^\w-]+", "_", part).strip("_")[-40:] for part in parts if part)
-    return Task(name, a, b, tuple(filter(None, notes))), pairs
+    return Task(name, a, b, tuple(filter(None, (*sides.notes, *notes))))
 
 
 def _domain(side: str, label: str, entry: cache.Entry, format: ImageFormat) -> tuple[Domain, str]:
@@ -192,30 +272,37 @@ def _domain(side: str, label: str, entry: cache.Entry, format: ImageFormat) -> t
         f"{side.upper()} is {label}: {len(train)} images for training and "
         f"{len(validation)} held out, at {'x'.join(map(str, format.stored_shape))}."
     )
-    return Domain(entry.images.select(train), entry.images[validation], format, digest), note
+    domain = Domain(entry.images.select(train), entry.images[validation], format, digest)
+    crops.check_not_blank(label, domain.validation, domain.train)
+    return domain, note
 
 
-def _formats(sides: Sides, options: ImageOptions) -> list[ImageFormat]:
-    both = {"a": sides.a, "b": sides.b}
-    detected = {
-        key: (0, 0) if options.image_size and options.channels else _detect(side.train)
-        for key, side in both.items()
-    }
+def _detected_formats(sides: Sides, options: ImageOptions) -> list[ImageFormat]:
+    is_settled = options.image_size and options.channels
+    found = [(0, 0) if is_settled else _detect(side.train) for side in (sides.a, sides.b)]
+    sizes, channels = zip(*found, strict=True)
+    return _formats(sides, options, size=min(sizes), channels=channels)
+
+
+def _formats(
+    sides: Sides, options: ImageOptions, *, size: int, channels: Sequence[int]
+) -> list[ImageFormat]:
+    """`size`, and each side's `channels`, hold where the options leave them open."""
 
     def applies(setting: str, key: str, automatic: bool) -> bool:
         return automatic if setting == "auto" else setting in (key, "both")
 
     return [
         ImageFormat(
-            size=options.image_size or min(size for size, _ in detected.values()),
-            channels=options.channels or (3 if side.palette else detected[key][1]),
+            size=options.image_size or size,
+            channels=options.channels or (3 if side.palette else count),
             background=options.background,
             fit=options.fit,
             thicken_edges=applies(options.thicken_edges, key, side.edges),
             nearest=applies(options.label_maps, key, bool(side.palette)),
             palette=side.palette if options.channels != 1 else "",
         )
-        for key, side in both.items()
+        for key, side, count in zip("ab", (sides.a, sides.b), channels, strict=True)
     ]
 
 
@@ -224,15 +311,11 @@ def _detect(images: Collection) -> tuple[int, int]:
     thumbnail = ImageFormat(size=32, channels=3)
 
     def inspect(name: str) -> tuple[int, int]:
-        image = images.read(name, _LARGEST)
-        colour = np.ptp(thumbnail.prepare(image), axis=-1).max() > _GREY_TOLERANCE
+        image = images.read(name, LARGEST)
+        colour = np.ptp(thumbnail.prepare(image), axis=-1).max() > GREY_TOLERANCE
         return min(image.size), 3 if colour else 1
 
-    count = len(images.names)
-    rows = np.random.default_rng(0).choice(count, min(count, _INSPECTED_IMAGES), replace=False)
-    sample = [images.names[row] for row in sorted(rows)]
-    seen = [found for found in in_parallel(inspect, sample) if type(found) is tuple]
+    seen = [found for found in in_parallel(inspect, images.inspected()) if type(found) is tuple]
     # With nothing readable any answer will do: decoding goes on to name the bad files.
-    sides, channels = zip(*seen or [(_LARGEST, 3)], strict=True)
-    size = 2 ** round(math.log2(np.median(sides)))
-    return min(max(size, _SMALLEST), _LARGEST), images.channels or max(channels)
+    sides, channels = zip(*seen or [(LARGEST, 3)], strict=True)
+    return usual_size(np.median(sides)), images.channels or max(channels)

@@ -5,18 +5,21 @@ import itertools
 import logging
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from mcm.data import splits
 from mcm.data.domains import Pairs
 from mcm.errors import InputError
-from mcm.io import formats
-from mcm.kinds.images.collection import Collection
+from mcm.io import formats, pixels
+from mcm.io.pixels import BadImageError
+from mcm.kinds.images.collection import PAGE, Collection, check_bad
 from mcm.kinds.images.format import ImageFormat
 
 # The endings by which a name says which side of a pair it is.
 _SIDE_MARK = re.compile(r"_(A|B|leftImg8bit|gtFine_labelIds|gtFine_color)$")
+_PAIR_SIDE, _PAIR_PIXELS, _PAIR_VALUES = 512, 2**23, 2**25
 _logger = logging.getLogger(__name__)
 
 
@@ -26,7 +29,7 @@ def evidence(a: Collection, b: Collection) -> splits.Evidence:
         return "unpaired"
     if (found := splits.evidence(_keys(a), _keys(b))) != "counted":
         return found
-    marks_a, marks_b = ({formats.stem(n).removeprefix(_key(n)) for n in x.names} for x in (a, b))
+    marks_a, marks_b = ({formats.stem(n).removeprefix(key(n)) for n in x.names} for x in (a, b))
     return "paired" if same_origin or marks_a.isdisjoint(marks_b) else found
 
 
@@ -50,7 +53,52 @@ def load_pairs(a: Collection, b: Collection, forms: Sequence[ImageFormat], *, sk
         dict(images.select(names, "true pairs").readable(format, "Decoding", skip=skip))
         for images, names, format in zip((a, b), zip(*chosen, strict=True), forms, strict=True)
     )
-    whole = [(in_a[x], in_b[y]) for x, y in chosen if x in in_a and y in in_b]
+    return _stacked([(in_a[x], in_b[y]) for x, y in chosen if x in in_a and y in in_b], a, b)
+
+
+def load_native_pairs(
+    a: Collection, b: Collection, forms: Sequence[ImageFormat], *, skip: bool
+) -> Pairs | None:
+    """Decodes the middles of the matches that will be scored, all of one size."""
+    a, b = a.paged(), b.paged()
+    matches = _matches(a, b)
+    matches = [matches[row] for row in splits.scored_pairs(len(matches))]
+    (in_a, bad_a), (in_b, bad_b) = (
+        a.headers([x for x, _ in matches]),
+        b.headers([y for _, y in matches]),
+    )
+    matches = [(x, y) for x, y in matches if x in in_a and y in in_b]
+    if unequal := [(x, y) for x, y in matches if in_a[x][:2] != in_b[y][:2]]:
+        x, y = unequal[0]
+        _logger.warning(
+            f"{len(unequal)} of {len(matches)} true pairs are not scored, because their two images "
+            f"differ in size: {x} in {a.label} is {in_a[x].width}x{in_a[x].height}, and {y} in "
+            f"{b.label} is {in_b[y].width}x{in_b[y].height}. Resize them to match."
+        )
+        if not (matches := [match for match in matches if match not in unequal]):
+            return None
+    height, width = (min([_PAIR_SIDE, *(in_a[x][axis] for x, _ in matches)]) for axis in (0, 1))
+    room = min(_PAIR_PIXELS, _PAIR_VALUES // max(form.channels for form in forms))
+    count = min(max(room // (height * width), 1), len(matches))
+
+    def middle(images: Collection, name: str, form: ImageFormat, bad: dict[str, str]) -> Any:
+        try:
+            values = pixels.centre(images.pixels(name).over(form.background), height, width)
+            encoded = form.encode(pixels.with_channels(values, form.channels)[None])[0]
+            return form.store(encoded, form.dtype)
+        except BadImageError as error:
+            bad[name] = str(error)
+
+    chosen = (matches[row] for row in np.linspace(0, len(matches) - 1, count).round().astype(int))
+    found = [(middle(a, x, forms[0], bad_a), middle(b, y, forms[1], bad_b)) for x, y in chosen]
+    for note in check_bad((a.label, bad_a), (b.label, bad_b), skip=skip):
+        _logger.warning(note)
+    shape = (height, width)
+    whole = [pair for pair in found if all(np.shape(image)[:2] == shape for image in pair)]
+    return _stacked(whole, a, b)
+
+
+def _stacked(whole: Sequence[tuple[np.ndarray, np.ndarray]], a: Collection, b: Collection) -> Pairs:
     if not whole:
         raise InputError(f"No pair in {a.label} and {b.label} could be read. Replace the files.")
     inputs, targets = zip(*whole, strict=True)
@@ -63,7 +111,7 @@ def _matches(a: Collection, b: Collection) -> list[tuple[str, str]]:
         splits.check_paired(a.names, b.names, names=both, items="images", otherwise="drop them")
         return list(zip(a.names, b.names, strict=True))
     in_a, in_b = _by_unique_key(a), _by_unique_key(b)
-    matches = [(name, in_b[key]) for key, name in in_a.items() if key in in_b]
+    matches = [(name, in_b[shared]) for shared, name in in_a.items() if shared in in_b]
     if not matches:
         raise InputError(
             f"No image in {a.label} has a namesake in {b.label}. "
@@ -74,14 +122,16 @@ def _matches(a: Collection, b: Collection) -> list[tuple[str, str]]:
     return matches
 
 
-def _key(name: str) -> str:
-    return _SIDE_MARK.sub("", formats.stem(name))
+def key(name: str) -> str:
+    """What the names of a pair's two images have in common."""
+    file, mark, page = name.partition(PAGE)
+    return _SIDE_MARK.sub("", formats.stem(file)) + mark + page
 
 
 def _keys(images: Collection) -> list[str]:
-    return list(map(_key, images.names))
+    return list(map(key, images.names))
 
 
 def _by_unique_key(images: Collection) -> dict[str, str]:
     counts = collections.Counter(_keys(images))
-    return {_key(name): name for name in images.names if counts[_key(name)] == 1}
+    return {key(name): name for name in images.names if counts[key(name)] == 1}

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mcm.errors import InputError
-from mcm.io.images import decode
+from mcm.io import images as decoding
 from mcm.kinds.images import layouts
 from mcm.kinds.images.collection import Collection, Side, Sides, file_stamp
 
@@ -128,15 +127,16 @@ class Split:
         feature = feature or self._image_feature()
         stamps = [file_stamp(path) for path in self._paths]
 
-        def read(name: str, min_side: int) -> Image.Image:
-            content = self._example(int(name))[feature].bytes_list.value[0]
-            return decode(content, min_side=min_side)
+        def content(name: str) -> bytes:
+            return self._example(int(name))[feature].bytes_list.value[0]
 
         return Collection(
             label=self._label,
             origin=str(self._paths[0]) if self._paths else self._label,
             names=[str(row) for row in range(self._starts[-1])],
-            read=read,
+            read=lambda name, min_side: decoding.decode(content(name), min_side=min_side),
+            pixels=lambda name: decoding.read(content(name)),
+            header=lambda name: decoding.header(content(name)),
             stamp=lambda name: stamps[self._shard(int(name))],
             part=feature,
             numbered=True,

@@ -34,7 +34,7 @@ def test_any_mix_of_files_loads_to_the_configured_shape(folder, save, channels):
 
 @pytest.mark.parametrize(("side", "chosen"), [(8, 16), (28, 32), (40, 32), (200, 64)])
 def test_size_follows_the_data(side, chosen):
-    task, _ = load(np.zeros((40, side, side), bool), np.zeros((40, 64, 64), bool))
+    task, _ = load(*(np.broadcast_to(np.eye(n, dtype=bool), (40, n, n)) for n in (side, 64)))
     assert task.a.format.size == task.b.format.size == chosen
 
 
