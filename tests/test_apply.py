@@ -35,6 +35,19 @@ def test_one_image_from_b_to_a(apply, images, tiny_run, tmp_path):
     assert _matches(tmp_path / "back.png", mcm.load(tiny_run[0], reverse=True)(images)[0])
 
 
+def test_a_papers_network_says_what_it_does_to_sizes(apply, images, tiny_run, tmp_path, caplog):
+    apply("--input=new", "--output=small")
+    apply("--input=new", "--output=full", "--full_size")
+    assert caplog.text.count("Shrinking outputs to 16x16") == caplog.text.count("enlarged") == 1
+    expected = mcm.load(tiny_run[0])(images, full_size=True)
+    assert expected.shape == (2, 30, 40, 1)
+    assert _matches(tmp_path / "full/sub/two.png", expected[1])
+    small = Image.fromarray(mcm.load(tiny_run[0])(images)[0, ..., 0])
+    np.testing.assert_allclose(
+        expected[0, ..., 0], np.clip(small.resize((40, 30)), 0, 1), atol=1e-5
+    )
+
+
 def test_an_input_is_never_overwritten(apply, images, tmp_path):
     done = apply("--input=new/one.png", "--output=new/one.png", "--overwrite")
     assert done.returncode == 1

@@ -66,8 +66,10 @@ def header(file: Path | bytes) -> Header:
         else:
             (width, height), orientation = image.size, _orientation(image)
             dtype = "uint16" if image.mode[0] == "I" or _is_deep_png(image) else "uint8"
+            # Pillow gives 16-bit grey with alpha the mode RGBA.
+            mode = str(image.tile[0].args).partition(";")[0] if _is_deep_png(image) else image.mode
             rest = (
-                1 if Image.getmodebase(image.mode) == "L" else 3,
+                1 if Image.getmodebase(mode) == "L" else 3,
                 "float32" if image.mode == "F" else dtype,
                 getattr(image, "n_frames", 1) if image.format == "TIFF" else 1,
             )

@@ -12,6 +12,8 @@ from mcm.io import files, formats
 from mcm.io.formats import Content
 from mcm.io.options import UnsettledError
 
+Suffix = str | Callable[[Path], str]
+
 
 def map_files(
     convert: Callable[[Path, list[str]], Iterable[tuple[str, Any]]],
@@ -19,7 +21,7 @@ def map_files(
     *,
     input: str | Path,
     output: str | Path,
-    suffix: str = "",
+    suffix: Suffix = "",
     overwrite: bool = False,
 ) -> int:
     """Writes an output for a file, or for each file under a folder, and counts their items.
@@ -32,7 +34,8 @@ def map_files(
             content. It should refuse what it can before it yields, when nothing is yet written.
         content: What the files hold.
         output: A file or a folder. A closing slash makes it a folder, whatever its name.
-        suffix: That of the outputs in a folder. By default they keep their inputs' names.
+        suffix: That of the outputs in a folder, or a function from an input to it. By default they
+            keep their inputs' names.
     """
     try:
         folder, jobs = _jobs(Path(input).expanduser(), str(output), content, suffix)
@@ -51,7 +54,9 @@ def map_files(
         ) from None
 
 
-def _jobs(input: Path, given: str, content: Content, suffix: str) -> tuple[Path, dict[str, Path]]:
+def _jobs(
+    input: Path, given: str, content: Content, suffix: Suffix
+) -> tuple[Path, dict[str, Path]]:
     """Returns the inputs' folder, and the output for each name in it."""
     output, known = Path(given).expanduser(), ", ".join(formats.suffixes(content))
     may_be_file = not (output.is_dir() or given.endswith(os.sep))
@@ -77,11 +82,11 @@ def _jobs(input: Path, given: str, content: Content, suffix: str) -> tuple[Path,
         is_named = formats.codecs(output) or (not suffix and re.match(r"\.[A-Za-z]", output.suffix))
         if output.is_file() or (may_be_file and is_named):
             return folder, {input.name: output}
-    outputs = _with_suffix(names, suffix) if suffix else names
+    outputs = _with_suffix(folder, names, suffix) if suffix else names
     return folder, {name: output / new for name, new in zip(names, outputs, strict=True)}
 
 
-def _with_suffix(names: list[str], suffix: str) -> list[str]:
+def _with_suffix(folder: Path, names: list[str], suffix: Suffix) -> list[str]:
     """Replaces each name's suffix, or adds to it where names share a stem."""
     # Compared without case, since many file systems do so.
     stems = collections.Counter(formats.stem(name).casefold() for name in names)
@@ -94,7 +99,7 @@ def _with_suffix(names: list[str], suffix: str) -> list[str]:
             while stem.casefold() in taken:
                 stem += "_"
             taken.add(stem.casefold())
-        outputs.append(stem + suffix)
+        outputs.append(stem + (suffix if isinstance(suffix, str) else suffix(folder / name)))
     return outputs
 
 

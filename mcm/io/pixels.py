@@ -1,7 +1,8 @@
 """Images as H x W x C arrays at their own size and precision: their checks and conversions."""
 
 import zlib
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -47,7 +48,7 @@ class Pixels(NamedTuple):
         if not self.alpha:
             return self.values
         white, flat = white_of(self.values.dtype), np.empty_like(self.values[..., :-1])
-        for rows in _strips(self.values):
+        for rows in strips(self.values):
             values = self.values[rows].astype(np.float32)
             opacity = values[..., -1:] / white
             blend = values[..., :-1] * opacity + (1 - opacity) * (background / 255 * white)
@@ -105,9 +106,31 @@ def centre(values: np.ndarray, height: int, width: int) -> np.ndarray:
     return values[top : top + height, left : left + width]
 
 
+def as_images(batch: Any, *, native: bool) -> Any:
+    """Checks an array of images, or a list of them, and gives each an axis of channels."""
+    if isinstance(batch, list | tuple):
+        if shapes := [np.shape(image) for image in batch if np.ndim(image) not in (2, 3)]:
+            raise InputError(f"Each image must be H x W x C or H x W, not of shape {shapes[0]}.")
+        return [as_images(np.atleast_3d(image)[None], native=native)[0] for image in batch]
+    array = np.asarray(batch)
+    check_layout(array.shape, array.dtype, native=native)
+    return array[..., None] if array.ndim == 3 else array
+
+
+def empty_like(images: Any, channels: int, dtypes: Sequence[str] = (), side: int = 0) -> Any:
+    """Room for outputs of the images' sizes, or for squares of `side`, in the same container."""
+    if not isinstance(images, list):
+        size = (side, side) if side else images.shape[1:3]
+        return np.empty((len(images), *size, channels), np.float32)
+    return [
+        np.empty((*((side, side) if side else image.shape[:2]), channels), dtype)
+        for image, dtype in zip(images, dtypes or ["float32"] * len(images), strict=True)
+    ]
+
+
 def checksum(values: np.ndarray) -> int:
     total = 0
-    for rows in _strips(values):
+    for rows in strips(values):
         total = zlib.crc32(values[rows].tobytes(), total)
     return total
 
@@ -150,6 +173,6 @@ def check_range(values: np.ndarray) -> None:
         )
 
 
-def _strips(values: np.ndarray) -> list[slice]:
+def strips(values: np.ndarray) -> list[slice]:
     step = max(_VALUES_AT_ONCE // values[0].size, 1)
     return [slice(start, start + step) for start in range(0, len(values), step)]

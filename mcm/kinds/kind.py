@@ -1,6 +1,7 @@
 """All that the rest of mcm knows of a kind of data, and what it hands to one."""
 
 import dataclasses
+import functools
 import importlib
 import os
 import re
@@ -41,9 +42,12 @@ class Sources(NamedTuple):
 
 
 class Mapper(NamedTuple):
-    """A function from a batch of A to one of B, in users' units, and the formats of the two."""
+    """A function from a batch of A to one of B, in users' units, and the formats of the two.
 
-    function: Callable[[np.ndarray], np.ndarray]
+    For images, it also takes the `full_size` and `dtypes` of `Mapping.map_images`.
+    """
+
+    function: Callable[..., Any]
     source: Any
     target: Any
 
@@ -61,6 +65,7 @@ class Kind(NamedTuple):
         options: A dataclass of the `data.*` keys that apply, with their defaults.
         apply_options: Those of them that are also flags of `mcm.apply`.
         output_suffix: That of mapped files in a folder, if they do not keep their names.
+        suffix_for: Takes `(mapper, input file)`, where that suffix depends on them.
         takes_path: Whether a source is of this kind, by its path alone.
         takes_shape: The same for an array, in memory or in a file that no kind takes by its path.
         tasks: Its built-in tasks by name, each a function of the options.
@@ -68,6 +73,7 @@ class Kind(NamedTuple):
         presets: The names in `data.task` that choose two sides from a root.
         as_native: Set if its items can be read at their own scale, which `load_sides` and
             `load_root` then do when given `native=True`. It makes a built-in task such a task.
+            `convert` and `suffix_for` are then given `full_size` too.
     """
 
     format: type[Format]
@@ -76,7 +82,7 @@ class Kind(NamedTuple):
     ladder: Callable[[], "Ladder"]
     load_sides: Callable[..., Loaded]
     content: Content
-    convert: Callable[[Mapper, Path, list[str], Any], Iterable[tuple[str, Any]]]
+    convert: Callable[..., Iterable[tuple[str, Any]]]
     options: type[Options] = Options
     apply_options: Collection[str] = ()
     output_suffix: str = ""
@@ -86,6 +92,7 @@ class Kind(NamedTuple):
     load_root: Callable[..., Loaded] | None = None
     presets: Collection[str] = ()
     as_native: Callable[[Loaded], Loaded] | None = None
+    suffix_for: Callable[..., str] | None = None
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -93,14 +100,18 @@ class Kind(NamedTuple):
         return dataclasses.asdict(self.options())
 
     def map_files(self, mapper: Mapper, input: str | Path, output: str | Path, **flags: Any) -> int:
-        """Returns the number of items mapped. `flags` are `overwrite` and any kind's options."""
+        """Returns the number of items mapped. `flags` are those of `mcm.apply`."""
         given = {key: flags[key] for key in self.apply_options if key in flags}
+        size = {"full_size": flags.get("full_size", False)} if self.as_native else {}
+        suffix = self.suffix_for and functools.partial(self.suffix_for, mapper, **size)
         return mapping.map_files(
-            lambda folder, names: self.convert(mapper, folder, names, self.options(**given)),
+            lambda folder, names: self.convert(
+                mapper, folder, names, self.options(**given), **size
+            ),
             self.content,
             input=input,
             output=output,
-            suffix=self.output_suffix,
+            suffix=suffix or self.output_suffix,
             overwrite=flags.get("overwrite", False),
         )
 

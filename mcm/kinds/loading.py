@@ -9,6 +9,7 @@ import numpy as np
 from mcm.errors import InputError
 from mcm.io import files, formats
 from mcm.kinds import KINDS
+from mcm.kinds.images import tasks
 from mcm.kinds.kind import Kind, Loaded, Source, Sources
 
 
@@ -18,6 +19,7 @@ def all_options() -> dict[str, Any]:
 
 
 TASKS = tuple(name for kind in KINDS.values() for name in kind.tasks)
+NATIVE_TASKS = tasks.NATIVE  # built-in, but not the paper's
 PRESETS = tuple(name for kind in KINDS.values() for name in kind.presets)
 
 

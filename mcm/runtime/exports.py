@@ -1,12 +1,14 @@
 """Exported mappings: a folder with `mapping.json` and `weights.npz`, or one `jax.export` file."""
 
 import dataclasses
+import functools
 import hashlib
 import io
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -15,7 +17,7 @@ from mcm.data.domains import Format, array_digest
 from mcm.errors import InputError
 from mcm.io import files
 from mcm.networks import families
-from mcm.runtime import records
+from mcm.runtime import records, tiles
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 
 FOLDERS = {FORWARD: "mapping", BACKWARD: "reverse_mapping"}  # within a stage's
@@ -69,11 +71,17 @@ def digest(directory: Path) -> str:
 def write_portable(mapping: Mapping, path: Path) -> None:
     """The file takes a float32 batch of any length, in the units that `mapping` takes.
 
-    If the mapping reads noise, that is the file's second argument.
+    If the mapping reads noise, that is the file's second argument. A mapping of images at
+    native scale takes any height and width, and keeps them.
     """
     network, source = families.build(mapping.architecture), mapping.source
     # Where decoding is affine, its values at 0 and 1 give the encoding as arithmetic on arrays.
     offset, half, one = (source.decode(np.full(source.shape, value)) for value in (0.0, 0.5, 1.0))
+    apply: Callable[..., jax.Array] = functools.partial(network.apply, mapping.weights)
+    if mapping.is_tiled:
+        apply = tiles.traceable(apply, network.reach or 0)
+        black, white = cast(Any, source).levels(np.float32)
+        offset, half, one = (np.full((1, 1, 1), black + (white - black) * x) for x in (0, 0.5, 1.0))
     if not np.allclose(half, (offset + one) / 2, rtol=1e-9, atol=0):
         raise InputError(
             f"One file cannot hold the encoding of {source.kind}, which is not affine. Copy the "
@@ -85,15 +93,18 @@ def write_portable(mapping: Mapping, path: Path) -> None:
 
     def function(batch: jax.Array, *noise: jax.Array) -> jax.Array:
         encoded = (jax.lax.optimization_barrier(batch - coarse) - fine) / factor[None]
-        return mapping.target.decode(network.apply(mapping.weights, encoded, *noise))
+        return mapping.target.decode(apply(encoded, *noise))
 
     generator = np.random.default_rng(0)
     probes = [offset + factor * generator.random((3, *source.shape))]
     probes += [generator.normal(size=(3, mapping.noise_size))] if mapping.noise_size else []
     probes = [probe.astype(np.float32) for probe in probes]
 
-    (count,) = jax.export.symbolic_shape("batch")
-    arguments = (jax.ShapeDtypeStruct((count, *probe.shape[1:]), np.float32) for probe in probes)
+    count, *size = jax.export.symbolic_shape("batch, height, width")
+    shapes = [(count, *probe.shape[1:]) for probe in probes]
+    if mapping.is_tiled:
+        shapes[0] = (count, *size, source.shape[-1])
+    arguments = (jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
     exporter = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))
     content = exporter(*arguments).serialize()
 

@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,16 +13,23 @@ import numpy as np
 from mcm.data.domains import Domain, Format, Items
 from mcm.data.streams import Computed
 from mcm.errors import InputError
+from mcm.io import pixels
 from mcm.networks import families
 from mcm.networks.families import Architecture, Weights
+from mcm.runtime import tiles
 
 FORWARD, BACKWARD = "a_to_b", "b_to_a"  # networks with these names are exported
 
 _VALUES_PER_CALL = (2**16, 2**20)  # the least and the most, on a CPU
 _VALUES_PER_ACCELERATED_CALL = 2**22
 _MAX_ITEMS_PER_CALL = 512
+_PIXELS_PER_TILED_CALL, _PIXELS_BEFORE_SHRINKING = 2**16, 2**22
 _CALIBRATION_VALUES = 2**20
 _TEACHER_VALUES, _TEACHER_ITEMS_AT_ONCE = 2**26, 256
+
+
+def _as_it_is(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return values
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +37,7 @@ class Mapping:
     """A callable from a NumPy batch of A to a NumPy batch of B.
 
     Images go in as N x H x W x C, uint8 or floats in [0, 1], and come out as floats in [0, 1].
+    A mapping that was trained on crops of deeper data also takes those in their own units.
     Vectors are N x D and sets N x n x D, in the user's own units. An item's result does not depend
     on its batch.
     """
@@ -40,11 +49,20 @@ class Mapping:
     depth: int
     seed: int
 
-    def __call__(self, batch: np.ndarray, *, noise: int | np.ndarray = 0) -> np.ndarray:
+    def __call__(self, batch: Any, *, noise: int | np.ndarray = 0, full_size: bool = False) -> Any:
         """If the mapping reads noise, each whole number gives every item another of its matches.
 
         `noise` can also be the N x `noise_size` standard normal values themselves.
+
+        Images come out at the mapping's size, or with `full_size` at their own. `batch` may then be
+        a list of images of mixed sizes, which gives a list.
         """
+        if full_size:
+            self.check_has_sizes("full_size")
+            return self.map_images(batch, noise=noise, full_size=True)
+        if self._is_native:
+            outputs = self.map_images(batch, noise=noise)
+            return np.asarray(outputs, np.float32).reshape(-1, *self.target.shape)
         items = self.source.encode(batch)
         return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
 
@@ -56,6 +74,54 @@ class Mapping:
         shapes = f"{self.source.shape} -> {self.target.shape}"
         return f"Mapping({self.source.kind}, {shapes}, depth={self.depth})"
 
+    def check_has_sizes(self, option: str) -> None:
+        if self.source.kind != "images":
+            raise InputError(f"{option} is for images, and this mapping takes none. Drop it.")
+
+    def map_images(
+        self,
+        batch: Any,
+        *,
+        noise: int | np.ndarray = 0,
+        full_size: bool = False,
+        dtypes: Sequence[str] = (),
+    ) -> Any:
+        """Maps an array of images to an array, or a list to a list, in bounded working memory.
+
+        The outputs are floats in [0, 1], or for a list the values that files of `dtypes` store.
+        """
+        source: Any = self.source
+        target: Any = self.target
+        images = pixels.as_images(batch, native=source.native)
+        # A corner is enough to give each image noise of its own.
+        corners = (
+            [source.encode(im[None, :64, :64]) for im in images] if self.noise_size else images
+        )
+        drawn = self._noise_for(corners, noise)
+        drawn = np.zeros((len(images), 0)) if drawn is None else drawn
+        outputs = pixels.empty_like(
+            images, target.channels, dtypes, 0 if full_size else target.size
+        )
+        store = target.store if dtypes else _as_it_is
+        if not self.is_tiled:
+            for start in range(0, len(images), self._items_per_call):
+                rows = slice(start, start + self._items_per_call)
+                squares = np.concatenate([source.squares(image[None]) for image in images[rows]])
+                mapped = self.map_encoded(squares, drawn[rows])
+                for output, into in zip(mapped, outputs[rows], strict=True):
+                    target.enlarge(output, into, store)
+        elif full_size:
+            self._map_tiles(outputs, images, drawn, source.encode, store)
+        else:
+            largest = max((math.prod(image.shape[:2]) for image in images), default=1)
+            step = max(_PIXELS_BEFORE_SHRINKING // largest, 1)
+            for rows in (slice(start, start + step) for start in range(0, len(images), step)):
+                mapped = pixels.empty_like(images[rows], target.channels)
+                self._map_tiles(mapped, images[rows], drawn[rows], source.encode)
+                for output, into in zip(mapped, outputs[rows], strict=True):
+                    into[:] = store(target.shrink(output), into.dtype)
+        return outputs
+
     def map_encoded(self, items: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         """Runs the network alone.
 
@@ -63,9 +129,43 @@ class Mapping:
         """
         if noise is None:
             noise = np.random.default_rng(0).normal(size=(len(items), self.noise_size))
-        return families.in_fixed_calls(self._network, items, noise, size=self._items_per_call)
+        if not self.is_tiled:
+            return families.in_fixed_calls(self._network, items, noise, size=self._items_per_call)
+        outputs = pixels.empty_like(items, self.target.shape[-1])
+        self._map_tiles(outputs, items, noise, np.asarray)
+        return outputs
 
-    def _noise_for(self, items: np.ndarray, noise: int | np.ndarray) -> np.ndarray | None:
+    @property
+    def _is_native(self) -> bool:
+        return getattr(self.source, "native", False)
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether it maps images of any size at their own scale."""
+        return self._is_native and families.build(self.architecture).reach is not None
+
+    def _map_tiles(
+        self,
+        outputs: Any,
+        images: Any,
+        noise: np.ndarray,
+        encode: Callable[[np.ndarray], np.ndarray],
+        store: Callable[[np.ndarray, np.dtype], np.ndarray] = _as_it_is,
+    ) -> None:
+        def per_call(side: int) -> int:
+            on_cpu = jax.default_backend() == "cpu"
+            return max(_PIXELS_PER_TILED_CALL * (1 if on_cpu else 16) // side**2, 1)
+
+        def network(batch: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+            size = per_call(batch.shape[1])
+            return families.in_fixed_calls(self._network, batch, noise[numbers], size=size)
+
+        reach = families.build(self.architecture).reach or 0
+        tiles.map_into(
+            outputs, images, network, reach=reach, per_call=per_call, encode=encode, store=store
+        )
+
+    def _noise_for(self, items: Any, noise: int | np.ndarray) -> np.ndarray | None:
         shape = (len(items), self.noise_size)
         if not self.noise_size:
             if np.ndim(noise) or noise:
@@ -111,7 +211,8 @@ def calibrated(
 def teacher_cache(g: Mapping, source: Domain, *, items_drawn: int) -> Items | None:
     """g's outputs for all training items, unless it reads noise or they are many or seldom used."""
     count = len(source.train)
-    if g.noise_size or items_drawn <= count or count * math.prod(g.target.shape) > _TEACHER_VALUES:
+    shape = (*source.item_shape[:2], g.target.shape[-1]) if g.is_tiled else g.target.shape
+    if g.noise_size or items_drawn <= count or count * math.prod(shape) > _TEACHER_VALUES:
         return None
 
     @functools.cache  # computed at first use, so that a finished stage costs nothing

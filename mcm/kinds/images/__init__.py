@@ -1,6 +1,6 @@
 """Images: folders of files, arrays, and the layouts that well-known data sets come in."""
 
-from mcm.kinds.images import crops, layouts, loading, tasks
+from mcm.kinds.images import applying, crops, layouts, loading, tasks
 from mcm.kinds.images.format import ImageFormat
 from mcm.kinds.kind import Kind, ladder_of
 
@@ -11,10 +11,11 @@ KIND = Kind(
     ladder=ladder_of(__name__),
     load_sides=loading.load_sides,
     content="image",
-    convert=loading.convert,
+    convert=applying.convert,
     options=loading.ImageOptions,
     apply_options=("skip_bad_files",),
     output_suffix=".png",
+    suffix_for=applying.suffix,
     # N x H x W is also how sets come, but no image is under 8 pixels across.
     takes_shape=lambda shape: len(shape) > 3 or (len(shape) == 3 and min(shape[1:]) >= 8),
     takes_path=loading.takes_path,

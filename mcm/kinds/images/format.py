@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -117,11 +118,33 @@ class ImageFormat:
         black, white = self.levels(dtype)
         return pixels.rounded(outputs * np.float32(white - black) + np.float32(black), dtype)
 
+    def check_values(self, values: np.ndarray) -> None:
+        """Refuses floats that are not finite, or that leave [0, 1] although the side's did not."""
+        if values.dtype.kind == "f":
+            is_wide = self.levels(values.dtype) != (0, 1)
+            (pixels.check_finite if is_wide else pixels.check_range)(values)
+
+    def squares(self, items: np.ndarray) -> np.ndarray:
+        """Encodes a batch to the mapping's size, with nothing cropped away."""
+        encoded = dataclasses.replace(self, fit="resize").encode(items)
+        return np.stack([pixels.resized(item, self.size, self.size) for item in encoded])
+
+    def shrink(self, output: np.ndarray) -> np.ndarray:
+        """Brings one encoded image to the mapping's size."""
+        side = min(output.shape[:2])
+        output = pixels.centre(output, side, side) if self.fit == "crop" else output
+        return pixels.resized(output, self.size, self.size, nearest=self.nearest)
+
+    def enlarge(self, output: np.ndarray, into: np.ndarray, store: Callable[..., Any]) -> None:
+        """Resizes one encoded image to fill `into`, piece by piece to save memory."""
+        for channel in range(self.channels):
+            plane = pixels.resized(output[..., [channel]], *into.shape[:2], nearest=self.nearest)
+            for rows in pixels.strips(plane):
+                into[rows, :, channel] = store(plane[rows, :, 0], into.dtype)
+
     def _encode_native(self, items: np.ndarray) -> np.ndarray:
+        self.check_values(items)
         black, white = self.levels(items.dtype)
-        if items.dtype.kind == "f" and (black, white) == (0, 1):
-            pixels.check_range(items)
-        pixels.check_finite(items)
         if items.shape[3] != self.channels and items.shape[3] in (2, 4) and self.channels in (1, 3):
             flat = [pixels.Pixels(item, alpha=True).over(self.background) for item in items]
             items = np.array(flat, items.dtype).reshape(*items.shape[:3], items.shape[3] - 1)

@@ -1,12 +1,10 @@
 """Reads images: two sources or one root into a task, or files to be mapped."""
 
-import collections
 import dataclasses
 import functools
 import hashlib
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, cast
 
@@ -22,14 +20,13 @@ from mcm.kinds.images import cache, crops, layouts, pairing, tfds
 from mcm.kinds.images.collection import Collection, Side, Sides, check_bad, in_parallel
 from mcm.kinds.images.format import GREY_TOLERANCE, LARGEST, ImageFormat, usual_size
 from mcm.kinds.images.layouts import PRESETS
-from mcm.kinds.kind import Loaded, Mapper, Source, Sources
+from mcm.kinds.kind import Loaded, Source, Sources
 
 _WhichSides = Literal["auto", "none", "a", "b", "both"]
 _Tests = tuple[Collection, Collection] | None
 
 _HALVES = (":left", ":right")
 _IN_ARRAYS = Wanted((3, 4), "images", "N x H x W x C or N x H x W")
-_BATCH_SIZE = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,21 +117,6 @@ def load_root(
         raise InputError(f"{root} is not CelebA, which {setting} is for. Drop one of the two.")
     sides = sides._replace(a=sides.b, b=sides.a) if options.reverse else sides
     return _load(sides, pairs, options, native)
-
-
-def convert(
-    mapper: Mapper, folder: Path, names: list[str], options: ImageOptions
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Maps image files a batch at a time."""
-    images, skip = Collection.of_files(folder, names), options.skip_bad_files
-    if not skip:  # A bad file is reported before anything is written.
-        collections.deque(images.readable(mapper.source, "Checking", skip=False), maxlen=0)
-    readable = images.readable(mapper.source, "Mapping", skip=True)
-    if not (batch := dict(itertools.islice(readable, _BATCH_SIZE))):
-        raise InputError(f"No image to map in {folder} could be read. Replace the files.")
-    while batch:
-        yield from zip(batch, mapper.function(np.stack(list(batch.values()))), strict=True)
-        batch = dict(itertools.islice(readable, _BATCH_SIZE))
 
 
 def _open(source: Source, array_label: str, options: ImageOptions, native: bool) -> Collection:

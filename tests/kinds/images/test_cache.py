@@ -70,6 +70,13 @@ def test_a_cut_entry_is_rebuilt_and_a_killed_runs_file_removed(three, cache_fold
     assert not leftover.exists()
 
 
+def test_an_entry_with_damaged_pixels_is_rebuilt(three, cache_folder):
+    load(three)
+    (entry,) = cache_folder.glob("*.images")
+    entry.write_bytes(bytes(600) + entry.read_bytes()[600:])
+    assert values(load(three)) == [0, 1, 2]
+
+
 def test_an_unusable_cache_folder_is_explained(three):
     with pytest.raises(InputError, match=r"--config\.data\.cache_dir"):
         load(three, cache_dir=str(three / "0.bmp"))
