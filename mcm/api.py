@@ -131,6 +131,13 @@ def _run(
     print(*task.notes, *run.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)
     record = {"config": run.config.to_dict(), "origins": run.origins, "data": run.identity}
     study = Study(run.config, task, directory, record, run.changed, describe, notes=run.notes)
+
+    def on_paper_ladder() -> Study:
+        assert task.reduced
+        paper = resolution.on_paper_ladder(config, task.reduced()[0])
+        return Study(paper.config, paper.task, directory, record, (), describe, notes=paper.notes)
+
+    study.on_paper_ladder = on_paper_ladder
     # As many pairs as can be held at once.
     pairs = run.pairs and run.pairs.take(slice(min(task.a.sample_limit, task.b.sample_limit)))
 

@@ -95,7 +95,7 @@ def _main() -> None:
 
 def _show(summary: dict[str, Any]) -> None:
     if "disagreement" in summary:  # Algorithm 1's verdict
-        rows = [row for row in summary["rows"] if row["role"] != "restart"]
+        rows = [row for row in summary["rows"] if row["role"] not in ("restart", "rung")]
         print("", tables.as_text(tables.result_cells(rows, brief=True)), sep="\n")
     for table in summary["tables"]:
         long = len(table["cells"]) > _MAX_LINES

@@ -40,6 +40,7 @@ KEYS = {
     "preset": Key(str, ""),
     "seed": Key(int, 0, least=0),
     "num_seeds": Key(int, 2, least=1),
+    "ladder": Key(str),
     "recipe": Key(str),
     "depths": Key(tuple),
     "threshold": Key(float, fallback=0.1, least=0),

@@ -10,8 +10,9 @@ from ml_collections import ConfigDict
 
 from mcm.config import keys, presets, validation
 from mcm.data.domains import Pairs, Task
-from mcm.experiments import methods, of_config
+from mcm.experiments import EXPERIMENTS, methods, of_config
 from mcm.kinds import KINDS, loading
+from mcm.kinds.ladder import load_mapping
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.records import Record
 
@@ -48,26 +49,56 @@ def prepare(
     """Reads the data, as the defaults depend on them. `arrays` replace keys of `data`."""
     config = keys.completed(given)
     validation.check(config)
-    two_sided, reading = of_config(config).two_sided, copy.deepcopy(config)
+    two_sided, reading = EXPERIMENTS[config.experiment].two_sided, copy.deepcopy(config)
     keys.override(reading, _preset_data(config))
-    task, pairs = loading.load(two_sided=two_sided, **reading.data.to_dict() | arrays)
-    identity = run_directory.identity(task, sides="ab" if two_sided else "a")
-    name = f"{config.name or config.experiment}-{task.name}"
-    sources = {key: config.data[key] for key in ("a", "b", "root")}
-    chosen = workdir or hosts.by_leader(lambda: str(run_directory.choose(name, identity, sources)))
-    directory = Path(chosen).expanduser()
-    recorded = hosts.by_leader(lambda: run_directory.recorded(directory))
-    return resolve(config, task, recorded)._replace(
-        pairs=pairs, identity=identity, workdir=directory
-    )
+
+    def on(ladder: str) -> tuple[Run, Record | None]:
+        options = {"two_sided": two_sided, "native": ladder == "full"}
+        task, pairs = loading.load(**options, **reading.data.to_dict() | arrays)
+        identity = run_directory.identity(task, sides="ab" if two_sided else "a")
+        name = f"{config.name or config.experiment}-{task.name}"
+        files = {key: config.data[key] for key in ("a", "b", "root")}
+        chosen = workdir or hosts.by_leader(
+            lambda: str(run_directory.choose(name, identity, files))
+        )
+        directory = Path(chosen).expanduser()
+        recorded = hosts.by_leader(lambda: run_directory.recorded(directory))
+        run = resolve(config, task, recorded)
+        return run._replace(pairs=pairs, identity=identity, workdir=directory), recorded
+
+    run, recorded = on(config.ladder or _default_ladder(config, arrays))
+    if recorded and not config.ladder and _ladder_of(recorded) != run.config.ladder == "full":
+        earlier, recorded = on("paper")  # a run goes on with the ladder that it began with
+        run = earlier if recorded else run
+    return run
+
+
+def on_paper_ladder(given: ConfigDict, task: Task) -> Run:
+    """What the same config comes to on `task`, the small squares that the paper's networks read."""
+    config = keys.completed(given)
+    config.ladder, config.g = "paper", ""
+    return resolve(config, task)
+
+
+def _default_ladder(config: ConfigDict, arrays: dict[str, np.ndarray]) -> str:
+    own = arrays or config.data.a or config.data.root or config.data.task in loading.NATIVE_TASKS
+    if config.g:
+        export = run_directory.find_mapping(Path(config.g).expanduser(), role="g")
+        own = getattr(load_mapping(export).source, "native", False)
+    return "full" if own and not validation.paper_only(config) else "paper"
+
+
+def _ladder_of(recorded: Record) -> str:
+    return recorded["config"].get("ladder", "paper")
 
 
 def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Run:
     """Fills in the unset keys of a copy. `recorded` is what run.json holds of a run to resume."""
     validation.check_task(given, task)
     config, kind, table = copy.deepcopy(given), KINDS[task.kind], keys.table()
-    ladder, kept = kind.ladder(), _kept(given, recorded)
-    origins = {key: _DEFAULT if config[key] == table[key].default else _GIVEN for key in table}
+    config.ladder = "full" if getattr(task.a.format, "native", False) else "paper"
+    ladder, kept = kind.ladder().named(config.ladder), _kept(config, recorded)
+    origins = {key: _DEFAULT if given[key] == table[key].default else _GIVEN for key in table}
     for_experiment = of_config(config).defaults(ladder)
     recipe = {"recipe": ladder.recipe}
     config.recipe = given.recipe or (recipe | for_experiment | kept)["recipe"]
@@ -111,6 +142,8 @@ def _kept(given: ConfigDict, recorded: Record | None) -> dict[str, Any]:
         return {}
     values, origins = keys.flatten(recorded["config"]), recorded["origins"]
     sort = {key: given[key] for key in ("experiment", "preset", "compare", "recipe")}
+    if _ladder_of(recorded) != given.ladder:
+        return {}
     if any(value not in (None, values.get(key)) for key, value in sort.items()):
         return {}
     if given.recipe is None and origins.get("recipe") == _GIVEN:
@@ -132,7 +165,11 @@ def _notes(config: ConfigDict, origins: dict[str, str]) -> list[str]:
     if values := listed(_ALIKE):
         notes.append(f"A and B look alike, which changed these defaults: {values}.")
     terms = methods.objective(methods.Settings(config), two_way=True).terms
-    if "identity_b" in terms and (not config.g or config.num_seeds > 1):
+    if (
+        "identity_b" in terms
+        and config.ladder == "paper"
+        and (not config.g or config.num_seeds > 1)
+    ):
         notes.append(
             "This run favours maps that change little, so depth is not all that aligns them. "
             "--config.loss.identity=0 takes that term out."

@@ -15,8 +15,13 @@ from mcm.kinds.ladder import Ladder
 from mcm.runtime import devices
 
 _MAX_SEED = 2**31
+_OF_THE_PAPER = (
+    *("experiment", "compare", "preset", "k1", "k2", "depths", "recipe", "start_from_g"),
+    *("network.family", "network.noise"),
+)
 _CHOICES: dict[str, Collection[str]] = {
     "experiment": EXPERIMENTS,
+    "ladder": ("full", "paper"),
     "recipe": RECIPES,
     "preset": presets.NAMES,
     "train.optimizer": OPTIMIZERS,
@@ -47,6 +52,10 @@ def check(config: ConfigDict) -> None:
     for key, least in {"n": 2, "m": 1, "widths": 2}.items():
         if not _within(config.generalization[key], least, 10**6, int):
             _refuse(config, f"generalization.{key}", f"one or more whole numbers from {least}")
+    if config.ladder == "full" and (key := paper_only(config)):
+        raise InputError(
+            f"--config.{key} is for the paper's networks alone. Drop it, or --config.ladder=full."
+        )
     if config.g and config.k1 is not None:
         raise InputError("A supplied g fixes k1. Give --config.g or --config.k1, not both.")
     if config.k2 is not None and config.sweep.k2:
@@ -55,6 +64,11 @@ def check(config: ConfigDict) -> None:
         raise InputError("The paper's toy has no published settings. Drop --config.preset.")
     if not config.compare and (config.sweep.k2 or config.sweep.lam):
         raise InputError("sweep.k2 and sweep.lam are for comparisons. Add --config.compare=True.")
+
+
+def paper_only(config: ConfigDict) -> str:
+    """A key that the config sets, and that only makes sense on the paper's ladder."""
+    return next((key for key in _OF_THE_PAPER if config[key] != keys.KEYS[key].default), "")
 
 
 def check_task(config: ConfigDict, task: Task) -> None:

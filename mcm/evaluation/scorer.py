@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import ndimage, optimize
 
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError
@@ -33,12 +33,14 @@ class Measures(NamedTuple):
         true_scores: Further scores of outputs against true targets, given B's format.
         shared_coordinates: Whether a position means the same in A as in B, as a pixel does. Sides
             that look alike should then be joined by a map that changes little.
+        evaluator: Makes what takes the place of an `Evaluator`, and so of `distance`.
     """
 
     distance: Distance
     features: Features = flattened
     true_scores: Callable[[np.ndarray, np.ndarray, Any], Scores] = lambda *_: {}
     shared_coordinates: bool = False
+    evaluator: Callable[[Task], Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,9 +70,14 @@ class Scorer:
             return None
 
     @functools.cached_property
-    def evaluator(self) -> Evaluator:
+    def evaluator(self) -> Any:
+        """An `Evaluator`, or the measures' own in its place."""
+        own = self.measures.evaluator
+        return own(self.task) if own else self.evaluator_of(len(self.inputs))
+
+    def evaluator_of(self, count: int) -> Evaluator:
         distance, features, *_ = self.measures
-        return Evaluator(self.task.b, distance=distance, count=len(self.inputs), features=features)
+        return Evaluator(self.task.b, distance=distance, count=count, features=features)
 
     @functools.cached_property
     def judge(self) -> Judge | None:
@@ -110,7 +117,7 @@ class Scorer:
         return np.asarray(sum(function(self.inputs, noise) for noise in draws) / len(draws))
 
     def against_truth(self, function: Callable[..., np.ndarray], pairs: Pairs | None) -> Scores:
-        """`function` takes and returns items in the user's units."""
+        """`function` takes and returns items in the user's units, at the size of the pairs."""
         if pairs is None:
             return {}
         outputs, targets = function(pairs.inputs), self._as_b(pairs.targets)
@@ -190,3 +197,21 @@ def matched_error(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     ]
     error = score_pairs(np.array(reordered), targets).get("relative_error")
     return {} if error is None else {"matched_error": error}
+
+
+def image_scores(outputs: np.ndarray, targets: np.ndarray) -> Scores:
+    """The mean PSNR and SSIM (Wang et al., 2004) of N x H x W x C images in [0, 1]."""
+
+    def near(images: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter(images, 1.5, radius=5, axes=(0, 1))[5:-5, 5:-5]
+
+    def ssim(x: np.ndarray, y: np.ndarray) -> float:
+        u, v = near(x), near(y)
+        contrast = (2 * (near(x * y) - u * v) + 0.03**2) / (
+            near(x**2 + y**2) - u**2 - v**2 + 0.03**2
+        )
+        return ((2 * u * v + 0.01**2) / (u**2 + v**2 + 0.01**2) * contrast).mean()
+
+    errors = np.square(outputs - targets).mean((1, 2, 3), dtype=float)
+    similarity = np.mean(list(map(ssim, outputs.astype(float), targets.astype(float))))
+    return {"psnr": float(-10 * np.log10(errors + 1e-10).mean()), "ssim": float(similarity)}

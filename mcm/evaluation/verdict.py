@@ -39,11 +39,7 @@ def warnings(
             f"{threshold:.3g}. Try another --config.k1, or {_TRAIN_LONGER}."
         )
     yield from noise_warnings(noise)
-    if metrics["diversity"] < DIVERSITY_LIMIT:
-        yield (
-            f"Collapse: the outputs vary only {metrics['diversity']:.0%} as much as B does. "
-            f"Try a shallower network, another --config.seed, or {_TRAIN_LONGER}."
-        )
+    yield from _collapse(metrics["diversity"], "a shallower network, another --config.seed, or ")
     if do_nothing:
         before, change = do_nothing["relative_discrepancy"], metrics["change"]
         # A small change is fine, as in removing glasses, if it closes much of the distance to B.
@@ -70,6 +66,55 @@ def warnings(
         )
 
 
+def rung_warnings(
+    distance: float,
+    error: float,
+    *,
+    threshold: float,
+    disagreement: float | None,
+    unchanged: bool,
+    without_noise: float,
+    diversity: float,
+) -> Iterator[str]:
+    """The same for a low rung. `without_noise` is its distance once its noise is left out."""
+    if distance > threshold:
+        yield (
+            f"Poor match: the best rung leaves a patch distance of {distance:.2f}, over the "
+            f"threshold of {threshold:g}. Either the content of A and B differs, and then a map can "
+            "recolour it wrongly, or the change is beyond the ladder. Give two collections of like "
+            "scenes if you can, and check the samples."
+        )
+    elif error > threshold / 2:
+        yield (
+            f"Few items: the patch distance is known only to within {error:.2f}, so the choice of "
+            "rung is uncertain. More images would settle that."
+        )
+    yield from _collapse(diversity, "")
+    if unchanged:
+        yield (
+            "Copying: no rung matched B clearly better than doing nothing, so the mapping leaves "
+            "images as they are. Check that A and B really differ."
+        )
+    if without_noise > max(threshold, 2 * distance):
+        yield (
+            "Noise left out: B has noise or compression that A lacks. That cannot be predicted, so "
+            "the outputs are smoother than B's images. The report gives the noise's level."
+        )
+    if (disagreement or 0) > distances.DISTINCT:
+        yield (
+            f"Halves disagree: fits to two halves of the images differ by {disagreement:.0%} of "
+            "the distance between unrelated items, so the data do not settle the map. Add images."
+        )
+
+
+def _collapse(diversity: float, other_fixes: str) -> Iterator[str]:
+    if diversity < DIVERSITY_LIMIT:
+        yield (
+            f"Collapse: the outputs vary only {diversity:.0%} as much as B does. "
+            f"Try {other_fixes}{_TRAIN_LONGER}."
+        )
+
+
 def noise_warnings(noise: float) -> Iterator[str]:
     if noise > _NOISE_LIMIT:
         yield (
@@ -84,5 +129,15 @@ def agreement(overall: float | None, *, warned: bool) -> str:
     finding = (
         f"Independently seeded g's disagree by {overall:.2f}, where unrelated items of B differ by "
         f"1 and the limit is {distances.DISTINCT:g}."
+    )
+    return finding if warned else f"{finding} No warnings; agreement is evidence, not proof."
+
+
+def agreement_of_halves(overall: float | None, *, warned: bool) -> str:
+    if overall is None:
+        return "g was supplied, so nothing checks its alignment."
+    finding = (
+        f"Fits to two halves of the images disagree by {overall:.2f}, where unrelated items differ "
+        f"by 1 and the limit is {distances.DISTINCT:g}."
     )
     return finding if warned else f"{finding} No warnings; agreement is evidence, not proof."

@@ -11,6 +11,7 @@ from mcm.experiments import (
     comparison,
     depth_sweep,
     dpm_search,
+    full_ladder,
     generalization,
     norms,
     sets,
@@ -47,4 +48,6 @@ _COMPARISON = Experiment(comparison.run, lambda ladder: {"descriptor": ladder.de
 
 
 def of_config(config: ConfigDict) -> Experiment:
+    if config.ladder == "full":
+        return Experiment(full_ladder.run)
     return _COMPARISON if config.compare else EXPERIMENTS[config.experiment]

@@ -25,6 +25,8 @@ _CLEARLY_WORSE = 0.01
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study, g = find_g(study)
+    if study.ladder.full:
+        study.findings[:0] = ["The search used ladder=paper: the paper's networks alone."]
     final = g and train_h(study, g)
     # Every choice is made before the pairs are first passed on.
     return write_report(study, final, pairs)
@@ -78,7 +80,7 @@ def choose_final(study: Study, g: Result, h: Result | None) -> Result:
     limit = g.discrepancy + _CLEARLY_WORSE
     if g.discrepancy <= study.threshold:
         limit = min(limit, study.threshold)
-    if h and search.select([h], limit):
+    if h and search.matches(h, limit):
         study.findings.append(
             f"The final mapping is h, of depth {h.mapping.depth}: its averaged weights at the "
             "last step."
@@ -132,7 +134,10 @@ def write_report(
 def _shallowest(study: Study) -> Result | None:
     def announced(results: Iterable[Result]) -> Iterator[Result]:
         for result in results:
-            outcome = "matches" if search.select([result], study.threshold) else "does not match"
+            outcome = "matches" if search.matches(result, study.threshold) else "does not match"
+            if outcome != "matches" and result.metrics["diversity"] < verdict.DIVERSITY_LIMIT:
+                outcome = "collapsed to a few outputs, and so is unlike"
+                study.findings.append(f"Depth {result.mapping.depth} {outcome} B.")
             print(f"Depth {result.mapping.depth} {outcome} B.", file=sys.stderr)
             yield result
 

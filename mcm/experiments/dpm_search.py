@@ -36,7 +36,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         metrics |= _movement(study, result)
         moves = metrics["distance_from_identity"] >= least
         returns = metrics.get("circularity", 0) <= _CIRCULARITY_LIMIT
-        if moves and returns and search.select([result], study.threshold):
+        if moves and returns and search.matches(result, study.threshold):
             found.append(result)
         metrics["found"] = float(result in found)
     depths = ", ".join(map(str, dict.fromkeys(result.mapping.depth for result in found)))

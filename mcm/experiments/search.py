@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
+
 from mcm import theory
 from mcm.experiments import stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Rung
 from mcm.reporting.metrics import COUNTS
 
+_UNEXPLAINED = 0.5
 _CLOSE = 0.25  # of the typical distance between unrelated items of B
 CLOSENESS = (
     f"Maps count as one if they differ by at most {_CLOSE:g} of the typical distance between "
@@ -40,11 +43,31 @@ def select(candidates: Iterable[Result], limit: float) -> Result | None:
     return next((result for result in candidates if result.discrepancy <= limit), None)
 
 
+def simplest(results: Sequence[Result]) -> Result:
+    """The first that held-out data cannot tell from the best.
+
+    Two results on the same items share most of their noise, so the error is their difference's.
+    What even the best leaves unexplained may be a difference in content, and a gain that is small
+    beside it may come from fitting that content.
+    """
+    best = min(results, key=lambda result: result.discrepancy)
+
+    def limit(result: Result) -> float:
+        noise = float(np.linalg.norm(result.influence - best.influence))
+        return best.discrepancy + max(2 * noise, _UNEXPLAINED * best.discrepancy)
+
+    return next(result for result in results if matches(result, limit(result)))
+
+
+def matches(result: Result, threshold: float) -> bool:
+    return bool(select([result], threshold))
+
+
 def distinct_maps(
     study: Study, results: Sequence[Result], *, seeds: int
 ) -> tuple[list[list[Result]], dict[str, int]]:
     """Groups the results that match B, largest class first, and gives the `COUNTS`."""
-    matching = [result for result in results if select([result], study.threshold)]
+    matching = [result for result in results if matches(result, study.threshold)]
     outputs, epsilon = study.expected_outputs(matching), _CLOSE * study.scorer.unit
     close = theory.closeness_matrix(outputs, distance=theory.pointwise_distance, epsilon=epsilon)
     number, classes, exact = theory.covering_number(close)

@@ -39,7 +39,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
             f"{name} networks match B. Distinct maps among those: {numbers['distinct_maps']}."
         )
         for result in sorted(results, key=lambda result: result.discrepancy > study.threshold):
-            matches = "yes" if search.select([result], study.threshold) else "no"
+            matches = "yes" if search.matches(result, study.threshold) else "no"
             study.add("restart", result, network=name, matches_B=matches)
         for result in sorted(results, key=lambda result: result.discrepancy)[:2]:
             shown[f"{name}, seed {result.mapping.seed}"] = result.mapping

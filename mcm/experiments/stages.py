@@ -1,9 +1,11 @@
 """The stages that experiments are made of. Each returns a `Result`."""
 
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +16,7 @@ from mcm.errors import DivergedError
 from mcm.experiments import methods
 from mcm.experiments.study import Result, Study
 from mcm.io import files
-from mcm.kinds.ladder import Rung, load_mapping
+from mcm.kinds.ladder import LowLadder, LowRung, Rung, load_mapping
 from mcm.networks import families
 from mcm.networks.families import Architecture
 from mcm.runtime import devices, exports, hosts, mapping, records, stage
@@ -121,12 +123,101 @@ def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[
     ]
 
 
+def cross_validated(study: Study, low: LowLadder, rung: LowRung, below: Result | None) -> Result:
+    """Fits a low rung to each half of the data, and scores each fit on the other half."""
+    directory, direction = study.directory(_name("rung", study, rung)), _direction(rung)
+    folders = [directory / f"fold{fold}" / exports.FOLDERS[direction] for fold in range(2)]
+
+    def work() -> records.Record:
+        starts = below.folds if below else (None, None)
+        folds = [low.fit(rung, fold, start) for fold, start in enumerate(starts)]
+        for folder, each in zip(folders, folds, strict=True):
+            exports.save(folder, each)
+        value, influence = low.estimate(folds, reverse=rung.reverse)
+        return {"discrepancy": value, "influence": influence.tolist()}
+
+    fields = {"discrepancy": float, "influence": list}
+    record = records.complete(directory, _rung_fingerprint(study, rung), work, fields=fields)
+    folds, influence = list(map(load_mapping, folders)), np.array(record["influence"])
+    facts = {"rung": rung.words + ", from B to A" * rung.reverse}
+    found = Result(folders[0].parent, {direction: folds[0]}, record["discrepancy"], facts=facts)
+    return dataclasses.replace(found, influence=influence, folds=folds)
+
+
+def refitted(study: Study, low: LowLadder, chosen: dict[LowRung, Result]) -> Result:
+    """Fits a low rung for each direction to all the data. The first is g, and keeps its score."""
+    rung, result = next(iter(chosen.items()))
+    directory = study.directory(_name("g", study, rung))
+    folders = {_direction(each): directory / exports.FOLDERS[_direction(each)] for each in chosen}
+
+    def work() -> records.Record:
+        for each, tried in chosen.items():
+            start = tried.folds[0] if each.effort else None
+            exports.save(folders[_direction(each)], low.fit(each, None, start))
+        return {"mappings": list(folders)}
+
+    records.complete(directory, _rung_fingerprint(study, rung), work, fields={"mappings": list})
+    mappings = {direction: load_mapping(folder) for direction, folder in folders.items()}
+    return dataclasses.replace(result, directory=directory, mappings=mappings)
+
+
+def supplied_rung(study: Study, low: LowLadder, export: Path) -> Result:
+    """Copies a low rung that another run chose, and scores it on these data."""
+    direction = BACKWARD if export.name == exports.FOLDERS[BACKWARD] else FORWARD
+    g, directory = load_mapping(export), study.directory(f"g-supplied-{exports.digest(export)[:8]}")
+    hosts.by_leader(lambda: exports.save(directory / exports.FOLDERS[direction], g))
+    value = hosts.by_leader(lambda: low.estimate([g, g], reverse=direction == BACKWARD).value)
+    return Result(directory, {direction: g}, value, facts={"rung": "the supplied g"}, folds=[g])
+
+
+def from_rung(study: Study, low: LowLadder, export: Path) -> Result:
+    """Trains h from a low rung, which is read from its export."""
+    builder, reverse = Builder(study), export.name == exports.FOLDERS[BACKWARD]
+    lam = 1.0 if reverse else builder.settings["lam"]
+    plan = low.stage_two(load_mapping(export), reverse=reverse, lam=lam)
+    builder.settings.read |= {"g": exports.digest(export), "B": study.task.b.digest}
+    builder.streams = builder.shapes = {"a": plan.stream}
+    builder.build(
+        plan.objective, {FORWARD: plan.trained}, steps="train.h_steps" if reverse else "train.steps"
+    )
+    builder.exported = {FORWARD: plan.exported}
+    builder.start = lambda: Start({FORWARD: {"params": plan.start()}})
+    name = f"h-seed{study.config.seed}{'' if reverse else f'-lam{lam:g}'}-from-{export.parent.name}"
+    return builder.run(name, depth=plan.depth, seed=study.config.seed)
+
+
+def on_held_out(study: Study, result: Result) -> Result:
+    """The same result, with the discrepancy of its mapping on the held-out items."""
+
+    def estimate() -> list[Any]:
+        value, influence = study.scorer.evaluator.held_out(study.outputs(result.mapping))
+        return [value, influence.tolist()]
+
+    value, influence = hosts.by_leader(estimate)
+    return dataclasses.replace(result, discrepancy=value, influence=np.array(influence))
+
+
+def _direction(rung: LowRung) -> str:
+    return BACKWARD if rung.reverse else FORWARD
+
+
+def _name(prefix: str, study: Study, rung: LowRung) -> str:
+    return f"{prefix}-{rung.name}{'-reverse' * rung.reverse}-seed{study.config.seed}"
+
+
+def _rung_fingerprint(study: Study, rung: LowRung) -> records.Record:
+    data = {"data.a": study.task.a.digest, "data.b": study.task.b.digest}
+    steps = {"train.steps": study.config.train.steps} if rung.effort else {}
+    return data | steps | {"seed": study.config.seed, "parts": rung.parts}
+
+
 class Builder:
     """Puts a stage together. The config keys that it reads on the way are its fingerprint."""
 
     def __init__(self, study: Study) -> None:
         self.study, self.settings = study, methods.Settings(study.config)
         self.streams = data_streams.of_task(study.task)
+        self.shapes = dict(self.streams)  # enough of them to size the networks
         self.start: Callable[[], Start] = functools.partial(Start, {})
 
     def forward(self, rung: Rung, noise: int = 0) -> Architecture:
@@ -179,7 +270,7 @@ class Builder:
     def fingerprint(self, seed: int) -> records.Record:
         task, batch_size = self.study.task, self.settings["train.batch_size"]
         self.study.read.update(self.settings.read)
-        example = data_streams.example(list(data_streams.of_task(task).values()))
+        example = data_streams.example(list(self.shapes.values()))
         found = {"data.a": task.a.digest, "data.b": task.b.digest, "train.batch_size": batch_size}
         return (
             found | {"seed": seed} | self.settings.read | methods.fingerprint(self.method, example)

@@ -37,9 +37,11 @@ class Result:
     """A fitted mapping, however it was fitted, as read back from its directory.
 
     Attributes:
-        mappings: From A to B and, if it was fitted too, from B to A.
+        mappings: By direction. The first is the one that was scored.
         discrepancy: The held-out relative discrepancy, the same in every process.
         role, facts, metrics: What its experiment uses it for, and the rest of its row.
+        influence: How much each held-out item moved the discrepancy, where that is known.
+        folds: If it was cross-validated, its fits to each half of the data, the better first.
     """
 
     directory: Path
@@ -49,14 +51,25 @@ class Result:
     role: str = ""
     facts: Record = dataclasses.field(default_factory=dict)
     metrics: Scores = dataclasses.field(default_factory=dict)
+    influence: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1))
+    folds: Sequence[Mapping] = ()
+
+    @property
+    def direction(self) -> str:
+        return next(iter(self.mappings))
 
     @property
     def mapping(self) -> Mapping:
-        return self.mappings[FORWARD]
+        return self.mappings[self.direction]
 
     @property
     def export(self) -> Path:
-        return self.directory / exports.FOLDERS[FORWARD]
+        return self.directory / exports.FOLDERS[self.direction]
+
+    @property
+    def error(self) -> float:
+        """The discrepancy's standard error."""
+        return float(np.linalg.norm(self.influence))
 
     @property
     def label(self) -> str:
@@ -80,6 +93,7 @@ class Study:
         record: What run.json holds of the run.
         changed: The keys of training that the user set to other than their defaults.
         describe: Takes the place of the config's descriptor.
+        on_paper_ladder: Under the full ladder, makes the study that `ladder=paper` would be.
         read: The keys that some stage depends on.
         ended: How each stage ended, by name.
         skipped: Why stages were left to other workers.
@@ -91,6 +105,7 @@ class Study:
     record: Record = dataclasses.field(default_factory=dict)
     changed: Collection[str] = ()
     describe: Describe | None = None
+    on_paper_ladder: "Callable[[], Study] | None" = None
     results: list[Result] = dataclasses.field(default_factory=list)
     findings: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
@@ -100,7 +115,7 @@ class Study:
     skipped: list[BusyError] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.ladder: Ladder = KINDS[self.task.kind].ladder()
+        self.ladder: Ladder = KINDS[self.task.kind].ladder().named(self.config.ladder)
         self.seeds = range(self.config.seed, self.config.seed + self.config.num_seeds)
         descriptor = self.describe or self.config.descriptor
         self.scorer = Scorer(self.task, self.ladder.measures, descriptor)
@@ -140,7 +155,9 @@ class Study:
 
     def add(self, role: str, result: Result, **facts: Any) -> Result:
         """Gives a result a row in the report."""
-        metrics = self.scorer(self.outputs(result.mapping))
+        metrics = self.scorer(self.outputs(result.mapping)) if result.direction == FORWARD else {}
+        if result.folds:  # it was then fitted to all the items, so only its folds had any held out
+            metrics |= self.scorer.evaluator.scores(result.discrepancy)
         self.results.append(dataclasses.replace(result, role=role, facts=facts, metrics=metrics))
         return self.results[-1]
 
@@ -173,16 +190,24 @@ class Study:
             **result.facts,
         }
 
-    def score(self, pairs: Pairs | None) -> list[Row]:
+    def score(self, pairs: Pairs | None, baselines: dict[str, Mapping] | None = None) -> list[Row]:
         """Ends the choices. Scores every result on true pairs, and returns the report's rows."""
         if self.skipped:
             raise StagesRemainError
+
+        def against_truth(mapping: Mapping) -> Scores:
+            sizes: Any = {"full_size": True} if self.ladder.low else {}
+            return self.scorer.against_truth(lambda items: mapping(items, **sizes), pairs)
+
         for result in self.results:
-            result.metrics |= self.scorer.against_truth(result.mapping, pairs)
+            result.metrics |= against_truth(result.mapping) if result.direction == FORWARD else {}
         self.notes[:0] = self.scorer.notes(pairs)
+        others = {
+            r: self.scorer(self.outputs(m)) | against_truth(m) for r, m in (baselines or {}).items()
+        }
         return [*map(self.row, self.results)] + [
             {"role": role, "depth": None, "seed": None, "mapping": None, "metrics": metrics}
-            for role, metrics in self.scorer.references(pairs).items()
+            for role, metrics in (others | self.scorer.references(pairs)).items()
         ]
 
     def table(
@@ -208,7 +233,7 @@ class Study:
         outputs = {label: mapping.map_encoded(inputs) for label, mapping in shown.items()}
         if pairs is not None:
             outputs["truth"] = self.task.b.format.encode(pairs.targets)
-        caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each network."
+        caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each mapping."
         return Section("Samples", caption, self.draw(inputs, outputs) if shown else b"")
 
     def training(self, results: Sequence[Result]) -> Section:
@@ -252,6 +277,7 @@ class Study:
             "format_version": records.FORMAT_VERSION,
             "experiment": self.config.experiment,
             "task": self.task.name,
+            "ladder": self.record["config"]["ladder"],
             "k1": g and g.mapping.depth,
             "rung": g and f"{g.mapping.architecture['family']}, depth {g.mapping.depth}",
             "mapping": final and final.export.relative_to(self.workdir).as_posix(),

@@ -1,12 +1,16 @@
 """A kind of data's ways of mapping, from the simplest up."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from mcm.data.domains import Task
+from mcm.data.streams import Stream
 from mcm.errors import InputError
+from mcm.evaluation.patches import Estimate
 from mcm.evaluation.scorer import Measures
 from mcm.kinds import KINDS
 from mcm.networks.families import Architecture
@@ -14,6 +18,7 @@ from mcm.reporting.figures import Draw
 from mcm.runtime import exports
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Start
+from mcm.training import Objective
 
 Shape = tuple[int, ...]  # of one encoded item
 
@@ -32,6 +37,60 @@ class Rung(NamedTuple):
     architecture: Callable[[Shape], Architecture]
     solve: Callable[..., Start] | None = None
     below: "Rung | None" = None
+
+
+class LowRung(NamedTuple):
+    """A class of maps below the paper's networks, which is tried in both directions.
+
+    Attributes:
+        name, words: What its stage's folder, and what users, call it.
+        parts: What its maps are composed of.
+        effort: How many times `train.steps` it is trained for. With 0, it has a closed form.
+        reverse: Whether it maps from B to A.
+        below: The rung whose weights it starts from.
+    """
+
+    name: str
+    words: str
+    parts: tuple[str, ...] = ()
+    effort: int = 0
+    reverse: bool = False
+    below: "LowRung | None" = None
+
+
+class Tried(NamedTuple):
+    """What a search knows so far: the choice among the rungs that pass a test, and their scores."""
+
+    best: Callable[[Callable[..., bool]], LowRung]
+    distance: Callable[[LowRung], float]
+
+
+class StageTwo(NamedTuple):
+    """How h is trained from a low rung. `trained` is the form of `exported` that training runs."""
+
+    exported: Architecture
+    trained: Architecture
+    depth: int
+    objective: Objective
+    stream: Stream
+    start: Callable[[], dict[str, Any]]
+
+
+class LowLadder(Protocol):
+    """A kind's low rungs on one task. `images.rungs.LocalLadder` describes each member."""
+
+    baselines: Any
+    same_channels: bool
+
+    def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]: ...
+
+    def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping: ...
+
+    def estimate(self, folds: Sequence[Mapping], *, reverse: bool) -> Estimate: ...
+
+    def inputs(self, *, reverse: bool) -> np.ndarray: ...
+
+    def stage_two(self, g: Mapping, *, reverse: bool, lam: float) -> StageTwo: ...
 
 
 class Family(NamedTuple):
@@ -63,6 +122,8 @@ class Ladder(NamedTuple):
         draw: Makes a PNG of labelled batches.
         adopt: Fits a task to a g that was trained elsewhere, or refuses that export.
         aids: Changes to `defaults` that help Algorithm 1, but would confound a test of the paper.
+        full: What takes its place under `ladder=full`, if the kind has lower rungs than these.
+        low, explain: In such a ladder, makes those rungs, and gives one in words and a PNG.
     """
 
     recipe: str
@@ -75,6 +136,12 @@ class Ladder(NamedTuple):
     draw: Draw
     adopt: Callable[[Task, Mapping, Path], Task]
     aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
+    full: "Ladder | None" = None
+    low: Callable[..., LowLadder] | None = None
+    explain: Callable[[Mapping], tuple[str, bytes]] = lambda mapping: ("", b"")
+
+    def named(self, name: str) -> "Ladder":
+        return self.full if name == "full" and self.full else self
 
     def rung(self, depth: int, *, family: str, width: int, search: bool) -> Rung:
         """With `search`, a family's lowest rung is solved, and each other grows from the last."""

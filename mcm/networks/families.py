@@ -13,7 +13,7 @@ import numpy as np
 from flax import traverse_util
 
 from mcm.errors import InputError
-from mcm.networks import _residual, images, set_mappings, sets, vectors
+from mcm.networks import _residual, images, local, set_mappings, sets, vectors
 
 # A "family", the arguments of that family's module and, for a mapping that reads random values
 # beside each item, their number under "noise".
@@ -24,6 +24,7 @@ Weights = dict[str, Any]
 FAMILIES = {
     "encoder_decoder": images.EncoderDecoder,
     "same_grid": images.EncoderDecoder,
+    "local": local.LocalMapping,
     "image_critic": images.ImageCritic,
     "residual": _residual.ResidualGenerator,
     "patch_critic": _residual.PatchCritic,

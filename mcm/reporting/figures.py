@@ -48,6 +48,22 @@ def against_depth(rows: Sequence[Row], *, threshold: float) -> bytes:
     return to_png(figure)
 
 
+def ladder(points: Mapping[str, tuple[float, float]], chosen: str, threshold: float) -> bytes:
+    """Each rung's distance and standard error, by its name, from the simplest down the page."""
+    figure = Figure(figsize=(9.6, 0.9 + 0.27 * len(points)), layout="constrained")
+    axis = figure.subplots()
+    for place, (name, (value, error)) in enumerate(points.items()):
+        style = {"color": "#188038", "markersize": 9} if name == chosen else {"color": "#5f6368"}
+        axis.errorbar(value, place, xerr=error, marker="o", **style)
+    axis.axvline(threshold, color="#c5221f", linestyle="--")
+    axis.set_xscale("symlog", linthresh=0.01)
+    axis.set_yticks(range(len(points)), list(points), fontsize=9)
+    axis.set(xlabel="patch distance (dashed: the threshold; green: chosen)", ylim=(len(points), -1))
+    axis.xaxis.set_major_formatter("{x:g}")
+    axis.grid(axis="y", alpha=0.3)
+    return to_png(figure)
+
+
 def training(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes:
     """One line a stage, one panel a metric."""
     titles = {

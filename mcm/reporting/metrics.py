@@ -1,7 +1,7 @@
 """Each metric's heading and meaning, in the order shown."""
 
 LABELS = ("pixel_accuracy", "class_accuracy", "class_iou")
-TRUTH = ("l1", "top1", "relative_error", "matched_error", *LABELS)
+TRUTH = ("psnr", "ssim", "l1", "top1", "relative_error", "matched_error", *LABELS)
 SEMANTICS = (
     *("similarity", "chance_similarity", "separation"),
     *("descriptor_frechet", "descriptor_kernel"),
@@ -51,6 +51,8 @@ METRICS = {
     "seeds": ("seeds", "How many networks were trained, each from its own random weights."),
     "matching_seeds": ("matching", "How many of them are within the threshold."),
     "distinct_maps": ("distinct", "The fewest classes of mutually close maps that hold those."),
+    "psnr": ("PSNR", "The mean peak signal-to-noise ratio against the true targets, in decibels."),
+    "ssim": ("SSIM", "The mean structural similarity to the true targets: 1 if they are equal."),
     "l1": ("L1", "Mean absolute error against the true targets."),
     "top1": ("top-1", "How often an output's nearest true target is its own."),
     "relative_error": (

@@ -21,6 +21,12 @@ _ROLES = (
     "did not match B. Do nothing leaves A as it is; the floor is other items of B. No seed is "
     "picked for its score: the first g guides h, and the others only check it."
 )
+RUNG_ROLES = (
+    "g is the chosen rung, and h the deeper network that it guided. Discrepancy is the patch "
+    "distance: g's is cross-validated, and from B to A if g runs that way. An h that undoes g "
+    "predicts only what can be predicted, so it is smoother than B and need not score well on it. "
+    "The classical methods were fitted to all the images. Do nothing leaves A as it is."
+)
 
 
 class Section(NamedTuple):
@@ -59,9 +65,9 @@ def write(path: Path, *, summary: dict[str, Any], sections: Sequence[Section]) -
     files.write_bytes(path, page.encode(errors="replace"))
 
 
-def results(rows: Sequence[Row]) -> Section:
+def results(rows: Sequence[Row], caption: str = _ROLES) -> Section:
     terms = [METRICS[name] for name in tables.shown_metrics(rows)]
-    return Section("Results", _ROLES, table=tables.result_cells(rows), terms=terms)
+    return Section("Results", caption, table=tables.result_cells(rows), terms=terms)
 
 
 def of_table(table: Table) -> Section:

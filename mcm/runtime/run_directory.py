@@ -27,6 +27,10 @@ TABLES = "tables"
 def identity(task: Task, *, sides: str = "ab") -> Record:
     """What ties a run to its data: each side's digest, and how its items are prepared."""
     domains = {side: getattr(task, side) for side in sides}
+    if getattr(
+        task.a.format, "native", False
+    ):  # under names of their own, so both ladders fit a run
+        return {f"crops of data.{side}": domain.digest for side, domain in domains.items()}
     return {f"data.{side}": domain.digest for side, domain in domains.items()} | {
         name: value
         for side, domain in domains.items()
@@ -40,12 +44,14 @@ def choose(name: str, data: Record, sources: Record) -> Path:
     `data` is an `identity`, and `sources` are the config keys that name the files.
     """
     usual = Path("runs", name)
-    digests = hashlib.sha256(f"{data['data.a']}{data.get('data.b')}".encode())
+    digest_a, digest_b = (data.get(f"crops of data.{s}", data.get(f"data.{s}")) for s in "ab")
+    digests = hashlib.sha256(f"{digest_a}{digest_b}".encode())
     own = Path("runs", f"{name}-{digests.hexdigest()[:8]}")
     if own.exists() or not (run := recorded(usual)):
         return own if own.exists() else usual
     moved = any(Path(run["config"]["data"].get(key, "")) != Path(sources[key]) for key in sources)
-    return own if moved and records.changes(run["data"], data) else usual
+    unrelated = not run["data"].keys() & data.keys() or records.changes(run["data"], data)
+    return own if moved and unrelated else usual
 
 
 def recorded(workdir: Path) -> Record | None:
@@ -107,6 +113,8 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
             found = (r["mapping"] for r in summary["rows"] if (r["role"], r["depth"]) == wanted)
             chosen = next(found, summary["mapping"])
             stage = (path / (chosen or "")).parent
+        if chosen and not reverse:
+            return path / chosen
         if chosen is None and succeeded:
             raise InputError(
                 f"The experiment in {path} has no final mapping. Name one of the folders that its "

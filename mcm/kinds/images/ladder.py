@@ -1,4 +1,4 @@
-"""The ladder for images: DiscoGAN's and CycleGAN's networks, judged by Frechet distance."""
+"""The ladders for images: DiscoGAN's and CycleGAN's networks, and the local rungs below them."""
 
 from pathlib import Path
 from typing import Any
@@ -7,9 +7,10 @@ import numpy as np
 
 from mcm.data.domains import Task
 from mcm.errors import InputError
-from mcm.evaluation import descriptors, distances
+from mcm.evaluation import descriptors, distances, scorer
+from mcm.evaluation.patches import PatchEvaluator, Side
 from mcm.evaluation.scorer import Measures
-from mcm.kinds.images import labels, pictures
+from mcm.kinds.images import labels, pictures, rungs
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.networks import images
 from mcm.networks.families import Architecture
@@ -30,6 +31,15 @@ _DEFAULTS = {
     "loss.feature_matching": 0.9,
     "loss.intensity": 10.0,
     "loss.circularity": 5.0,
+}
+_LOCAL = {  # `train.steps` is for each fit of a rung, and the rest is for h
+    "lam": 1.0,
+    "train.steps": 300,
+    "train.h_steps": 1200,
+    "train.betas": (0.9, 0.99),
+    "train.decay_share": 0.5,
+    "train.average_decay": 0.98,
+    "train.evaluate_every": 400,
 }
 _WASSERSTEIN = {
     "train.steps": 2000,
@@ -134,7 +144,13 @@ def _adopt(task: Task, g: Mapping, export: Path) -> Task:
     return task
 
 
-LADDER = Ladder(
+def _true_scores(outputs: np.ndarray, truth: np.ndarray, form: Any) -> dict[str, float]:
+    return scorer.image_scores(outputs, truth) | (
+        labels.score(outputs, truth) if form.palette else {}
+    )
+
+
+_PAPER = Ladder(
     recipe="discogan",
     defaults=_defaults,
     depths=tuple(range(2, 65, 2)),
@@ -154,15 +170,26 @@ LADDER = Ladder(
         "unnormalized": {"family": "image_critic", "normalized": False},
         "patch": {"family": "patch_critic"},
     },
-    measures=Measures(
-        distances.frechet,
-        true_scores=lambda outputs, truth, form: (
-            labels.score(outputs, truth) if form.palette else {}
-        ),
-        shared_coordinates=True,
-    ),
+    measures=Measures(distances.frechet, true_scores=_true_scores, shared_coordinates=True),
     descriptor=descriptors.PRETRAINED,
     draw=pictures.draw,
     adopt=_adopt,
     aids=_aids,
 )
+_FULL = _PAPER._replace(
+    defaults=lambda task, recipe: _DEFAULTS | _LOCAL,
+    families={
+        "local": Family(lambda **_: {}, lambda g, depth: {}, lambda g: ()),
+        **_PAPER.families,
+    },
+    measures=Measures(
+        distances.frechet,
+        true_scores=_true_scores,
+        evaluator=lambda task: PatchEvaluator(Side.of(task.a), Side.of(task.b)),
+    ),
+    draw=pictures.draw_crops,
+    aids=lambda task, recipe: {},
+    low=rungs.LocalLadder,
+    explain=pictures.explain,
+)
+LADDER = _PAPER._replace(full=_FULL)

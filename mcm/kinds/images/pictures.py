@@ -1,33 +1,92 @@
-"""Sample sheets of images: one column an input, one row a mapping."""
+"""Sample sheets of images, one column an input and one row a mapping, and pictures of rungs."""
 
 import io
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
-from mcm.reporting.figures import Panels
+from mcm.networks import local
+from mcm.reporting.figures import Panels, to_png
+from mcm.runtime.mapping import Mapping
 
-_COLUMNS = 12
-_CELL, _GAP, _LABEL_WIDTH = 64, 3, 160  # pixels
+_WIDTH, _CELL, _LARGEST, _GAP, _LABEL_WIDTH = 804, 64, 128, 3, 160  # pixels
 
 
-def draw(panels: Panels) -> bytes:
+def draw(panels: Panels, cell: int = _CELL) -> bytes:
     rows = {"input": panels.inputs, **panels.outputs, "B (unpaired)": panels.reference}
-    columns = min(_COLUMNS, len(panels.inputs))
-    pitch = _CELL + _GAP
+    pitch = cell + _GAP
+    columns = min(_WIDTH // pitch, len(panels.inputs))
     sheet = Image.new("RGB", (_LABEL_WIDTH + columns * pitch, len(rows) * pitch + _GAP), "#e8eaed")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=14)
     for row, (label, images) in enumerate(rows.items()):
         top = _GAP + row * pitch
-        pen.text((8, top + _CELL // 2), label, fill="black", font=font, anchor="lm")
+        pen.text((8, top + cell // 2), label[-21:], fill="black", font=font, anchor="lm")
         for column, image in enumerate(images[:columns]):
-            sheet.paste(_cell(image), (_LABEL_WIDTH + column * pitch, top))
+            sheet.paste(_cell(image, cell), (_LABEL_WIDTH + column * pitch, top))
     buffer = io.BytesIO()
     sheet.save(buffer, "png")
     return buffer.getvalue()
 
 
-def _cell(image: np.ndarray) -> Image.Image:
-    pixels = np.rint(np.broadcast_to(image, (*image.shape[:2], 3)) * 255).astype(np.uint8)
-    method = Image.Resampling.NEAREST if len(image) <= _CELL else Image.Resampling.BICUBIC
-    return Image.fromarray(pixels).resize((_CELL, _CELL), method)
+def draw_crops(panels: Panels) -> bytes:
+    """Shows the middles of large images without shrinking them, so blur and noise are seen."""
+
+    def middles(images: np.ndarray) -> np.ndarray:
+        side = min(*images.shape[1:3], _LARGEST)
+        top, left = ((length - side) // 2 for length in images.shape[1:3])
+        return images[:, top : top + side, left : left + side]
+
+    outputs = {label: middles(images) for label, images in panels.outputs.items()}
+    shown = Panels(middles(panels.inputs), outputs, panels.reference, panels.target)
+    return draw(shown, _LARGEST if shown.inputs.shape[1] >= _CELL else _CELL)
+
+
+def explain(mapping: Mapping) -> tuple[str, bytes]:
+    """A local rung in words, and a picture of its curves, its kernel and its filters."""
+    parts, params = mapping.architecture["parts"], mapping.weights["params"]
+    grey = np.linspace(0, 1, 65, dtype=np.float32)
+    flat = np.broadcast_to(grey[:, None, None, None], (65, 16, 16, mapping.source.shape[2]))
+    curves = mapping.map_encoded(flat)[:, 8, 8]
+    ends = ", ".join("/".join(f"{value:.2f}" for value in curves[at]) for at in (0, 32, 64))
+    words, shown = [f"Flat black, grey and white become {ends}."], dict[str, Any]()
+    if set(parts) <= {"blur", "noise"}:
+        words = ["g leaves the colours as they are."]
+    if "blur" in parts:
+        shown["blur kernel"] = kernel = np.array(
+            local.blur_kernel(params)
+        )
+        offsets = np.indices(kernel.shape).reshape(2, -1)
+        least, most = np.sqrt(np.linalg.eigvalsh(np.cov(offsets, aweights=kernel.ravel(), ddof=0)))
+        words.append(
+            f"It blurs by {most:.1f} pixels in one direction and {least:.1f} in the other."
+        )
+    if "noise" in parts:
+        black, white = local.noise_levels(params)
+        words.append(f"Its noise has a deviation of {black:.1%} at black and {white:.1%} at white.")
+    if quality := mapping.architecture.get("quality"):
+        words.append(f"It then compresses as JPEG does at a quality of about {quality}.")
+    if "filters" in parts:
+        filters = params["filters"].mean(2) - params["filters"].mean((0, 1, 2))
+        shown["filters, each used in four turns"] = np.hstack(
+            np.pad(filters, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan).transpose(2, 0, 1)
+        )
+        words.append("It responds to edges and lines alike in all four directions.")
+    figure = Figure(figsize=(3.2 * (1 + len(shown)), 3), layout="constrained")
+    first, *axes = figure.subplots(1, 1 + len(shown), squeeze=False)[0]
+    first.set_prop_cycle(color=["#d93025", "#188038", "#1967d2"] if curves.shape[1] == 3 else "k")
+    first.plot(grey, curves)
+    first.plot([0, 1], [0, 1], ":", color="grey")
+    first.set(title="each channel, on flat grey", xlabel="input", ylabel="output")
+    for axis, (title, values) in zip(axes, shown.items(), strict=True):
+        axis.imshow(values, cmap="cividis")
+        axis.set(title=title, xticks=[], yticks=[])
+    return " ".join(words), to_png(figure)
+
+
+def _cell(image: np.ndarray, cell: int) -> Image.Image:
+    channels = np.arange(3) % image.shape[2]  # of more than three, the first
+    pixels = np.rint(image[..., channels].clip(0, 1) * 255).astype(np.uint8)
+    method = Image.Resampling.NEAREST if len(image) <= cell else Image.Resampling.BICUBIC
+    return Image.fromarray(pixels).resize((cell, cell), method)

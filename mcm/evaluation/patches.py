@@ -1,0 +1,244 @@
+"""A distance between two collections of images that sees colour, blur, noise and layout.
+
+It looks at single pixels, and at 4x4 patches of the images averaged over 1, 2, 4, ... pixels, up to
+the patch that covers a whole crop. Each scale is whitened by the target's principal axes, so that
+fine detail counts as much as brightness does, and is projected on random directions. Along each,
+the two cumulative distributions are compared at the target's quantiles, as Cramer and von Mises do.
+
+Those values are means over images. The distance is therefore a squared difference of means, whose
+sampling noise can be subtracted exactly, and it needs no sorting.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mcm.data.domains import Domain
+from mcm.networks.families import in_fixed_calls
+
+PIXELS = 0  # the scale of single pixels
+_TRAINING_SETS, _SETS, _DIRECTIONS = 4, 6, 32  # sets of directions; the last two only judge
+_FAINT = 0.05  # of the target's spread: fainter detail is not whitened up to full strength
+_RIDGE = 0.3  # of the features' mean variance, likewise
+_LEVELS = np.array([0.01, 0.06, 0.17, 0.33, 0.5, 0.67, 0.83, 0.94, 0.99])
+_FITTED_PATCHES, _ITEMS_PER_CALL, _SCORED_PIXELS = 20_000, 64, 3 * 2**20
+
+
+class Probe(NamedTuple):
+    """For one scale and each set: directions, the quantiles along them, and a weighting."""
+
+    directions: Any
+    knots: Any
+    weighting: Any
+
+    def sets(self, chosen: Any) -> "Probe":
+        return Probe(*(each[chosen] for each in self))
+
+
+Target = dict[int, tuple[Probe, Any]]  # by scale: a probe, and the mean features to reach
+
+
+class Estimate(NamedTuple):
+    """A distance, and how much each image of A and of B moved it, which gives its error."""
+
+    value: float
+    influence: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Side:
+    """All of a side's encoded crops, the held-out ones last, and the image that each is from."""
+
+    crops: np.ndarray
+    groups: np.ndarray
+    held_out: slice
+
+    @classmethod
+    def of(cls, domain: Domain) -> "Side":
+        stored = np.concatenate([domain.train[np.arange(len(domain.train))], domain.validation])
+        groups = np.concatenate(domain.groups) if domain.groups else np.arange(len(stored))
+        numbers = np.unique(groups, return_inverse=True)[1]
+        shuffled = np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
+        return cls(domain.format.encode(stored), shuffled, slice(len(domain.train), None))
+
+    def rows(self, fold: int | None) -> Any:
+        return slice(None) if fold is None else np.flatnonzero(self.groups % 2 == fold)
+
+    def fold(self, fold: int | None) -> np.ndarray:
+        """The crops of one half of the images, or with None of all."""
+        return self.crops[self.rows(fold)]
+
+
+class PatchEvaluator:
+    """Scores maps from `source` to `target`. It never sees a pair.
+
+    The distance's unit is the variance of a feature between the target's crops, and its floor is 0.
+    """
+
+    noise = 0.0  # each estimate has an error of its own
+
+    def __init__(self, source: Side, target: Side, *, reverse: bool = False) -> None:
+        self.source, self.target, self._reverse = source, target, reverse
+        self.count = len(source.crops[source.held_out])
+        self.floor = {"discrepancy": 0.0, "relative_discrepancy": 0.0, "diversity": 1.0}
+
+    def reversed(self) -> "PatchEvaluator":
+        return PatchEvaluator(self.target, self.source, reverse=True)
+
+    def __call__(self, outputs: np.ndarray) -> dict[str, float]:
+        """Scores the outputs for the source's held-out crops."""
+        value, reference = self.held_out(outputs).value, self.target.crops[self.target.held_out]
+        diversity = np.sqrt(outputs.var(0).mean() / max(reference.var(0).mean(), 1e-12))
+        return self.scores(value) | {"diversity": float(diversity)}
+
+    def scores(self, value: float) -> dict[str, float]:
+        return {"discrepancy": value, "relative_discrepancy": value / self._constant}
+
+    def held_out(self, outputs: np.ndarray) -> Estimate:
+        return self._estimate(
+            outputs, self.source.groups[self.source.held_out], self.target.held_out
+        )
+
+    def cross_validated(self, functions: Sequence[Callable[[np.ndarray], np.ndarray]]) -> Estimate:
+        """`functions` were fitted to fold 0 and to fold 1. Each is scored on the other."""
+        count, estimates = _SCORED_PIXELS // self.source.crops[0, ..., 0].size // 2, []
+        for fold, function in zip((1, 0), functions, strict=True):
+            rows = np.random.default_rng(0).permutation(self.source.rows(fold))[:count]
+            outputs = function(self.source.crops[rows])
+            estimates.append(
+                self._estimate(outputs, self.source.groups[rows], self.target.rows(fold))
+            )
+        first, second = estimates
+        return Estimate((first.value + second.value) / 2, (first.influence + second.influence) / 2)
+
+    def wanted(self, scales: Sequence[int], fold: int | None = None) -> Target:
+        """What `loss` aims at: a fold of the target, along directions that judge nothing."""
+        sets, rows = slice(_TRAINING_SETS), self.target.rows(fold)
+        probes = {scale: self._probes[scale] for scale in scales}
+        return {s: (p.sets(sets), own[rows, sets].mean(0)) for s, (p, own) in probes.items()}
+
+    @functools.cached_property
+    def _probes(self) -> dict[int, tuple[Probe, np.ndarray]]:
+        """By scale, with the target's own features, N x sets x F."""
+        found, crops = {}, self.target.crops
+        for scale in scales(crops.shape[1]):
+            probe = _probe(crops, scale)
+            raw = _all_features(crops, scale, probe).swapaxes(0, 1)
+            weighting = np.stack(list(map(_weighting, raw)))
+            found[scale] = probe._replace(weighting=weighting), (raw @ weighting).swapaxes(0, 1)
+        return found
+
+    @functools.cached_property
+    def _constant(self) -> float:
+        flat = np.broadcast_to(self.target.crops.mean((0, 1, 2)), self.target.crops[:2].shape)
+        return max(self._estimate(flat, np.arange(2), slice(None)).value, 1e-12)
+
+    def _estimate(self, outputs: np.ndarray, groups: np.ndarray, rows: Any) -> Estimate:
+        """Single pixels count as much as all the scales of patches together."""
+        sets, value = slice(_TRAINING_SETS, None), 0.0
+        influence = [np.zeros(side.groups.max() + 1) for side in (self.source, self.target)]
+        for scale, (probe, own) in self._probes.items():
+            x = _by_group(_all_features(outputs, scale, probe.sets(sets)), groups)
+            y = _by_group(own[rows, sets], self.target.groups[rows])
+            gap = x[1].mean(0) - y[1].mean(0)
+            weight = 1 / len(gap) / (1 if scale == PIXELS else len(self._probes) - 1)
+            # Less what sampling alone adds to it, the squared gap is 0 for like collections.
+            value += weight * (gap @ gap - sum(z.var(0, ddof=1).sum() / len(z) for _, z in (x, y)))
+            for total, (numbers, z), sign in zip(influence, (x, y), (2, -2), strict=True):
+                total[numbers] += sign * weight * (z - z.mean(0)) @ gap / len(z)
+        return Estimate(float(value), np.concatenate(influence[:: -1 if self._reverse else 1]))
+
+
+def scales(size: int) -> list[int]:
+    return [PIXELS, *(2**power for power in range((size // 4).bit_length()))]
+
+
+def loss(outputs: jax.Array, target: Target, count: jax.Array) -> jax.Array:
+    """The distance of a batch of unclipped outputs, on the directions that `count` picks."""
+    clipped = jax.lax.stop_gradient(jnp.clip(outputs, 0, 1))
+    total, index = 0.1 * jnp.square(outputs - clipped).mean(), count % _TRAINING_SETS
+    outputs += jax.lax.stop_gradient(clipped - outputs)
+    for scale, (probe, means) in target.items():
+        gaps = features(outputs, scale, probe.sets(index)) - means[index]
+        distance = (jnp.square(gaps.mean(0)) - gaps.var(0, ddof=1) / len(gaps)).mean()
+        total += distance / (1 if scale == PIXELS else len(target) - 1)
+    return total
+
+
+def _by_group(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The groups' numbers and mean rows. Crops of one image are not independent, but images are."""
+    numbers, starts, counts = np.unique(np.sort(groups), return_index=True, return_counts=True)
+    rows = values.reshape(len(values), -1)[np.argsort(groups)]
+    return numbers, np.add.reduceat(rows, starts, dtype=float) / counts[:, None]
+
+
+def features(images: jax.Array, scale: int, probe: Probe) -> jax.Array:
+    """N x F values, from one set of directions."""
+    values = _ramps(_patches(images, scale) @ probe.directions, probe.knots).reshape(
+        len(images), -1
+    )
+    return values if probe.weighting is None else values @ probe.weighting
+
+
+def _all_features(images: np.ndarray, scale: int, probe: Probe) -> np.ndarray:
+    function = functools.partial(_of_each_set, scale, jax.device_put(probe))
+    return in_fixed_calls(function, images, size=_ITEMS_PER_CALL)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _of_each_set(scale: int, probe: Probe, images: jax.Array) -> jax.Array:
+    return jax.lax.map(functools.partial(features, images, scale), probe).swapaxes(0, 1)
+
+
+def _probe(target: np.ndarray, scale: int) -> Probe:
+    generator = np.random.default_rng(scale)
+    rows = np.concatenate(_patches(target[:: max(target[..., 0].size // 2**21, 1)], scale))
+    rows = generator.permutation(rows)[:_FITTED_PATCHES]
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
+    whitening = axes / np.sqrt(variances.clip(0) + (_FAINT * rows.std()) ** 2 + 1e-12)
+    directions = np.float32(whitening @ generator.normal(size=(_SETS, len(axes), _DIRECTIONS)))
+    projected = np.sort(directions.swapaxes(1, 2) @ rows.T)
+    # Flat areas make quantiles coincide, so they are spread a little.
+    apart = np.linspace(-0.1, 0.1, len(_LEVELS)) * (projected.std(2).mean() + 1e-6)
+    knots = projected[..., (_LEVELS * len(rows)).astype(int)] + apart
+    return Probe(directions, np.float32(knots.swapaxes(1, 2)), None)
+
+
+def _weighting(values: np.ndarray) -> np.ndarray:
+    """Discounts the ways in which images differ by content alone, as the method of moments does."""
+    variances, axes = np.linalg.eigh(np.cov(values.T))
+    weighting = axes / np.sqrt(variances.clip(0) + _RIDGE * variances.mean() + 1e-9)
+    return np.float32(weighting / np.sqrt((values @ weighting).var(0).mean() + 1e-9))
+
+
+def _patches(images: Any, scale: int) -> Any:
+    """N x P x D: some of each image's pixels or patches at one scale, in NumPy or JAX."""
+    count, height, width, channels = images.shape
+    if scale == PIXELS:
+        step = max(height // 8, 1) | 1
+        return images[:, step // 2 :: step, step // 2 :: step].reshape(count, -1, channels)
+    rows, columns = height // (4 * scale), width // (4 * scale)
+    images = images[:, : rows * 4 * scale, : columns * 4 * scale]
+    for _ in range(scale.bit_length() - 1):
+        images = images[:, ::2] + images[:, 1::2]
+        images = (images[:, :, ::2] + images[:, :, 1::2]) / 4
+    step = max(rows // 8, 1)
+    blocks = images.reshape(count, rows, 4, columns, 4 * channels)[:, ::step, :, ::step]
+    return blocks.swapaxes(2, 3).reshape(count, -1, 16 * channels)
+
+
+def _ramps(projected: jax.Array, knots: jax.Array) -> jax.Array:
+    """For each image, the mean of steps that rise from 0 to 1 between neighbouring knots."""
+    values = []
+    for index in range(len(knots) - 1):
+        ramp = (projected - knots[index]) / (knots[index + 1] - knots[index])
+        # The outer ones go on rising, so that outputs far from the target still have a gradient.
+        ramp = jnp.where(ramp < 0, 0 if index else ramp / 4, ramp)
+        ramp = jnp.where(ramp > 1, 1 if index < len(knots) - 2 else 1 + (ramp - 1) / 4, ramp)
+        values.append(ramp.mean(1))
+    return jnp.stack(values, axis=1)

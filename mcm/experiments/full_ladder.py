@@ -1,0 +1,230 @@
+"""Algorithm 1 on the full ladder: the low rungs in both directions, then the paper's networks."""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcm.data.domains import Pairs
+from mcm.errors import InputError
+from mcm.evaluation import distances, verdict
+from mcm.experiments import alg1, search, stages
+from mcm.experiments.study import Result, Study
+from mcm.kinds.ladder import LowLadder, LowRung, Tried, load_mapping
+from mcm.reporting import figures, report
+from mcm.reporting.report import Section
+from mcm.reporting.tables import Row
+from mcm.runtime import run_directory
+from mcm.runtime.mapping import BACKWARD, Mapping
+
+_SETTLED = 0.2  # of the threshold: below that, no higher rung could show a difference that matters
+_SHARP = 0.1  # of the threshold: about what the paper's networks reach where they work
+
+_Tried = dict[LowRung, Result]
+
+
+def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
+    config, make = study.config, study.ladder.low
+    assert make
+    export = config.g and run_directory.find_mapping(Path(config.g).expanduser(), role="g")
+    if export:
+        _check_supplied(study, export)
+    study.begin()
+    low = make(study.task, study.scorer.evaluator, steps=config.train.steps, seed=config.seed)
+    if export:
+        tried, g = _Tried(), stages.supplied_rung(study, low, export)
+    else:
+        tried = _climb(study, low)
+        g = _refit(study, low, tried)
+    g = study.add("g", g, **g.facts)
+    final = _stage_two(study, low, g)
+    sections = _ladder_sections(study, tried, g)
+    if paper := _by_paper_networks(study, g, final):
+        return alg1.write_report(*paper, study.task.reduced()[1], sections=sections[:1])  # type: ignore[misc]
+    # Every choice is made before the pairs are first passed on.
+    return _write_report(study, low, tried, g, final, sections, pairs)
+
+
+def _climb(study: Study, low: LowLadder) -> _Tried:
+    tried = _Tried()
+
+    def chosen(test: Callable[[LowRung], bool] = lambda rung: True) -> LowRung:
+        return _simplest({rung: result for rung, result in tried.items() if test(rung)})
+
+    for tier in low.tiers(Tried(chosen, lambda rung: tried[rung].discrepancy)):
+        for rung in tier:
+            below = rung.below and tried.get(rung.below)
+            if result := study.attempt(
+                stages.cross_validated, study, low, rung, below, independent=False
+            ):
+                tried[rung] = result
+                print(f"{result.facts['rung']}: {result.discrepancy:z.3f}", file=sys.stderr)
+        if search.matches(tried[chosen()], _SETTLED * study.threshold):
+            break
+    return tried
+
+
+def _simplest(tried: _Tried) -> LowRung:
+    best = search.simplest(list(tried.values()))
+    return next(rung for rung, result in tried.items() if result is best)
+
+
+def _refit(study: Study, low: LowLadder, tried: _Tried) -> Result:
+    """The chosen rung on all the data, and the best the other way, which `reverse` opens."""
+    rung = _simplest(tried)
+    others = {r: result for r, result in tried.items() if r.reverse != rung.reverse}
+    other = rung._replace(reverse=True) if not rung.parts else _simplest(others)
+    g = stages.refitted(study, low, {rung: tried[rung], other: tried.get(other, tried[rung])})
+    study.findings += [
+        f"g is {g.facts['rung']}: the simplest of {len(tried)} rungs that held-out images cannot "
+        f"tell from the best. Its patch distance is {g.discrepancy:z.3f} ± {g.error:.3f}, where "
+        f"{study.threshold:g} or less counts as a match.",
+    ]
+    return g
+
+
+def _stage_two(study: Study, low: LowLadder, g: Result) -> Result:
+    """Returns the final mapping."""
+    if g.direction == BACKWARD:
+        study.findings.append(
+            "The simple map runs from B to A. The final mapping is h, which learnt to undo it from "
+            "the pairs that g makes of B's images."
+        )
+        return study.add("h", stages.from_rung(study, low, g.export))
+    h = study.attempt(stages.from_rung, study, low, g.export, independent=False)
+    h = h and study.add("h", h)
+    # Both on the same held-out images, so that their difference has little noise.
+    rivals = [stages.on_held_out(study, each) for each in (g, h) if each]
+    better = (
+        h and search.simplest(rivals) is rivals[1] and search.matches(rivals[1], study.threshold)
+    )
+    study.findings.append(
+        "The final mapping is h, which adds layers to g and matched B clearly better."
+        if better
+        else "The final mapping is g, as the deeper h did not match B clearly better."
+    )
+    return h if h and better else g
+
+
+def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, Result] | None:
+    """Their study and result, if whole images show a change of shape that they map better."""
+    task, threshold = study.task, study.threshold
+    if not (study.on_paper_ladder and task.wholes) or study.config.g:
+        return None
+    wholes = task.wholes()
+    # Where a crop is a whole image, the patch distance has seen all that there is to see.
+    is_whole = all(image.shape == task.a.item_shape for image in wholes)
+    if is_whole and search.matches(g, _SETTLED * threshold):
+        return None
+    paper = study.on_paper_ladder()
+    score, noise = _as_whole_images(paper, final.mapping, wholes)
+    # Small images lose nothing by being resized, so there the networks are worth trying sooner.
+    if score <= threshold * (_SHARP if is_whole else 1) + 2 * noise:
+        return None
+    print("Whole images still differ from B's. Trying the paper's networks.", file=sys.stderr)
+    paper, found = alg1.find_g(paper)
+    if found and found.discrepancy < score - 2 * noise:
+        paper.findings[:0] = [
+            f"ladder=full: the best local rung, {g.facts['rung']}, left whole images at a relative "
+            f"discrepancy of {score:.3f}. The paper's networks did better, so the result is "
+            f"theirs, at {paper.task.b.item_shape[0]} pixels."
+        ]
+        return paper, alg1.train_h(paper, found)
+    study.findings.append(
+        f"Whole images have a relative discrepancy of {score:.3f}, and the paper's networks did "
+        "not match them clearly better."
+    )
+    if score > threshold + 2 * noise:
+        study.warnings.append(
+            "Poor match: as whole images, the outputs do not look like B, and no network of the "
+            "paper's did better. A and B may show different things. Check the samples."
+        )
+    return None
+
+
+def _as_whole_images(
+    paper: Study, mapping: Mapping, wholes: list[np.ndarray]
+) -> tuple[float, float]:
+    """The paper ladder's score and its noise, for outputs that were mapped and then shrunk."""
+    target: Any = paper.task.b.format
+    if len(wholes) < 16:  # too few fit in memory, so the shrunk inputs stand in for them
+        wholes = list(paper.scorer.inputs)
+    outputs = np.stack([target.shrink(mapping.map_encoded(image[None])[0]) for image in wholes])
+    evaluator = paper.scorer.evaluator_of(len(outputs))
+    return evaluator(outputs)["relative_discrepancy"], evaluator.noise
+
+
+def _check_supplied(study: Study, export: Path) -> None:
+    g, sides = load_mapping(export), (study.task.a.format, study.task.b.format)
+    wanted = sides[::-1] if export.name.startswith("reverse") else sides
+    for ours, theirs in zip(wanted, (g.source, g.target), strict=True):
+        if dataclasses.replace(ours, size=theirs.shape[0]) != theirs:  # type: ignore[type-var]
+            raise InputError(
+                f"The g in {export} was trained on images read as {theirs}, not {ours}. Give a g "
+                "trained on such images, or leave out --config.g."
+            )
+
+
+def _ladder_sections(study: Study, tried: _Tried, g: Result) -> list[Section]:
+    points = {r.facts["rung"]: (r.discrepancy, r.error) for r in tried.values()}
+    caption = (
+        "Each rung was fitted to half of the images and scored on the other half, both ways round. "
+        "Lower is better, and the bars are standard errors."
+    )
+    picture = figures.ladder(points, g.facts["rung"], study.threshold) if tried else b""
+    words, drawing = study.ladder.explain(g.mapping)
+    return [Section("The ladder", caption, picture), Section("The chosen rung", words, drawing)]
+
+
+def _write_report(
+    study: Study,
+    low: LowLadder,
+    tried: _Tried,
+    g: Result,
+    final: Result,
+    sections: list[Section],
+    pairs: Pairs | None,
+) -> dict[str, Any]:
+    disagreement = None
+    if len(g.folds) > 1:
+        inputs = low.inputs(reverse=g.direction == BACKWARD)
+        outputs = [mapping.map_encoded(inputs) for mapping in g.folds]
+        unit = distances.typical_distance(g.mapping.map_encoded(inputs))
+        disagreement = float(verdict.disagreement(outputs, unit=unit).mean())
+    study.findings[:0] = ["The search used ladder=full, on crops at the images' own scale."]
+    study.findings.append(sections[1].caption)
+    is_noisy = final is g and "noise" in g.mapping.architecture["parts"]
+    study.warnings += verdict.rung_warnings(
+        g.discrepancy,
+        g.error,
+        threshold=study.threshold,
+        disagreement=disagreement,
+        unchanged=not final.mapping.depth,
+        without_noise=stages.on_held_out(study, final).discrepancy if is_noisy else 0,
+        diversity=final.metrics["diversity"],
+    )
+    study.findings.append(verdict.agreement_of_halves(disagreement, warned=bool(study.warnings)))
+    baselines = {role: low.fit(rung, None) for role, rung in low.baselines if low.same_channels}
+    rows = study.score(pairs, baselines)
+    shown = {"result": final.mapping} | {role.replace("_", " "): m for role, m in baselines.items()}
+    sections = [
+        study.samples(pairs, shown),
+        report.results(rows, report.RUNG_ROLES),
+        *sections[::-1],
+        study.training(study.with_role("h")),
+    ]
+    fields = {"succeeded": True, "disagreement": disagreement, "rung": g.facts["rung"]}
+    return study.write(
+        [*_candidates(study, tried), *rows], [], sections, g=g, final=final, **fields
+    )
+
+
+def _candidates(study: Study, tried: _Tried) -> list[Row]:
+    def row(result: Result) -> Row:
+        metrics = {"discrepancy": result.discrepancy, "standard_error": result.error}
+        return study.row(dataclasses.replace(result, role="rung", metrics=metrics))
+
+    return list(map(row, tried.values()))

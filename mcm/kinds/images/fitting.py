@@ -1,0 +1,170 @@
+"""Fits local maps from one side's crops to the other's, in closed form and by descent."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from scipy import linalg
+
+from mcm import align, training
+from mcm.evaluation import patches
+from mcm.networks import families, local
+from mcm.networks.families import Architecture
+
+Params = dict[str, Any]  # a `LocalMapping`'s
+
+_WINDOW, _WINDOWS, _PIXEL_SHEETS = 32, 32, 64
+_WHOLE = 48  # crops up to this size are not cut further
+_QUANTILES = np.linspace(0, 1, 1025)
+_RATE, _WARM_UP = 1e-2, 20
+
+
+def closed_form(parts: Sequence[str], a: np.ndarray, b: np.ndarray, *, straight: bool) -> Params:
+    """Starting weights from two sides' crops. For curves and affine maps, they are the whole fit.
+
+    With `straight`, the tone curve is the line that equates means and standard deviations.
+    """
+    x, y = _pixels(a), _pixels(b)
+    found = _scales(a, b)
+    spread, gain = found["levels"][1][0], found["gain"]
+    if "curves" in parts:
+        found["curves"] = [_tabulated(*pair) for pair in zip(_ranked(x), _ranked(y), strict=True)]
+    if "tone" in parts:
+        # Orthonormal over the source's values, so that descent moves each weight independently.
+        powers = np.stack(local.tone_powers(_ranked(x).astype(float)), axis=2)
+        gram = powers.swapaxes(1, 2) @ powers / powers.shape[1] + 1e-7 * np.eye(4)
+        found["tone_basis"] = basis = np.linalg.inv(np.linalg.cholesky(gram)).swapaxes(1, 2)
+        found["tone"] = ((powers @ basis) * _ranked(y)[..., None]).mean(1) / gain
+        if straight:
+            found["tone"] = np.pad(np.stack([y.mean(0), y.std(0)], 1), [(0, 0), (0, 2)]) / gain
+    if "affine" in parts:
+        found["affine"] = {"kernel": _transport(x, y) * spread / gain, "bias": y.mean(0) / gain}
+    if "constant" in parts:
+        found |= _lines(np.ravel(local.edge_strength(a[:64], spread * found["detail"])), y / gain)
+    return _as_arrays(found)
+
+
+def regression_start(a: np.ndarray, b: np.ndarray) -> Params:
+    """The affine map that best predicts each pixel of `b` from the same one of `a`."""
+    found = _scales(a, b)
+    mean, spread = found["levels"]
+    kernel, bias = align.ridge((_pixels(a) - mean) / spread, _pixels(b) / found["gain"])
+    return _as_arrays(found | {"affine": {"kernel": kernel, "bias": bias}})
+
+
+def windows(crops: np.ndarray, reach: int, picks: np.ndarray, size: int = _WINDOW) -> np.ndarray:
+    """Squares of `size`, with a margin of `reach`. `picks` are random whole numbers.
+
+    Small crops are taken whole, and their edges are repeated as a mapping would.
+    """
+    (count, side), whole = crops.shape[:2], size + 2 * reach
+    if side <= _WHOLE:
+        return np.pad(crops[picks % count], [(0, 0), *[(reach, reach)] * 2, (0, 0)], "edge")
+    places = (count, side - whole + 1, side - whole + 1)
+    corners = zip(*np.unravel_index(picks % math.prod(places), places), strict=True)
+    return np.stack([crops[item, y : y + whole, x : x + whole] for item, y, x in corners])
+
+
+def trained_scales(size: int) -> tuple[int, ...]:
+    """Those that fit a window several times, or a small image once."""
+    return tuple(s for s in patches.scales(size) if s <= (8 if size <= _WHOLE else 4))
+
+
+def descend(
+    architecture: Architecture,
+    start: Params,
+    crops: np.ndarray,
+    target: Callable[[Sequence[int]], patches.Target],
+    *,
+    steps: int,
+    seed: int,
+) -> Params:
+    """Lowers the patch distance. `target` gives what to match, at some scales."""
+    network = families.build(architecture | {"valid": True, "noise": 1})
+    scales = trained_scales(crops.shape[1]) if network.reach else [patches.PIXELS]
+    generator, fixed = np.random.default_rng(seed), jax.device_put({"target": target(scales)})
+    flat = crops.reshape(-1, crops.shape[3])
+
+    def batches() -> Iterator[dict[str, Any]]:
+        while network.reach:
+            picks = generator.integers(2**62, size=_WINDOWS)
+            yield fixed | {"a": windows(crops, network.reach, picks)}
+        while True:
+            yield fixed | {"a": flat[generator.integers(len(flat), size=(_PIXEL_SHEETS, 8, 8))]}
+
+    transform, initial = _descent(network, steps)
+    state = initial(jax.random.key(seed), next(batches())["a"], start)
+    state, _ = training.train(transform, state, batches(), steps=steps, donate=True)
+    return jax.device_get(state.params["g"]["params"])
+
+
+@functools.cache  # every fold and direction then shares one compiled step
+def _descent(network: families.Network, steps: int) -> tuple[training.Transform, Any]:
+    def loss(key: jax.Array, params: Params, batch: Any, count: jax.Array) -> Any:
+        outputs = network.apply(params["g"], batch["a"], jax.random.normal(key, (1, 1)))
+        return {"mapping": patches.loss(outputs, batch["target"], count)}, {}
+
+    def rate(step: Any) -> Any:
+        return _RATE * jax.numpy.minimum((step + 1) / _WARM_UP, 2 - 2 * step / steps).clip(max=1)
+
+    transform = training.descend(loss, mapping=training.Player(["g"], optax.adam(rate, 0.9, 0.99)))
+
+    @jax.jit
+    def initial(key: jax.Array, x: jax.Array, start: Params) -> training.TrainState:
+        params = {k: start.get(k, fresh) for k, fresh in network.init(key, x)["params"].items()}
+        return training.initial_state(transform, key, {"g": {"params": params}})
+
+    return transform, initial
+
+
+def _scales(a: np.ndarray, b: np.ndarray) -> Params:
+    x, y = _pixels(a), _pixels(b)
+    spread, detail = x.std(0).mean() + 1e-6, np.diff(a[:256], axis=1).std() + 1e-6
+    levels = np.stack([x.mean(0), np.full(x.shape[1], spread)])
+    return {"levels": levels, "gain": y.std(0).mean() + 1e-6, "detail": detail / spread}
+
+
+def _pixels(crops: np.ndarray) -> np.ndarray:
+    return crops[:, 1::3, 1::3].reshape(-1, crops.shape[3]).astype(float)
+
+
+def _ranked(pixels: np.ndarray) -> np.ndarray:
+    """C x quantiles."""
+    return np.sort(pixels.T)[:, (_QUANTILES * (len(pixels) - 1)).astype(int)]
+
+
+def _tabulated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Histogram matching. A value that many pixels share goes to the mean of their matches."""
+    values, index, counts = np.unique(x, return_inverse=True, return_counts=True)
+    return np.interp(np.linspace(0, 1, local.CURVE_POINTS), values, np.bincount(index, y) / counts)
+
+
+def _transport(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The linear map that moves pixels least while matching covariances (Monge-Kantorovich)."""
+    if a.shape[1] != b.shape[1]:
+        return np.tile(b.std(0) / (a.sum(1).std() + 1e-6), (a.shape[1], 1))
+    first, second = (np.cov(x.T) + (1e-4 * x.var() + 1e-12) * np.eye(x.shape[1]) for x in (a, b))
+    return np.linalg.solve(first, linalg.sqrtm(first @ second).real)
+
+
+def _lines(strength: np.ndarray, y: np.ndarray) -> Params:
+    """Draws edges dark on light, or light on dark, whichever suits the target's histogram.
+
+    Descent cannot cross from one to the other.
+    """
+    (x,), ranked = _ranked(strength[:, None]), _ranked(y).T
+    fits = [np.polyfit(x, each, 1, full=True)[:2] for each in (ranked, ranked[::-1])]
+    (slope, constant), _ = min(fits, key=lambda fit: fit[1].sum())
+    head = {"kernel": np.outer(local.EDGE_FILTERS, slope), "bias": 0 * slope}
+    return {"constant": constant, "head": head}
+
+
+def _as_arrays(params: Params) -> Params:
+    return {
+        name: _as_arrays(value) if isinstance(value, dict) else np.asarray(value, np.float32)
+        for name, value in params.items()
+    }

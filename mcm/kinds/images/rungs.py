@@ -1,0 +1,179 @@
+"""The local rungs for images: which are tried, how each is fitted and scored, and their h."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from mcm import recipes
+from mcm.data.domains import Task
+from mcm.data.streams import Computed
+from mcm.evaluation import patches
+from mcm.evaluation.patches import Estimate, PatchEvaluator
+from mcm.kinds.images import fitting
+from mcm.kinds.ladder import LowRung, StageTwo, Tried
+from mcm.networks import families, jpeg, local
+from mcm.runtime.mapping import Mapping
+from mcm.training import Objective, Term
+
+NOTHING = LowRung("nothing", "doing nothing")
+GAIN = LowRung("gain", "a gain and an offset for each channel", ("tone",))
+TONE = LowRung("tone", "a smooth curve for each channel", ("tone",))
+HISTOGRAM = LowRung("histogram", "a free curve for each channel", ("curves",))
+AFFINE = LowRung("affine", "an affine map of colours", ("affine",))
+COLOUR = LowRung("colour", "a colour network", ("affine", "colour"), effort=2)
+SMOOTHING = LowRung("smoothing", "a Gaussian blur of one pixel", ("blur",))
+BLUR = LowRung("blur", "a round blur and noise", ("blur", "noise"), effort=1)
+EDGES = LowRung("edges", "a drawing made by a filter bank", ("constant", "filters"), effort=1)
+FILTERS = LowRung("filters", "a filter bank", ("filters",), effort=1)
+
+_BLOCKS, _H_WINDOW = 2, 24
+_ANY = 2**62  # streams of windows are indexed by random whole numbers
+
+
+class LocalLadder:
+    """Fits maps between the crops of a task's two sides, in either direction.
+
+    `evaluator` is that of A to B. A rung is trained for `steps` times its effort.
+    """
+
+    baselines = (
+        ("histogram_matching", HISTOGRAM),
+        ("reinhard", GAIN),
+        ("gaussian_blur", SMOOTHING),
+    )
+
+    def __init__(self, task: Task, evaluator: PatchEvaluator, *, steps: int, seed: int) -> None:
+        self._task, self._steps, self._seed = task, steps, seed
+        self._evaluators = {False: evaluator, True: evaluator.reversed()}
+        self._quality = functools.cache(lambda reverse: jpeg.quality_of(self._crops(reverse)[1]))
+        self.same_channels = task.a.item_shape == task.b.item_shape
+
+    def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
+        """Groups of rungs, simplest first. Later ones build on the best of those `tried` so far."""
+        pointwise = [NOTHING, GAIN, TONE, HISTOGRAM, AFFINE, COLOUR]
+        if not self.same_channels:  # no closed form says how to mix the channels
+            pointwise = [AFFINE._replace(effort=1), COLOUR]
+        yield [*pointwise, *(r._replace(reverse=True) for r in pointwise if r != NOTHING)]
+        # A degraded side hides little from the distance, so it is the more telling target, and a
+        # match that way is preferred to one the other way that seems as good.
+        left = {w: tried.distance(tried.best(lambda r, w=w: r.reverse == w)) for w in (False, True)}
+        ways = sorted(left, key=lambda way: -left[way])
+        if self.same_channels:
+            yield _blurs(tried, ways)
+        base = TONE if self.same_channels else AFFINE
+        drawn = [EDGES._replace(reverse=way) for way in ways]
+        yield drawn + [_composed(FILTERS._replace(reverse=way), base) for way in ways]
+        bank = tried.best(lambda rung: "filters" in rung.parts)
+        yield [_grown(bank, "texture", "a filter bank", "a small convolutional network")]
+
+    def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
+        """On one of the two folds, or on all the data. `start` is a fit of this or a lower rung."""
+        evaluator = self._evaluators[rung.reverse]
+        source, target = evaluator.source.fold(fold), evaluator.target.fold(fold)
+        params = fitting.closed_form(rung.parts, source, target, straight=rung.name == GAIN.name)
+        params |= start.weights["params"] if start else {}
+        if rung == SMOOTHING:
+            params |= local.GAUSSIAN_OF_ONE_PIXEL
+        architecture = {"family": "local", "outputs": target.shape[3], "parts": list(rung.parts)}
+        if "noise" in rung.parts:
+            architecture["quality"] = self._quality(rung.reverse)
+        if rung.effort:
+            wanted = functools.partial(evaluator.wanted, fold=fold)
+            steps, seed = rung.effort * self._steps, 3 * self._seed + (2 if fold is None else fold)
+            params = fitting.descend(architecture, params, source, wanted, steps=steps, seed=seed)
+        a, b = (self._task.a.format, self._task.b.format)[:: -1 if rung.reverse else 1]
+        depth = len(set(rung.parts) - {"constant", "noise", "shape"})
+        return Mapping(architecture, {"params": params}, a, b, depth, self._seed)
+
+    def estimate(self, folds: Sequence[Mapping], *, reverse: bool) -> Estimate:
+        """Scores each fold's mapping, with its noise and compression, on the other fold."""
+        return self._evaluators[reverse].cross_validated([_with_noise(m) for m in folds])
+
+    def inputs(self, *, reverse: bool) -> np.ndarray:
+        """Some crops of the side that a mapping reads."""
+        return self._crops(reverse)[0][:256]
+
+    def stage_two(self, g: Mapping, *, reverse: bool, lam: float) -> StageTwo:
+        """If g runs from B to A, h learns to undo it. Otherwise h is g with more layers."""
+        local_parts = {"blur", "filters"} & set(g.architecture["parts"])
+        side = self._task.b if reverse else self._task.a
+        crops = side.format.encode(side.train[np.arange(len(side.train))])
+        h = {"family": "local", "outputs": self._task.b.item_shape[2], "blocks": _BLOCKS}
+        if reverse:
+            h |= {"parts": ["affine", "colour"], "blocks": _BLOCKS if local_parts else 0}
+        else:
+            h["parts"] = [part for part in g.architecture["parts"] if part != "noise"]
+        reach, size = families.build(h).reach or 0, _H_WINDOW if reverse else 32
+        mapped = functools.cache(lambda: (_with_noise(g) if reverse else g.map_encoded)(crops))
+
+        def inputs(picks: np.ndarray) -> np.ndarray:
+            return fitting.windows(mapped() if reverse else crops, reach, picks, size)
+
+        def targets(picks: np.ndarray) -> np.ndarray:
+            whole = fitting.windows(crops if reverse else mapped(), reach, picks, size)
+            return whole[:, reach : whole.shape[1] - reach, reach : whole.shape[2] - reach]
+
+        def start() -> fitting.Params:
+            if reverse:
+                return fitting.regression_start(mapped(), crops)
+            return {k: v for k, v in g.weights["params"].items() if not k.startswith("noise")}
+
+        objective = recipes.distillation(lam=1.0 if reverse else lam, cached=True)
+        if reverse:
+            fitted = objective.terms["distillation"]._replace(loss=_mean_root_squared_error)
+            objective = Objective(objective.passes, {"regression": fitted})
+        else:
+            wanted = self._evaluators[False].wanted(fitting.trained_scales(crops.shape[1]))
+            matching = Term(1.0, _Matching(wanted), ("fake_b", "key"))
+            objective += Objective(terms={"patches": matching})
+        stream = {"a": Computed(_ANY, inputs), "teacher": Computed(_ANY, targets)}
+        depth = (2 if reverse else g.depth) + (h["blocks"] and 2 * h["blocks"] + 2)
+        return StageTwo(h, h | {"valid": True}, depth, objective, stream, start)
+
+    def _crops(self, reverse: bool) -> tuple[np.ndarray, np.ndarray]:
+        return self._evaluators[reverse].source.crops, self._evaluators[reverse].target.crops
+
+
+def _blurs(tried: Tried, ways: Sequence[bool]) -> Iterator[LowRung]:
+    colour = tried.best(lambda rung: True)
+    yield from (BLUR._replace(reverse=way) for way in ways)
+    if colour != NOTHING:
+        yield from (_composed(BLUR._replace(reverse=way), colour) for way in ways)
+    yield _grown(tried.best(lambda rung: "blur" in rung.parts), "shape", "a round", "any")
+
+
+def _grown(rung: LowRung, part: str, old_words: str, new_words: str) -> LowRung:
+    words, parts = rung.words.replace(old_words, new_words), (*rung.parts, part)
+    return LowRung(f"{rung.name}-{part}", words, parts, 1, rung.reverse, below=rung)
+
+
+def _composed(rung: LowRung, colour: LowRung) -> LowRung:
+    """Adds a colour rung's class to another's. Curves become smooth ones, which can be trained."""
+    colour = colour if "affine" in colour.parts else TONE
+    below = colour._replace(reverse=rung.reverse) if colour.effort else None
+    words, parts = f"{rung.words}, with {colour.words}", rung.parts + colour.parts
+    return LowRung(f"{rung.name}-{colour.name}", words, parts, 1, rung.reverse, below)
+
+
+def _with_noise(mapping: Mapping) -> Callable[[np.ndarray], np.ndarray]:
+    drawing = {"noise": 1} if "noise" in mapping.architecture["parts"] else {}
+    return dataclasses.replace(mapping, architecture=mapping.architecture | drawing).map_encoded
+
+
+def _mean_root_squared_error(x: jax.Array, y: jax.Array, mask: None) -> jax.Array:
+    """Like the PSNR of each window, it does not let the roughest ones decide."""
+    return (((x - y) ** 2 + 1e-8).mean((1, 2, 3)) ** 0.5).mean()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Matching:
+    target: Any
+
+    def __call__(self, outputs: jax.Array, key: jax.Array) -> jax.Array:
+        return patches.loss(
+            outputs, jax.device_put(self.target), jax.random.randint(key, (), 0, 64)
+        )
