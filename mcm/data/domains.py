@@ -48,7 +48,8 @@ class Domain:
     """One collection. `digest` changes whenever its items or their split do.
 
     Where the items are crops, `groups` numbers the image or region that each training crop, and
-    each held-out one, came from. Crops of one group are not independent.
+    each held-out one, came from. Crops of one group are not independent. `pixels`, N x C, are
+    spread evenly over all the groups, and so give their colours more exactly than the crops do.
     """
 
     train: Items
@@ -56,6 +57,7 @@ class Domain:
     format: Format
     digest: str
     groups: tuple[np.ndarray, np.ndarray] | None = None
+    pixels: np.ndarray | None = None
 
     def sample(self, count: int) -> np.ndarray:
         """Returns up to `count` encoded training items, always the same ones."""

@@ -57,6 +57,7 @@ class Side:
     crops: np.ndarray
     groups: np.ndarray
     held_out: slice
+    pixels: np.ndarray | None = None  # as `Domain.pixels`, encoded
 
     @classmethod
     def of(cls, domain: Domain) -> "Side":
@@ -64,14 +65,19 @@ class Side:
         groups = np.concatenate(domain.groups) if domain.groups else np.arange(len(stored))
         numbers = np.unique(groups, return_inverse=True)[1]
         shuffled = np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
-        return cls(domain.format.encode(stored), shuffled, slice(len(domain.train), None))
+        pixels = None if domain.pixels is None else domain.format.encode(domain.pixels[None, None])
+        held_out = slice(len(domain.train), None)
+        return cls(domain.format.encode(stored), shuffled, held_out, pixels)
 
-    def rows(self, fold: int | None) -> Any:
-        return slice(None) if fold is None else np.flatnonzero(self.groups % 2 == fold)
+    def rows(self, fold: int | None) -> np.ndarray:
+        """Those of one half of the images, or with None of all."""
+        return np.flatnonzero(self.groups % 2 != (None if fold is None else 1 - fold))
 
-    def fold(self, fold: int | None) -> np.ndarray:
-        """The crops of one half of the images, or with None of all."""
-        return self.crops[self.rows(fold)]
+    def colours(self, fold: int | None) -> np.ndarray:
+        """N x C pixels of a fold."""
+        whole = fold is None and self.pixels is not None
+        pixels: Any = self.pixels if whole else self.crops[self.rows(fold), 1::3, 1::3]
+        return pixels.reshape(-1, self.crops.shape[3]).astype(float)
 
 
 class PatchEvaluator:
@@ -161,7 +167,10 @@ def scales(size: int) -> list[int]:
 def loss(outputs: jax.Array, target: Target, count: jax.Array) -> jax.Array:
     """The distance of a batch of unclipped outputs, on the directions that `count` picks."""
     clipped = jax.lax.stop_gradient(jnp.clip(outputs, 0, 1))
-    total, index = 0.1 * jnp.square(outputs - clipped).mean(), count % _TRAINING_SETS
+    total, index = (
+        0.1 * jnp.square(outputs - outputs.clip(-0.1, 1.1)).mean(),
+        count % _TRAINING_SETS,
+    )
     outputs += jax.lax.stop_gradient(clipped - outputs)
     for scale, (probe, means) in target.items():
         gaps = features(outputs, scale, probe.sets(index)) - means[index]
@@ -204,7 +213,7 @@ def _probe(target: np.ndarray, scale: int) -> Probe:
     directions = np.float32(whitening @ generator.normal(size=(_SETS, len(axes), _DIRECTIONS)))
     projected = np.sort(directions.swapaxes(1, 2) @ rows.T)
     # Flat areas make quantiles coincide, so they are spread a little.
-    apart = np.linspace(-0.1, 0.1, len(_LEVELS)) * (projected.std(2).mean() + 1e-6)
+    apart = np.linspace(-0.3, 0.3, len(_LEVELS)) * (projected.std(2).mean() + 1e-6)
     knots = projected[..., (_LEVELS * len(rows)).astype(int)] + apart
     return Probe(directions, np.float32(knots.swapaxes(1, 2)), None)
 

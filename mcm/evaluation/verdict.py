@@ -79,12 +79,12 @@ def rung_warnings(
     """The same for a low rung. `without_noise` is its distance once its noise is left out."""
     if distance > threshold:
         yield (
-            f"Poor match: the best rung leaves a patch distance of {distance:.2f}, over the "
+            f"Poor match: the chosen rung leaves a patch distance of {distance:.2f}, over the "
             f"threshold of {threshold:g}. Either the content of A and B differs, and then a map can "
             "recolour it wrongly, or the change is beyond the ladder. Give two collections of like "
             "scenes if you can, and check the samples."
         )
-    elif error > threshold / 2:
+    elif error > threshold:
         yield (
             f"Few items: the patch distance is known only to within {error:.2f}, so the choice of "
             "rung is uncertain. More images would settle that."

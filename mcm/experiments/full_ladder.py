@@ -20,7 +20,8 @@ from mcm.reporting.tables import Row
 from mcm.runtime import run_directory
 from mcm.runtime.mapping import BACKWARD, Mapping
 
-_SETTLED = 0.2  # of the threshold: below that, no higher rung could show a difference that matters
+_SETTLED = 0.4  # of the threshold: below that, no higher rung could show a difference that matters
+_LEFT = 1 / 3  # of the best rung's gain, which a simpler one may forgo where none matches B
 _SHARP = 0.1  # of the threshold: about what the paper's networks reach where they work
 
 _Tried = dict[LowRung, Result]
@@ -41,7 +42,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         g = _refit(study, low, tried)
     g = study.add("g", g, **g.facts)
     final = _stage_two(study, low, g)
-    sections = _ladder_sections(study, tried, g)
+    sections = _ladder_sections(study, low, tried, g)
     if paper := _by_paper_networks(study, g, final):
         return alg1.write_report(*paper, study.task.reduced()[1], sections=sections[:1])  # type: ignore[misc]
     # Every choice is made before the pairs are first passed on.
@@ -75,12 +76,19 @@ def _simplest(tried: _Tried) -> LowRung:
 def _refit(study: Study, low: LowLadder, tried: _Tried) -> Result:
     """The chosen rung on all the data, and the best the other way, which `reverse` opens."""
     rung = _simplest(tried)
+    if not search.matches(tried[rung], study.threshold):
+        # What no rung explains may be a difference in content, which flexible rungs would recolour.
+        start, best = next(iter(tried.values())).discrepancy, tried[rung].discrepancy
+        enough = best + _LEFT * (start - best)
+        rung = next(r for r, result in tried.items() if search.matches(result, enough))
     others = {r: result for r, result in tried.items() if r.reverse != rung.reverse}
     other = rung._replace(reverse=True) if not rung.parts else _simplest(others)
     g = stages.refitted(study, low, {rung: tried[rung], other: tried.get(other, tried[rung])})
+    why = "held-out images cannot tell from the best"
+    why = why if search.matches(g, study.threshold) else "gains most of what the best does"
     study.findings += [
-        f"g is {g.facts['rung']}: the simplest of {len(tried)} rungs that held-out images cannot "
-        f"tell from the best. Its patch distance is {g.discrepancy:z.3f} ± {g.error:.3f}, where "
+        f"g is {g.facts['rung']}: the simplest of {len(tried)} rungs that {why}. "
+        f"Its patch distance is {g.discrepancy:z.3f} ± {g.error:.3f}, where "
         f"{study.threshold:g} or less counts as a match.",
     ]
     return g
@@ -122,7 +130,7 @@ def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, R
     paper = study.on_paper_ladder()
     score, noise = _as_whole_images(paper, final.mapping, wholes)
     # Small images lose nothing by being resized, so there the networks are worth trying sooner.
-    if score <= threshold * (_SHARP if is_whole else 1) + 2 * noise:
+    if score <= paper.config.threshold * (_SHARP if is_whole else 1) + 2 * noise:
         return None
     print("Whole images still differ from B's. Trying the paper's networks.", file=sys.stderr)
     paper, found = alg1.find_g(paper)
@@ -137,7 +145,7 @@ def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, R
         f"Whole images have a relative discrepancy of {score:.3f}, and the paper's networks did "
         "not match them clearly better."
     )
-    if score > threshold + 2 * noise:
+    if score > paper.config.threshold + 2 * noise:
         study.warnings.append(
             "Poor match: as whole images, the outputs do not look like B, and no network of the "
             "paper's did better. A and B may show different things. Check the samples."
@@ -168,14 +176,14 @@ def _check_supplied(study: Study, export: Path) -> None:
             )
 
 
-def _ladder_sections(study: Study, tried: _Tried, g: Result) -> list[Section]:
+def _ladder_sections(study: Study, low: LowLadder, tried: _Tried, g: Result) -> list[Section]:
     points = {r.facts["rung"]: (r.discrepancy, r.error) for r in tried.values()}
     caption = (
         "Each rung was fitted to half of the images and scored on the other half, both ways round. "
         "Lower is better, and the bars are standard errors."
     )
     picture = figures.ladder(points, g.facts["rung"], study.threshold) if tried else b""
-    words, drawing = study.ladder.explain(g.mapping)
+    words, drawing = study.ladder.explain(g.mapping, low.inputs(reverse=g.direction == BACKWARD))
     return [Section("The ladder", caption, picture), Section("The chosen rung", words, drawing)]
 
 

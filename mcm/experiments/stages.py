@@ -176,6 +176,7 @@ def from_rung(study: Study, low: LowLadder, export: Path) -> Result:
     lam = 1.0 if reverse else builder.settings["lam"]
     plan = low.stage_two(load_mapping(export), reverse=reverse, lam=lam)
     builder.settings.read |= {"g": exports.digest(export), "B": study.task.b.digest}
+    builder.settings.read["train.learning_rate"] = plan.rate * study.config.train.learning_rate
     builder.streams = builder.shapes = {"a": plan.stream}
     builder.build(
         plan.objective, {FORWARD: plan.trained}, steps="train.h_steps" if reverse else "train.steps"

@@ -74,6 +74,7 @@ class StageTwo(NamedTuple):
     objective: Objective
     stream: Stream
     start: Callable[[], dict[str, Any]]
+    rate: float  # as a share of the config's: a good start needs smaller steps
 
 
 class LowLadder(Protocol):
@@ -138,7 +139,7 @@ class Ladder(NamedTuple):
     aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
     full: "Ladder | None" = None
     low: Callable[..., LowLadder] | None = None
-    explain: Callable[[Mapping], tuple[str, bytes]] = lambda mapping: ("", b"")
+    explain: Callable[[Mapping, np.ndarray], tuple[str, bytes]] = lambda mapping, inputs: ("", b"")
 
     def named(self, name: str) -> "Ladder":
         return self.full if name == "full" and self.full else self

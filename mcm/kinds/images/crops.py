@@ -21,6 +21,7 @@ from mcm.kinds.kind import Loaded
 
 _WHOLE_PIXELS, _WHOLE_IMAGES = 2**24, 500
 _PIXELS_IN_PARALLEL = 2**22  # larger images are decoded one at a time
+_SAMPLED_VALUES = 2**23
 _PARTS = ("train", "validation")
 
 
@@ -55,7 +56,7 @@ def cut(
     check_bad(*((side["label"], side["bad"]) for side in sides), skip=skip)
     cuts = []
     for key, images, form, side in zip("ab", both, forms, sides, strict=True):
-        train, validation = (arrays[f"{key}_{part}"] for part in _PARTS)
+        train, validation, even = (arrays[f"{key}_{part}"] for part in (*_PARTS, "pixels"))
         groups = arrays[f"{key}_train_groups"], arrays[f"{key}_validation_groups"]
         sampling.check_enough(images.label, groups, train.shape[1])
         check_not_blank(images.label, train, validation)
@@ -63,7 +64,9 @@ def cut(
         alike = [other["range"] for other in sides if other["dtype"] == side["dtype"]]
         black, white = levels(side["dtype"], np.min(alike), np.max(alike))
         if not (form.channels or images.channels) and _is_grey((train, validation), white - black):
-            train, validation = (pixels.with_channels(part, 1) for part in (train, validation))
+            train, validation, even = (
+                pixels.with_channels(x, 1) for x in (train, validation, even)
+            )
         form = dataclasses.replace(
             form,
             size=form.size or usual_size(facts["usual"]),
@@ -81,7 +84,7 @@ def cut(
             about += f" Its {form.dtype} values run from black at {black:g} to white at {white:g}."
         skipped = check_bad((side["label"], side["bad"]), skip=True)
         digest = array_digest(train, validation, *groups, np.array(side["checksum"]))
-        domain = Domain(train, validation, form, digest, groups)
+        domain = Domain(train, validation, form, digest, groups, even)
         cuts.append(Cut(domain, side["held_out"], [*side["notes"], *skipped, about]))
     return cuts
 
@@ -174,6 +177,11 @@ def _cut_side(plan: sampling.Plan, form: ImageFormat, side: int, *, seed: int) -
                 jobs[region.name].append((part, next(rows), region.group, *corner))
     crops = [np.zeros((count, side, side, channels), dtype) for count in counts]
     groups = [np.full(count, -1) for count in counts]
+    boxes, even = collections.defaultdict(list), {}
+    for region in (every := [region for found in plan.parts for region in found]):
+        boxes[region.name].append(region)
+    # Odd, so that it does not keep to one place in a sensor's or a compressor's grid.
+    step = sum(region.height * region.width for region in every) * channels // _SAMPLED_VALUES | 1
 
     def fill(name: str) -> tuple[float, float, int]:
         values = plan.images.pixels(name).over(form.background)
@@ -184,6 +192,9 @@ def _cut_side(plan: sampling.Plan, form: ImageFormat, side: int, *, seed: int) -
             top, left = corner[::-1] if is_turned else corner
             crop = pixels.with_channels(values[top : top + side, left : left + side], channels)
             crops[part][row], groups[part][row] = pixels.with_dtype(crop, dtype), group
+        upright = values.swapaxes(0, 1) if is_turned else values
+        some = [regions.every_nth(upright, region, step) for region in boxes[name]]
+        even[name] = pixels.with_dtype(pixels.with_channels(np.concatenate(some), channels), dtype)
         low, high = pixels.with_dtype(np.array([values.min(), values.max()]), dtype).tolist()
         return low, high, pixels.checksum(values)
 
@@ -196,7 +207,7 @@ def _cut_side(plan: sampling.Plan, form: ImageFormat, side: int, *, seed: int) -
             bad[name] = str(result)
         else:
             seen.append(result)
-    arrays = {}
+    arrays = {"pixels": np.concatenate([crops[0][:0, 0, 0], *(even[n] for n in sorted(even))])}
     for name, items, numbers in zip(_PARTS, crops, groups, strict=True):
         arrays |= {name: items[numbers >= 0], f"{name}_groups": numbers[numbers >= 0]}
     lows, highs, checksums = zip(*seen or [(0, 0, 0)], strict=True)

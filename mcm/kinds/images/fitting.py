@@ -12,24 +12,29 @@ from scipy import linalg
 
 from mcm import align, training
 from mcm.evaluation import patches
+from mcm.evaluation.patches import Side
 from mcm.networks import families, local
 from mcm.networks.families import Architecture
 
 Params = dict[str, Any]  # a `LocalMapping`'s
 
 _WINDOW, _WINDOWS, _PIXEL_SHEETS = 32, 32, 64
+_INSPECTED = 256
 _WHOLE = 48  # crops up to this size are not cut further
-_QUANTILES = np.linspace(0, 1, 1025)
+_QUANTILES = np.linspace(0, 1, 4097)
 _RATE, _WARM_UP = 1e-2, 20
 
 
-def closed_form(parts: Sequence[str], a: np.ndarray, b: np.ndarray, *, straight: bool) -> Params:
-    """Starting weights from two sides' crops. For curves and affine maps, they are the whole fit.
+def closed_form(
+    parts: Sequence[str], source: Side, target: Side, fold: int | None, *, straight: bool
+) -> Params:
+    """Starting weights, from one fold or all. For curves and affine maps, they are the whole fit.
 
     With `straight`, the tone curve is the line that equates means and standard deviations.
     """
-    x, y = _pixels(a), _pixels(b)
-    found = _scales(a, b)
+    x, y = source.colours(fold), target.colours(fold)
+    a, b = (side.crops[side.rows(fold)[:_INSPECTED]] for side in (source, target))
+    found = _scales(x, y, a)
     spread, gain = found["levels"][1][0], found["gain"]
     if "curves" in parts:
         found["curves"] = [_tabulated(*pair) for pair in zip(_ranked(x), _ranked(y), strict=True)]
@@ -44,15 +49,16 @@ def closed_form(parts: Sequence[str], a: np.ndarray, b: np.ndarray, *, straight:
     if "affine" in parts:
         found["affine"] = {"kernel": _transport(x, y) * spread / gain, "bias": y.mean(0) / gain}
     if "constant" in parts:
-        found |= _lines(np.ravel(local.edge_strength(a[:64], spread * found["detail"])), y / gain)
+        found |= _lines(local.edge_strength(a, spread * found["detail"]).mean(), b / gain)
     return _as_arrays(found)
 
 
 def regression_start(a: np.ndarray, b: np.ndarray) -> Params:
     """The affine map that best predicts each pixel of `b` from the same one of `a`."""
-    found = _scales(a, b)
+    x, y = (crops[:, 1::5, 1::5].reshape(-1, crops.shape[3]).astype(float) for crops in (a, b))
+    found = _scales(x, y, a[:_INSPECTED])
     mean, spread = found["levels"]
-    kernel, bias = align.ridge((_pixels(a) - mean) / spread, _pixels(b) / found["gain"])
+    kernel, bias = align.ridge((x - mean) / spread, y / found["gain"])
     return _as_arrays(found | {"affine": {"kernel": kernel, "bias": bias}})
 
 
@@ -121,20 +127,17 @@ def _descent(network: families.Network, steps: int) -> tuple[training.Transform,
     return transform, initial
 
 
-def _scales(a: np.ndarray, b: np.ndarray) -> Params:
-    x, y = _pixels(a), _pixels(b)
-    spread, detail = x.std(0).mean() + 1e-6, np.diff(a[:256], axis=1).std() + 1e-6
+def _scales(x: np.ndarray, y: np.ndarray, a: np.ndarray) -> Params:
+    spread, detail = x.std(0).mean() + 1e-6, np.diff(a, axis=1).std() + 1e-6
     levels = np.stack([x.mean(0), np.full(x.shape[1], spread)])
     return {"levels": levels, "gain": y.std(0).mean() + 1e-6, "detail": detail / spread}
 
 
-def _pixels(crops: np.ndarray) -> np.ndarray:
-    return crops[:, 1::3, 1::3].reshape(-1, crops.shape[3]).astype(float)
-
-
 def _ranked(pixels: np.ndarray) -> np.ndarray:
     """C x quantiles."""
-    return np.sort(pixels.T)[:, (_QUANTILES * (len(pixels) - 1)).astype(int)]
+    return np.sort(np.ascontiguousarray(pixels.T, np.float32))[
+        :, (_QUANTILES * (len(pixels) - 1)).astype(int)
+    ]
 
 
 def _tabulated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -151,16 +154,18 @@ def _transport(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.linalg.solve(first, linalg.sqrtm(first @ second).real)
 
 
-def _lines(strength: np.ndarray, y: np.ndarray) -> Params:
-    """Draws edges dark on light, or light on dark, whichever suits the target's histogram.
+def _lines(strength: Any, drawings: np.ndarray) -> Params:
+    """Draws edges of that mean `strength` on the colour that the target has where it is flat.
 
-    Descent cannot cross from one to the other.
+    Descent could not cross from dark lines on light to light lines on dark.
     """
-    (x,), ranked = _ranked(strength[:, None]), _ranked(y).T
-    fits = [np.polyfit(x, each, 1, full=True)[:2] for each in (ranked, ranked[::-1])]
-    (slope, constant), _ = min(fits, key=lambda fit: fit[1].sum())
-    head = {"kernel": np.outer(local.EDGE_FILTERS, slope), "bias": 0 * slope}
-    return {"constant": constant, "head": head}
+    activity = np.asarray(local.edge_strength(drawings, 1.0))
+    paper = np.median(drawings[:, 1:-1, 1:-1][activity <= np.quantile(activity, 0.1)], axis=0)
+    ink = (drawings.mean((0, 1, 2)) - paper) / (strength + 1e-6)
+    return {
+        "constant": paper,
+        "head": {"kernel": np.outer(local.EDGE_FILTERS, ink), "bias": 0 * ink},
+    }
 
 
 def _as_arrays(params: Params) -> Params:

@@ -33,6 +33,7 @@ _DEFAULTS = {
     "loss.circularity": 5.0,
 }
 _LOCAL = {  # `train.steps` is for each fit of a rung, and the rest is for h
+    "threshold": 0.05,
     "lam": 1.0,
     "train.steps": 300,
     "train.h_steps": 1200,

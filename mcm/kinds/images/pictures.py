@@ -1,7 +1,6 @@
 """Sample sheets of images, one column an input and one row a mapping, and pictures of rungs."""
 
 import io
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -43,25 +42,22 @@ def draw_crops(panels: Panels) -> bytes:
     return draw(shown, _LARGEST if shown.inputs.shape[1] >= _CELL else _CELL)
 
 
-def explain(mapping: Mapping) -> tuple[str, bytes]:
-    """A local rung in words, and a picture of its curves, its kernel and its filters."""
+def explain(mapping: Mapping, inputs: np.ndarray) -> tuple[str, bytes]:
+    """A local rung in words, and a picture of what it does to `inputs`' values and of its kernels."""
     parts, params = mapping.architecture["parts"], mapping.weights["params"]
-    grey = np.linspace(0, 1, 65, dtype=np.float32)
-    flat = np.broadcast_to(grey[:, None, None, None], (65, 16, 16, mapping.source.shape[2]))
-    curves = mapping.map_encoded(flat)[:, 8, 8]
-    ends = ", ".join("/".join(f"{value:.2f}" for value in curves[at]) for at in (0, 32, 64))
-    words, shown = [f"Flat black, grey and white become {ends}."], dict[str, Any]()
-    if set(parts) <= {"blur", "noise"}:
+    before, after = (
+        x[:, 4::8, 4::8].reshape(-1, x.shape[3]) for x in (inputs, mapping.map_encoded(inputs))
+    )
+    old, new = ("/".join(f"{value:.2f}" for value in x.mean(0)) for x in (before, after))
+    words, shown = [f"On a scale of 0 to 1, g takes the mean colour from {old} to {new}."], {}
+    if set(parts) <= {"blur", "shape", "noise"}:
         words = ["g leaves the colours as they are."]
     if "blur" in parts:
-        shown["blur kernel"] = kernel = np.array(
-            local.blur_kernel(params)
-        )
+        shown["blur kernel"] = kernel = np.array(local.blur_kernel(params))
         offsets = np.indices(kernel.shape).reshape(2, -1)
         least, most = np.sqrt(np.linalg.eigvalsh(np.cov(offsets, aweights=kernel.ravel(), ddof=0)))
-        words.append(
-            f"It blurs by {most:.1f} pixels in one direction and {least:.1f} in the other."
-        )
+        sizes = f"{most:.1f} pixels" + f" one way and {least:.1f} across" * ("shape" in parts)
+        words.append(f"It blurs with a standard deviation of {sizes}.")
     if "noise" in parts:
         black, white = local.noise_levels(params)
         words.append(f"Its noise has a deviation of {black:.1%} at black and {white:.1%} at white.")
@@ -75,10 +71,13 @@ def explain(mapping: Mapping) -> tuple[str, bytes]:
         words.append("It responds to edges and lines alike in all four directions.")
     figure = Figure(figsize=(3.2 * (1 + len(shown)), 3), layout="constrained")
     first, *axes = figure.subplots(1, 1 + len(shown), squeeze=False)[0]
-    first.set_prop_cycle(color=["#d93025", "#188038", "#1967d2"] if curves.shape[1] == 3 else "k")
-    first.plot(grey, curves)
+    for channel, colour in zip(
+        range(after.shape[1]), "rgb" if after.shape[1] > 1 else "k", strict=False
+    ):
+        x = before[:, channel] if before.shape == after.shape else before.mean(1)
+        first.plot(x[:3000], after[:3000, channel], f"{colour}.", markersize=1, alpha=0.4)
     first.plot([0, 1], [0, 1], ":", color="grey")
-    first.set(title="each channel, on flat grey", xlabel="input", ylabel="output")
+    first.set(title="pixels, by channel", xlabel="input", ylabel="output")
     for axis, (title, values) in zip(axes, shown.items(), strict=True):
         axis.imshow(values, cmap="cividis")
         axis.set(title=title, xticks=[], yticks=[])

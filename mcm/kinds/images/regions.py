@@ -61,5 +61,11 @@ def corners(region: Region, side: int, count: int, generator: np.random.Generato
     return np.rint(places).astype(int).T + np.array([region.top, region.left])
 
 
+def every_nth(image: np.ndarray, region: Region, step: int) -> np.ndarray:
+    """N x C of a region's pixels, in reading order."""
+    rows, columns = np.divmod(np.arange(0, region.height * region.width, step), region.width)
+    return image[region.top + rows, region.left + columns]
+
+
 def _count(length: int, side: int) -> int:
     return 1 if length == side else math.ceil(math.sqrt(_OVERSAMPLING) * length / side)

@@ -54,7 +54,7 @@ class LocalLadder:
 
     def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
         """Groups of rungs, simplest first. Later ones build on the best of those `tried` so far."""
-        pointwise = [NOTHING, GAIN, TONE, HISTOGRAM, AFFINE, COLOUR]
+        pointwise = [NOTHING, GAIN, HISTOGRAM, AFFINE, COLOUR]
         if not self.same_channels:  # no closed form says how to mix the channels
             pointwise = [AFFINE._replace(effort=1), COLOUR]
         yield [*pointwise, *(r._replace(reverse=True) for r in pointwise if r != NOTHING)]
@@ -73,18 +73,19 @@ class LocalLadder:
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
         """On one of the two folds, or on all the data. `start` is a fit of this or a lower rung."""
         evaluator = self._evaluators[rung.reverse]
-        source, target = evaluator.source.fold(fold), evaluator.target.fold(fold)
-        params = fitting.closed_form(rung.parts, source, target, straight=rung.name == GAIN.name)
+        source, target, straight = evaluator.source, evaluator.target, rung.name == GAIN.name
+        params = fitting.closed_form(rung.parts, source, target, fold, straight=straight)
         params |= start.weights["params"] if start else {}
         if rung == SMOOTHING:
             params |= local.GAUSSIAN_OF_ONE_PIXEL
-        architecture = {"family": "local", "outputs": target.shape[3], "parts": list(rung.parts)}
+        architecture = {"family": "local", "outputs": target.crops.shape[3], "parts": [*rung.parts]}
         if "noise" in rung.parts:
             architecture["quality"] = self._quality(rung.reverse)
         if rung.effort:
             wanted = functools.partial(evaluator.wanted, fold=fold)
             steps, seed = rung.effort * self._steps, 3 * self._seed + (2 if fold is None else fold)
-            params = fitting.descend(architecture, params, source, wanted, steps=steps, seed=seed)
+            crops = source.crops[source.rows(fold)]
+            params = fitting.descend(architecture, params, crops, wanted, steps=steps, seed=seed)
         a, b = (self._task.a.format, self._task.b.format)[:: -1 if rung.reverse else 1]
         depth = len(set(rung.parts) - {"constant", "noise", "shape"})
         return Mapping(architecture, {"params": params}, a, b, depth, self._seed)
@@ -132,7 +133,9 @@ class LocalLadder:
             objective += Objective(terms={"patches": matching})
         stream = {"a": Computed(_ANY, inputs), "teacher": Computed(_ANY, targets)}
         depth = (2 if reverse else g.depth) + (h["blocks"] and 2 * h["blocks"] + 2)
-        return StageTwo(h, h | {"valid": True}, depth, objective, stream, start)
+        return StageTwo(
+            h, h | {"valid": True}, depth, objective, stream, start, 1 if reverse else 0.1
+        )
 
     def _crops(self, reverse: bool) -> tuple[np.ndarray, np.ndarray]:
         return self._evaluators[reverse].source.crops, self._evaluators[reverse].target.crops
