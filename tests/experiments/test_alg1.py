@@ -150,9 +150,11 @@ def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, 
 
 @pytest.mark.slow
 @pytest.mark.trains_long
-def test_seeds_disagree_where_the_network_is_too_deep_and_not_where_it_is_shallow(run):
-    longer = dict.fromkeys(("train.steps", "train.checkpoint_every", "train.evaluate_every"), 400)
-    longer |= {"recipe": "gan_only", "num_seeds": 2, "train.h_steps": 1, "train.log_every": 400}
+def test_seeds_disagree_where_the_network_is_too_deep_and_not_where_it_is_shallow(
+    make_config, tmp_path
+):
+    brief = {"data.image_size": 16, "train.steps": 600, "train.h_steps": 1}
     for k1, warns in {4: False, 8: True}.items():
-        warnings = run(k1=k1, **longer)["warnings"]
-        assert any(warning.startswith("Seeds disagree") for warning in warnings) == warns
+        summary = mcm.run(make_config(brief, {"k1": k1}), tmp_path)
+        assert any(text.startswith("Seeds disagree") for text in summary["warnings"]) == warns
+        assert (summary["disagreement"] > 0.5) if warns else (summary["disagreement"] < 0.35)
