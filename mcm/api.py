@@ -134,7 +134,7 @@ def _run(
 
     def on_paper_ladder() -> Study:
         assert task.reduced
-        paper = resolution.on_paper_ladder(config, task.reduced()[0])
+        paper = resolution.on_paper_ladder(config, task.reduced())
         return Study(paper.config, paper.task, directory, record, (), describe, notes=paper.notes)
 
     study.on_paper_ladder = on_paper_ladder

@@ -53,8 +53,8 @@ def prepare(
     keys.override(reading, _preset_data(config))
 
     def on(ladder: str) -> tuple[Run, Record | None]:
-        options = {"two_sided": two_sided, "native": ladder == "full"}
-        task, pairs = loading.load(**options, **reading.data.to_dict() | arrays)
+        data = reading.data.to_dict() | arrays
+        task, pairs = loading.load(two_sided=two_sided, native=ladder == "full", **data)
         identity = run_directory.identity(task, sides="ab" if two_sided else "a")
         name = f"{config.name or config.experiment}-{task.name}"
         files = {key: config.data[key] for key in ("a", "b", "root")}

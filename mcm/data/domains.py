@@ -93,7 +93,7 @@ class Task:
     b: Domain
     notes: tuple[str, ...] = ()
     anchors: "Anchors | None" = None
-    reduced: "Callable[[], tuple[Task, Pairs | None]] | None" = None
+    reduced: "Callable[[], Task] | None" = None
     wholes: Callable[[], list[np.ndarray]] | None = None
 
     @property
@@ -114,14 +114,16 @@ class Pairs:
     """Items of A with their true matches in B. Apart from `Task`, so training cannot see them.
 
     `for_control` makes other true pairs, for the supervised control to train on, if there are any.
+    `reduced` loads the pairs that go with `Task.reduced`.
     """
 
     inputs: np.ndarray
     targets: np.ndarray
     for_control: Callable[[], Anchors] | None = None
+    reduced: "Callable[[], Pairs | None] | None" = None
 
     def take(self, rows: slice) -> "Pairs":
-        return Pairs(self.inputs[rows], self.targets[rows], self.for_control)
+        return dataclasses.replace(self, inputs=self.inputs[rows], targets=self.targets[rows])
 
 
 def as_array(items: Any, *, name: str) -> np.ndarray:

@@ -210,19 +210,19 @@ def _probe(target: np.ndarray, scale: int) -> Probe:
     rows = generator.permutation(rows)[:_FITTED_PATCHES]
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
     whitening = axes / np.sqrt(variances.clip(0) + (_FAINT * rows.std()) ** 2 + 1e-12)
-    directions = np.float32(whitening @ generator.normal(size=(_SETS, len(axes), _DIRECTIONS)))
+    directions = (whitening @ generator.normal(size=(_SETS, len(axes), _DIRECTIONS))).astype("f")
     projected = np.sort(directions.swapaxes(1, 2) @ rows.T)
     # Flat areas make quantiles coincide, so they are spread a little.
     apart = np.linspace(-0.3, 0.3, len(_LEVELS)) * (projected.std(2).mean() + 1e-6)
     knots = projected[..., (_LEVELS * len(rows)).astype(int)] + apart
-    return Probe(directions, np.float32(knots.swapaxes(1, 2)), None)
+    return Probe(directions, knots.swapaxes(1, 2).astype(np.float32), None)
 
 
 def _weighting(values: np.ndarray) -> np.ndarray:
     """Discounts the ways in which images differ by content alone, as the method of moments does."""
     variances, axes = np.linalg.eigh(np.cov(values.T))
     weighting = axes / np.sqrt(variances.clip(0) + _RIDGE * variances.mean() + 1e-9)
-    return np.float32(weighting / np.sqrt((values @ weighting).var(0).mean() + 1e-9))
+    return (weighting / np.sqrt((values @ weighting).var(0).mean() + 1e-9)).astype(np.float32)
 
 
 def _patches(images: Any, scale: int) -> Any:

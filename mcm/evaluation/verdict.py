@@ -80,9 +80,9 @@ def rung_warnings(
     if distance > threshold:
         yield (
             f"Poor match: the chosen rung leaves a patch distance of {distance:.2f}, over the "
-            f"threshold of {threshold:g}. Either the content of A and B differs, and then a map can "
-            "recolour it wrongly, or the change is beyond the ladder. Give two collections of like "
-            "scenes if you can, and check the samples."
+            f"threshold of {threshold:g}. Either the content of A and B differs, and then a map "
+            "can recolour it wrongly, or the change is beyond the ladder. Give two collections of "
+            "like scenes if you can, and check the samples."
         )
     elif error > threshold:
         yield (

@@ -44,7 +44,8 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     final = _stage_two(study, low, g)
     sections = _ladder_sections(study, low, tried, g)
     if paper := _by_paper_networks(study, g, final):
-        return alg1.write_report(*paper, study.task.reduced()[1], sections=sections[:1])  # type: ignore[misc]
+        squares = pairs.reduced() if pairs and pairs.reduced else None
+        return alg1.write_report(*paper, squares, sections=sections[:1])
     # Every choice is made before the pairs are first passed on.
     return _write_report(study, low, tried, g, final, sections, pairs)
 
@@ -169,7 +170,7 @@ def _check_supplied(study: Study, export: Path) -> None:
     g, sides = load_mapping(export), (study.task.a.format, study.task.b.format)
     wanted = sides[::-1] if export.name.startswith("reverse") else sides
     for ours, theirs in zip(wanted, (g.source, g.target), strict=True):
-        if dataclasses.replace(ours, size=theirs.shape[0]) != theirs:  # type: ignore[type-var]
+        if dataclasses.replace(ours, size=theirs.shape[0]) != theirs:
             raise InputError(
                 f"The g in {export} was trained on images read as {theirs}, not {ours}. Give a g "
                 "trained on such images, or leave out --config.g."

@@ -75,7 +75,9 @@ def header(file: Path | bytes) -> Header:
             )
             if image.format == "TIFF":  # Pillow gives its size upright already.
                 orientation = 1
-        return Header(*((width, height) if orientation in range(5, 9) else (height, width)), *rest)
+        if orientation in range(5, 9):
+            height, width = width, height
+        return Header(height, width, *rest)
 
 
 def read(file: Path | bytes, page: int = 0) -> Pixels:

@@ -58,13 +58,13 @@ class Pixels(NamedTuple):
 
 def white_of(dtype: npt.DTypeLike) -> int:
     """The top of a type's whole range, which for floats is 1."""
-    return int(np.iinfo(np.dtype(dtype)).max) if np.dtype(dtype).kind in "iu" else 1
+    return int(np.iinfo(np.dtype(dtype).name).max) if np.dtype(dtype).kind in "iu" else 1
 
 
 def rounded(values: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
     """Converts to the nearest values that the type can hold."""
     if np.dtype(dtype).kind in "iu":
-        limits = np.iinfo(np.dtype(dtype))
+        limits = np.iinfo(np.dtype(dtype).name)
         exact = values.astype(np.float64) if limits.bits > 16 else values
         values = np.rint(exact).clip(limits.min, limits.max)
     return values.astype(dtype)
@@ -96,7 +96,8 @@ def resized(values: np.ndarray, height: int, width: int, *, nearest: bool = Fals
     method = Image.Resampling.NEAREST if nearest else Image.Resampling.BICUBIC
     result = np.empty((height, width, values.shape[2]), np.float32)
     for channel in range(values.shape[2]):
-        result[..., channel] = Image.fromarray(values[..., channel]).resize((width, height), method)
+        plane = Image.fromarray(values[..., channel]).resize((width, height), method)
+        result[..., channel] = np.asarray(plane)
     return result.clip(0, 1, out=result)
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import fft
 
 _DCT = fft.dct(np.eye(8), axis=0, norm="ortho").astype(np.float32)
-_TO_YCC = np.float32([[0.299, -0.1687, 0.5], [0.587, -0.3313, -0.4187], [0.114, 0.5, -0.0813]])
+_TO_YCC = np.array([[0.299, -0.1687, 0.5], [0.587, -0.3313, -0.4187], [0.114, 0.5, -0.0813]], "f")
 _QUALITIES = np.arange(10, 96)
 _INSPECTED, _PERIODIC = 48, 0.5
 
@@ -64,7 +64,7 @@ def _steps(quality: int) -> np.ndarray:
     """The 2 x 8 x 8 quantisation steps for brightness and colour, as libjpeg sets them."""
     Image.new("RGB", (8, 8)).save(file := io.BytesIO(), "jpeg", quality=int(quality))
     tables = Image.open(file).quantization  # type: ignore[attr-defined]
-    return np.float32([tables[0], tables[1]]).reshape(2, 8, 8)
+    return np.array([tables[0], tables[1]], np.float32).reshape(2, 8, 8)
 
 
 def _rounded(planes: jax.Array, steps: np.ndarray) -> jax.Array:

@@ -42,8 +42,8 @@ class LocalMapping(nn.Module):
 
     `module(x)` maps N x H x W x C to N x H x W x `outputs`, in [0, 1]. It leaves out noise and
     compression, which cannot be predicted. `module(x, noise)` draws them, seeded by `noise`.
-    Both repeat the edge pixels
-    for `reach` pixels outwards; with `valid` they do not, and the output is smaller and unclipped.
+    Both repeat the edge pixels for `reach` pixels outwards. With `valid` they do not, and the
+    output is smaller and unclipped.
     """
 
     outputs: int
@@ -218,7 +218,7 @@ def _curves(x: jax.Array, table: jax.Array) -> jax.Array:
 
 
 def _noise(key: jax.Array, y: jax.Array, levels: jax.Array) -> jax.Array:
-    """`levels` are standard deviations: at black, at white, and of noise that all channels share."""
+    """`levels` are standard deviations: at black, at white, and of what all channels share."""
     draws = jax.random.normal(key, (*y.shape[:3], y.shape[3] + 1))
     value = jnp.clip(jax.lax.stop_gradient(y), 0, 1)
     own = jnp.sqrt(levels[0] ** 2 * (1 - value) + (2 * levels[1]) ** 2 * value + 1e-10)

@@ -27,9 +27,7 @@ TABLES = "tables"
 def identity(task: Task, *, sides: str = "ab") -> Record:
     """What ties a run to its data: each side's digest, and how its items are prepared."""
     domains = {side: getattr(task, side) for side in sides}
-    if getattr(
-        task.a.format, "native", False
-    ):  # under names of their own, so both ladders fit a run
+    if getattr(task.a.format, "native", False):  # under other names, so both ladders fit a run
         return {f"crops of data.{side}": domain.digest for side, domain in domains.items()}
     return {f"data.{side}": domain.digest for side, domain in domains.items()} | {
         name: value

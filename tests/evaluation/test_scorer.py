@@ -2,8 +2,9 @@ import dataclasses
 
 import numpy as np
 import pytest
+from skimage import metrics
 
-from mcm.evaluation.scorer import Scorer
+from mcm.evaluation.scorer import Scorer, image_scores
 from mcm.experiments.dpm_search import onto_itself
 from mcm.kinds import KINDS, loading
 
@@ -44,3 +45,21 @@ def test_tables_keep_theirs_as_their_columns_need_not_correspond(share_kept):
     task = loading.builtin("ramps")[0]
     alike = dataclasses.replace(task.b, train=task.b.train.copy())
     assert share_kept(dataclasses.replace(task, a=alike)) == pytest.approx(1)
+
+
+def test_psnr_and_ssim_are_scikit_images():
+    generator = np.random.default_rng(0)
+    truth = generator.uniform(size=(3, 24, 30, 3))
+    outputs = (
+        truth + generator.normal(size=truth.shape) * [[[[0.02]]], [[[0.1]]], [[[0.3]]]]
+    ).clip(0, 1)
+    wang = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
+    pairs = list(zip(truth, outputs, strict=True))
+    assert image_scores(outputs, truth) == pytest.approx(
+        {
+            "psnr": np.mean([metrics.peak_signal_noise_ratio(*p, data_range=1) for p in pairs]),
+            "ssim": np.mean(
+                [metrics.structural_similarity(*p, data_range=1, **wang) for p in pairs]
+            ),
+        }
+    )

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,8 +147,16 @@ def as_native(loaded: Loaded) -> Loaded:
         count = min(_WHOLE_PIXELS // math.prod(plain.a.item_shape[:2]), _WHOLE_IMAGES)
         return list(plain.a.format.encode(plain.a.validation[:count]))
 
-    a, b = native(plain.a), native(plain.b)
-    return dataclasses.replace(plain, a=a, b=b, reduced=lambda: loaded, wholes=held_out), pairs
+    task = dataclasses.replace(plain, a=native(plain.a), b=native(plain.b))
+    return with_squares((task, pairs), lambda: loaded, held_out)
+
+
+def with_squares(
+    loaded: Loaded, squares: Callable[[], Loaded], wholes: Callable[[], list[np.ndarray]]
+) -> Loaded:
+    """Lets a task of crops, and apart from it the true pairs, reach the paper's networks."""
+    task = dataclasses.replace(loaded[0], reduced=lambda: squares()[0], wholes=wholes)
+    return task, loaded[1] and dataclasses.replace(loaded[1], reduced=lambda: squares()[1])
 
 
 def _cut_both(

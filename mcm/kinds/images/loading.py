@@ -204,11 +204,9 @@ def _as_crops(sides: Sides, tests: _Tests, disjoint: bool, options: ImageOptions
     if not all(map(_suits_squares, train, forms)):
         return task, pairs
     plain = _formats(sides, options, size=forms[0].size, channels=[f.channels for f in forms])
-    return dataclasses.replace(
-        task,
-        reduced=functools.cache(lambda: _squares(sides, tests, train, plain, options)),
-        wholes=lambda: crops.wholes(both[0], a.held_out, forms[0]),
-    ), pairs
+    squares = functools.cache(lambda: _squares(sides, tests, train, plain, options))
+    wholes = functools.partial(crops.wholes, both[0], a.held_out, forms[0])
+    return crops.with_squares((task, pairs), squares, wholes)
 
 
 def _training(sides: Sides, disjoint: bool) -> tuple[Collection, Collection]:

@@ -77,7 +77,8 @@ def load_native_pairs(
         )
         if not (matches := [match for match in matches if match not in unequal]):
             return None
-    height, width = (min([_PAIR_SIDE, *(in_a[x][axis] for x, _ in matches)]) for axis in (0, 1))
+    height = min([_PAIR_SIDE, *(in_a[x].height for x, _ in matches)])
+    width = min([_PAIR_SIDE, *(in_a[x].width for x, _ in matches)])
     room = min(_PAIR_PIXELS, _PAIR_VALUES // max(form.channels for form in forms))
     count = min(max(room // (height * width), 1), len(matches))
 

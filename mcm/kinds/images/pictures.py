@@ -43,7 +43,7 @@ def draw_crops(panels: Panels) -> bytes:
 
 
 def explain(mapping: Mapping, inputs: np.ndarray) -> tuple[str, bytes]:
-    """A local rung in words, and a picture of what it does to `inputs`' values and of its kernels."""
+    """A local rung in words, and a picture of its kernels and of what it does to `inputs`."""
     parts, params = mapping.architecture["parts"], mapping.weights["params"]
     before, after = (
         x[:, 4::8, 4::8].reshape(-1, x.shape[3]) for x in (inputs, mapping.map_encoded(inputs))
@@ -65,9 +65,8 @@ def explain(mapping: Mapping, inputs: np.ndarray) -> tuple[str, bytes]:
         words.append(f"It then compresses as JPEG does at a quality of about {quality}.")
     if "filters" in parts:
         filters = params["filters"].mean(2) - params["filters"].mean((0, 1, 2))
-        shown["filters, each used in four turns"] = np.hstack(
-            np.pad(filters, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan).transpose(2, 0, 1)
-        )
+        apart = np.pad(filters, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+        shown["filters, each used in four turns"] = apart.swapaxes(1, 2).reshape(3, -1)
         words.append("It responds to edges and lines alike in all four directions.")
     figure = Figure(figsize=(3.2 * (1 + len(shown)), 3), layout="constrained")
     first, *axes = figure.subplots(1, 1 + len(shown), squeeze=False)[0]

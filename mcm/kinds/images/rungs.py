@@ -103,11 +103,10 @@ class LocalLadder:
         local_parts = {"blur", "filters"} & set(g.architecture["parts"])
         side = self._task.b if reverse else self._task.a
         crops = side.format.encode(side.train[np.arange(len(side.train))])
-        h = {"family": "local", "outputs": self._task.b.item_shape[2], "blocks": _BLOCKS}
-        if reverse:
-            h |= {"parts": ["affine", "colour"], "blocks": _BLOCKS if local_parts else 0}
-        else:
-            h["parts"] = [part for part in g.architecture["parts"] if part != "noise"]
+        blocks = _BLOCKS if local_parts or not reverse else 0  # colours need none to be undone
+        kept = [part for part in g.architecture["parts"] if part != "noise"]
+        h = {"family": "local", "outputs": self._task.b.item_shape[2], "blocks": blocks}
+        h["parts"] = ["affine", "colour"] if reverse else kept
         reach, size = families.build(h).reach or 0, _H_WINDOW if reverse else 32
         mapped = functools.cache(lambda: (_with_noise(g) if reverse else g.map_encoded)(crops))
 
@@ -132,7 +131,7 @@ class LocalLadder:
             matching = Term(1.0, _Matching(wanted), ("fake_b", "key"))
             objective += Objective(terms={"patches": matching})
         stream = {"a": Computed(_ANY, inputs), "teacher": Computed(_ANY, targets)}
-        depth = (2 if reverse else g.depth) + (h["blocks"] and 2 * h["blocks"] + 2)
+        depth = (2 if reverse else g.depth) + (blocks and 2 * blocks + 2)
         return StageTwo(
             h, h | {"valid": True}, depth, objective, stream, start, 1 if reverse else 0.1
         )

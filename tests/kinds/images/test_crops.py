@@ -67,7 +67,7 @@ def test_many_images_of_mixed_sizes_are_held_out_whole(tmp_path):
     assert any("Left out 1" in note and "49.tif" in note for note in task.notes)
     for whole, row in zip(task.wholes(), held_out[held_out != 49], strict=True):
         np.testing.assert_allclose(whole, found[f"{row:02}"] / 255, atol=1e-7)
-    reduced, plain = task.reduced()[0], loading.load(a=a, b=noise(40, 64, 64))[0]
+    reduced, plain = task.reduced(), loading.load(a=a, b=noise(40, 64, 64))[0]
     assert (reduced.a.digest, reduced.a.format) == (plain.a.digest, plain.a.format)
     assert task.name == plain.name
     assert task.a.format == dataclasses.replace(plain.a.format, native=True)
@@ -232,7 +232,7 @@ def test_a_task_from_lists():
 
 def test_a_built_in_task_keeps_its_arrays():
     task, pairs = loading.builtin("bags2edges", native=True)
-    plain, plain_pairs = task.reduced()
+    plain, plain_pairs = task.reduced(), pairs.reduced()
     assert task.a.format.native and not plain.a.format.native
-    assert task.a.train is plain.a.train and pairs is plain_pairs
+    assert task.a.train is plain.a.train and pairs.inputs is plain_pairs.inputs
     np.testing.assert_array_equal(task.wholes(), plain.a.held_out()[:500])

@@ -1,0 +1,94 @@
+import jax
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from mcm.data.builtin import photos
+from mcm.evaluation import patches
+from mcm.evaluation.patches import PatchEvaluator, Side
+
+SIZE = 16
+
+
+def side(crops, groups=None):
+    return Side(crops, np.arange(len(crops)) if groups is None else groups, slice(None))
+
+
+@pytest.fixture(scope="module")
+def crops():
+    """Two disjoint samples of the same photos."""
+    tiles = np.concatenate([photos.part("a"), photos.part("b")]).astype(np.float32) / 255
+    small = tiles.reshape(-1, 4, SIZE, 4, SIZE, 3).swapaxes(2, 3).reshape(-1, SIZE, SIZE, 3)
+    return np.random.default_rng(0).permutation(small)[:4000].reshape(2, -1, SIZE, SIZE, 3)
+
+
+@pytest.fixture(scope="module")
+def evaluator(crops):
+    return PatchEvaluator(*map(side, crops))
+
+
+FAULTS = {
+    "blur of one pixel": lambda x: ndimage.gaussian_filter(x, 1, axes=(1, 2)),
+    "noise": lambda x: x + np.random.default_rng(0).normal(0, 0.02, x.shape).astype("f"),
+    "checkerboard": lambda x: (
+        x + np.float32(0.02 * (-1) ** np.indices(x.shape[1:3]).sum(0))[..., None]
+    ),
+    "colour cast": lambda x: x * np.float32([1, 0.9, 1]),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_scores_clearly_worse_than_the_truth(evaluator, crops, fault):
+    truth, faulty = (evaluator.held_out(x) for x in (crops[0], FAULTS[fault](crops[0])))
+    assert abs(truth.value) < 0.003
+    assert faulty.value > max(0.02, 5 * np.linalg.norm(faulty.influence - truth.influence))
+
+
+def test_it_sees_layout(crops):
+    """Swapping the halves of an image changes almost none of its small patches."""
+    sky = np.float32(np.arange(SIZE) < SIZE // 2)[:, None, None]
+    a, b = (0.5 * x[:500] + 0.5 * sky for x in crops)
+    evaluator = PatchEvaluator(side(a), side(b))
+    assert evaluator.held_out(a).value < 0.02
+    assert evaluator.held_out(np.roll(a, SIZE // 2, axis=1)).value > 0.2
+
+
+def test_small_samples_are_not_biased_and_their_error_is_the_stated_one(crops):
+    values = {"same": [], "cast": []}
+    evaluator = PatchEvaluator(side(crops[0, :64]), side(crops[1]))
+    for sample in crops[0, :1920].reshape(-1, 64, SIZE, SIZE, 3):
+        values["same"].append(evaluator.held_out(sample))
+        values["cast"].append(evaluator.held_out(sample * np.float32([1, 0.7, 1])))
+    assert abs(np.mean([each.value for each in values["same"]])) < 0.004  # the plain gap: 1 / 64
+    stated = np.mean([np.linalg.norm(each.influence) for each in values["cast"]])
+    assert stated == pytest.approx(np.std([each.value for each in values["cast"]]), rel=0.4)
+
+
+def test_more_crops_of_the_same_images_add_no_certainty(crops):
+    a, b, groups = crops[0, :64] / 2, side(crops[1]), np.arange(64)
+    once = PatchEvaluator(side(a), b).held_out(a)
+    repeated = np.tile(a, (4, 1, 1, 1))
+    again = PatchEvaluator(side(repeated, np.tile(groups, 4)), b).held_out(repeated)
+    assert again.value == pytest.approx(once.value, rel=1e-4)
+    np.testing.assert_allclose(again.influence, once.influence, atol=1e-5)
+
+
+def test_each_fit_is_scored_on_the_images_that_it_did_not_see(evaluator):
+    seen = [[], []]
+    evaluator.cross_validated([lambda x, fold=fold: seen[fold].append(x) or x for fold in (0, 1)])
+    for fold, (scored,) in enumerate(seen):
+        unseen = evaluator.source.crops[evaluator.source.rows(1 - fold)]
+        assert {crop.tobytes() for crop in scored} == {crop.tobytes() for crop in unseen}
+
+
+def test_the_loss_falls_towards_the_truth(evaluator, crops):
+    target = jax.device_put(evaluator.wanted(patches.scales(SIZE)))
+
+    def of_gain(gain):
+        return patches.loss(gain * crops[0, :512], target, 0)
+
+    (low, falling), (true, _), (high, rising) = map(
+        jax.jit(jax.value_and_grad(of_gain)), (0.7, 1.0, 1.3)
+    )
+    assert true < 0.01 < min(low, high)
+    assert falling < 0 < rising
