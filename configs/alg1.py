@@ -23,6 +23,10 @@ def get_config(task: str = "edges2shoes") -> ConfigDict:
     config.data.a = ""
     config.data.b = ""
 
+    # For images, "full" searches colour maps, blurs and filters at native scale before the paper's
+    # networks, and is the default for your own data. The values below are those of "paper".
+    config.ladder = None
+
     # Stage one trains each depth in turn. The first whose relative discrepancy on held-out items
     # is within the threshold is k1, and its network is g. Setting k1 skips that search.
     config.depths = None  # images: (2, 4, 6, 8); tables: (0, 1, 2, 3, 4)

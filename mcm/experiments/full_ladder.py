@@ -103,6 +103,12 @@ def _stage_two(study: Study, low: LowLadder, g: Result) -> Result:
             "the pairs that g makes of B's images."
         )
         return study.add("h", stages.from_rung(study, low, g.export))
+    if not search.matches(g, study.threshold):
+        study.findings.append(
+            "The final mapping is g. No h was trained, as a deeper network would make up for what "
+            "g leaves unexplained by changing the content."
+        )
+        return g
     h = study.attempt(stages.from_rung, study, low, g.export, independent=False)
     h = h and study.add("h", h)
     # Both on the same held-out images, so that their difference has little noise.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -177,10 +178,9 @@ def from_rung(study: Study, low: LowLadder, export: Path) -> Result:
     plan = low.stage_two(load_mapping(export), reverse=reverse, lam=lam)
     builder.settings.read |= {"g": exports.digest(export), "B": study.task.b.digest}
     builder.settings.read["train.learning_rate"] = plan.rate * study.config.train.learning_rate
+    builder.settings.read["train.h_steps"] = math.ceil(plan.length * study.config.train.h_steps)
     builder.streams = builder.shapes = {"a": plan.stream}
-    builder.build(
-        plan.objective, {FORWARD: plan.trained}, steps="train.h_steps" if reverse else "train.steps"
-    )
+    builder.build(plan.objective, {FORWARD: plan.trained}, steps="train.h_steps")
     builder.exported = {FORWARD: plan.exported}
     builder.start = lambda: Start({FORWARD: {"params": plan.start()}})
     name = f"h-seed{study.config.seed}{'' if reverse else f'-lam{lam:g}'}-from-{export.parent.name}"

@@ -74,7 +74,9 @@ class StageTwo(NamedTuple):
     objective: Objective
     stream: Stream
     start: Callable[[], dict[str, Any]]
-    rate: float  # as a share of the config's: a good start needs smaller steps
+    # Shares of the config's learning rate and steps, as a good start needs less of both.
+    rate: float = 1
+    length: float = 1
 
 
 class LowLadder(Protocol):

@@ -132,9 +132,8 @@ class LocalLadder:
             objective += Objective(terms={"patches": matching})
         stream = {"a": Computed(_ANY, inputs), "teacher": Computed(_ANY, targets)}
         depth = (2 if reverse else g.depth) + (blocks and 2 * blocks + 2)
-        return StageTwo(
-            h, h | {"valid": True}, depth, objective, stream, start, 1 if reverse else 0.1
-        )
+        plan = StageTwo(h, h | {"valid": True}, depth, objective, stream, start)
+        return plan if reverse else plan._replace(rate=0.1, length=0.25)
 
     def _crops(self, reverse: bool) -> tuple[np.ndarray, np.ndarray]:
         return self._evaluators[reverse].source.crops, self._evaluators[reverse].target.crops

@@ -1,0 +1,158 @@
+"""Algorithm 1 on the full ladder: its decisions on given scores, and whole runs on real photos."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mcm
+from mcm.config import resolution
+from mcm.data.builtin import photos
+from mcm.evaluation import verdict
+from mcm.evaluation.scorer import image_scores
+from mcm.experiments import search
+from mcm.experiments.study import Result
+
+CAT = photos.photo("chelsea")[None]
+BRIEF = {"train.steps": 100, "train.h_steps": 8}
+
+
+def tiles(name, size=16):
+    whole, count = photos.part(name), photos.TILE // size
+    return whole.reshape(-1, count, size, count, size, 3).swapaxes(2, 3).reshape(-1, size, size, 3)
+
+
+def halves(count=800):
+    """Two disjoint samples of the same photos."""
+    return np.random.default_rng(0).permutation(tiles("a"))[: 2 * count].reshape(2, -1, 16, 16, 3)
+
+
+def psnr(outputs):
+    return image_scores(outputs, CAT / 255)["psnr"]
+
+
+def summary_of(workdir):
+    summary = json.loads((workdir / "summary.json").read_text())
+    return summary | {"kinds": {warning.partition(":")[0] for warning in summary["warnings"]}}
+
+
+@pytest.mark.parametrize(
+    ("scores", "noise", "chosen"),
+    [
+        ([0.5, 0.010, 0.005], 0.01, 1),  # within sampling noise of the best
+        ([0.5, 0.010, 0.005], 0.001, 2),
+        ([0.5, 0.14, 0.10], 0.001, 1),  # a small gain beside what nothing explains
+        ([0.5, 0.2, 0.10], 0.001, 2),
+    ],
+)
+def test_the_simplest_rung_that_cannot_be_told_from_the_best_is_chosen(scores, noise, chosen):
+    shared = np.array([9, 0, 0, 0])  # however large, noise that all have cancels
+    results = [
+        Result(Path(), {}, score, influence=shared + noise * np.eye(4)[index])
+        for index, score in enumerate(scores, 1)
+    ]
+    assert search.simplest(results) is results[chosen]
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        ({}, []),
+        ({"distance": 0.2}, ["Poor match"]),
+        ({"error": 0.1}, ["Few items"]),
+        ({"unchanged": True}, ["Copying"]),
+        ({"without_noise": 0.3}, ["Noise left out"]),
+        ({"diversity": 0.1}, ["Collapse"]),
+        ({"disagreement": 0.6}, ["Halves disagree"]),
+    ],
+)
+def test_each_cause_gets_its_own_warning(change, kinds):
+    fine = {"distance": 0.01, "error": 0.002, "threshold": 0.05, "disagreement": 0.05}
+    fine |= {"unchanged": False, "without_noise": 0, "diversity": 1}
+    assert [text.partition(":")[0] for text in verdict.rung_warnings(**fine | change)] == kinds
+
+
+@pytest.mark.parametrize(
+    ("settings", "ladder"),
+    [
+        ({}, "full"),
+        ({"lam": 2.0, "train.steps": 5}, "full"),
+        ({"ladder": "paper"}, "paper"),
+        ({"k1": 4}, "paper"),
+        ({"recipe": "wgan"}, "paper"),
+        ({"experiment": "depth_sweep"}, "paper"),
+    ],
+)
+def test_users_images_get_the_full_ladder_unless_a_key_is_the_papers(
+    settings, ladder, make_config, tiny_data, tmp_path
+):
+    run = resolution.prepare(make_config(tiny_data, settings), tmp_path, {})
+    assert run.config.ladder == ladder
+
+
+def test_the_papers_tasks_and_runs_that_began_with_its_networks_keep_them(
+    make_config, tiny_data, tiny_run, tmp_path
+):
+    assert resolution.prepare(make_config(), tmp_path, {}).config.ladder == "paper"
+    assert resolution.prepare(make_config(tiny_data), tiny_run[0], {}).config.ladder == "paper"
+
+
+def test_a_key_of_the_papers_is_refused_with_the_full_ladder(make_config, tmp_path):
+    with pytest.raises(mcm.InputError, match=r"config\.k1 is for the paper's networks"):
+        mcm.run(make_config({"ladder": "full", "k1": 4}), tmp_path)
+
+
+def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path, capsys):
+    a, b = halves()
+    sides, pairs = (photos.fade(a), b), (photos.fade(tiles("test")[:20]), tiles("test")[:20])
+    mapping = mcm.fit(*sides, pairs=pairs, workdir=tmp_path, **BRIEF)
+    summary = summary_of(tmp_path)
+    assert (summary["ladder"], summary["kinds"]) == ("full", set())
+    assert summary["rung"] == "a colour network"
+    assert psnr(mapping(photos.fade(CAT), full_size=True)) > 30 > 20 > psnr(photos.fade(CAT) / 255)
+    back = mcm.load(tmp_path, reverse=True)(CAT, full_size=True)
+    assert np.abs(back - photos.fade(CAT) / 255).mean() < 0.02
+    scores = {row["role"]: row["metrics"].get("psnr") for row in summary["rows"]}
+    assert scores["g"] > max(scores["reinhard"], scores["histogram_matching"])
+    assert scores["reinhard"] > max(scores["do_nothing"], scores["gaussian_blur"]) + 5
+
+    capsys.readouterr()
+    again = mcm.fit(*sides, workdir=tmp_path, **BRIEF)  # without the pairs, which steered nothing
+    log = capsys.readouterr().err
+    assert log.count("already finished") == len(list(tmp_path.glob("stages/*")))
+    np.testing.assert_array_equal(again(a[:2]), mapping(a[:2]))
+
+
+@pytest.mark.slow
+@pytest.mark.trains_long
+def test_noise_is_found_from_b_to_a_and_undone_also_from_a_supplied_g(tmp_path):
+    def noisy(images):
+        noise = np.random.default_rng(0).normal(0, 20, images.shape)
+        return np.uint8(np.rint(images + noise).clip(0, 255))
+
+    a, b = halves()
+    keys = {"train.steps": 100, "train.h_steps": 300}
+    mapping = mcm.fit(noisy(a), b, workdir=tmp_path / "first", **keys)
+    summary = summary_of(tmp_path / "first")
+    assert (summary["rung"], summary["kinds"]) == ("a round blur and noise, from B to A", set())
+    outputs = mapping(noisy(CAT), full_size=True)
+    assert psnr(outputs) > psnr(noisy(CAT) / 255) + 5
+
+    second = mcm.fit(noisy(a), b, workdir=tmp_path / "second", g=str(tmp_path / "first"), **keys)
+    assert not list(tmp_path.glob("second/stages/rung-*"))
+    np.testing.assert_allclose(second(noisy(CAT), full_size=True), outputs, atol=1e-4)
+    shutil.rmtree(tmp_path / "first")
+    assert mcm.load(tmp_path / "second", reverse=True).architecture["parts"] == ["blur", "noise"]
+
+
+@pytest.mark.slow
+def test_sides_with_other_content_warn_and_train_no_h(tmp_path):
+    for side, name in {"a": "astronaut", "b": "hubble_deep_field"}.items():
+        (tmp_path / side).mkdir()
+        Image.fromarray(photos.photo(name)).save(tmp_path / side / f"{name}.png")
+    mcm.fit(tmp_path / "a", tmp_path / "b", workdir=tmp_path / "run", train={"steps": 10})
+    assert "Poor match" in summary_of(tmp_path / "run")["kinds"]
+    assert not list(tmp_path.glob("run/stages/h-*"))
