@@ -135,7 +135,8 @@ def _run(
     def on_paper_ladder() -> Study:
         assert task.reduced
         paper = resolution.on_paper_ladder(config, task.reduced())
-        return Study(paper.config, paper.task, directory, record, (), describe, notes=paper.notes)
+        shared: dict[str, Any] = {"notes": paper.notes, "read": study.read}
+        return Study(paper.config, paper.task, directory, record, run.changed, describe, **shared)
 
     study.on_paper_ladder = on_paper_ladder
     # As many pairs as can be held at once.

@@ -9,6 +9,10 @@ class InputError(McmError, ValueError):
     """A file, an array or a setting cannot be used."""
 
 
+class TooSmallError(InputError):
+    """Images are too small to be cut into crops."""
+
+
 class BusyError(InputError):
     """Another process holds a stage."""
 

@@ -1,5 +1,6 @@
 """From the config that a user gave to the one that a run uses, with each value's origin."""
 
+import contextlib
 import copy
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from ml_collections import ConfigDict
 
 from mcm.config import keys, presets, validation
 from mcm.data.domains import Pairs, Task
+from mcm.errors import InputError, TooSmallError
 from mcm.experiments import EXPERIMENTS, methods, of_config
 from mcm.kinds import KINDS, loading
 from mcm.kinds.ladder import load_mapping
@@ -66,7 +68,13 @@ def prepare(
         run = resolve(config, task, recorded)
         return run._replace(pairs=pairs, identity=identity, workdir=directory), recorded
 
-    run, recorded = on(config.ladder or _default_ladder(config, arrays))
+    try:
+        run, recorded = on(config.ladder or _default_ladder(config, arrays))
+    except TooSmallError as refusal:
+        if not (config.ladder or config.g):
+            with contextlib.suppress(InputError):
+                return on("paper")[0]  # which enlarges them
+        raise refusal
     if recorded and not config.ladder and _ladder_of(recorded) != run.config.ladder == "full":
         earlier, recorded = on("paper")  # a run goes on with the ladder that it began with
         run = earlier if recorded else run

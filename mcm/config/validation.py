@@ -54,7 +54,8 @@ def check(config: ConfigDict) -> None:
             _refuse(config, f"generalization.{key}", f"one or more whole numbers from {least}")
     if config.ladder == "full" and (key := paper_only(config)):
         raise InputError(
-            f"--config.{key} is for the paper's networks alone. Drop it, or --config.ladder=full."
+            f"--config.{key} is for the paper's networks alone. Drop either it or "
+            "--config.ladder=full."
         )
     if config.g and config.k1 is not None:
         raise InputError("A supplied g fixes k1. Give --config.g or --config.k1, not both.")
@@ -75,6 +76,8 @@ def check_task(config: ConfigDict, task: Task) -> None:
     """Refuses what does not apply to this kind of data."""
     if config.preset and task.kind != "images":
         raise InputError("The paper's preset is for images. Drop --config.preset.")
+    if config.ladder == "full" and task.kind != "images":
+        raise InputError("Only images have a full ladder. Drop --config.ladder.")
     if (only := EXPERIMENTS[config.experiment].only) not in ("", task.kind):
         raise InputError(
             f"This experiment needs {only}. Give some, with --config.data.kind={only}."

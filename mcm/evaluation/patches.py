@@ -22,7 +22,8 @@ from mcm.data.domains import Domain
 from mcm.networks.families import in_fixed_calls
 
 PIXELS = 0  # the scale of single pixels
-_TRAINING_SETS, _SETS, _DIRECTIONS = 4, 6, 32  # sets of directions; the last two only judge
+TRAINING, HELD_OUT = 2, 3  # parts of a side, as are the folds 0 and 1; part ^ 1 is the rest
+_TRAINING_SETS, _JUDGING_SETS, _DIRECTIONS = 4, 2, 32  # sets of directions
 _FAINT = 0.05  # of the target's spread: fainter detail is not whitened up to full strength
 _RIDGE = 0.3  # of the features' mean variance, likewise
 _LEVELS = np.array([0.01, 0.06, 0.17, 0.33, 0.5, 0.67, 0.83, 0.94, 0.99])
@@ -69,9 +70,12 @@ class Side:
         held_out = slice(len(domain.train), None)
         return cls(domain.format.encode(stored), shuffled, held_out, pixels)
 
-    def rows(self, fold: int | None) -> np.ndarray:
-        """Those of one half of the images, or with None of all."""
-        return np.flatnonzero(self.groups % 2 != (None if fold is None else 1 - fold))
+    def rows(self, part: int | None) -> np.ndarray:
+        """Those of one part of the images, or with None of all."""
+        every = np.arange(len(self.crops))
+        if part in (TRAINING, HELD_OUT):
+            return every[self.held_out] if part == HELD_OUT else every[: self.held_out.start]
+        return every if part is None else every[self.groups % 2 == part]
 
     def colours(self, fold: int | None) -> np.ndarray:
         """N x C pixels of a fold."""
@@ -92,6 +96,8 @@ class PatchEvaluator:
         self.source, self.target, self._reverse = source, target, reverse
         self.count = len(source.crops[source.held_out])
         self.floor = {"discrepancy": 0.0, "relative_discrepancy": 0.0, "diversity": 1.0}
+        self._aims: dict[tuple[int, int | None], tuple[Probe, np.ndarray]] = {}
+        self._judges: dict[tuple[int, int], tuple[Probe, np.ndarray]] = {}
 
     def reversed(self) -> "PatchEvaluator":
         return PatchEvaluator(self.target, self.source, reverse=True)
@@ -106,9 +112,7 @@ class PatchEvaluator:
         return {"discrepancy": value, "relative_discrepancy": value / self._constant}
 
     def held_out(self, outputs: np.ndarray) -> Estimate:
-        return self._estimate(
-            outputs, self.source.groups[self.source.held_out], self.target.held_out
-        )
+        return self._estimate(outputs, self.source.groups[self.source.held_out], HELD_OUT)
 
     def cross_validated(self, functions: Sequence[Callable[[np.ndarray], np.ndarray]]) -> Estimate:
         """`functions` were fitted to fold 0 and to fold 1. Each is scored on the other."""
@@ -116,43 +120,49 @@ class PatchEvaluator:
         for fold, function in zip((1, 0), functions, strict=True):
             rows = np.random.default_rng(0).permutation(self.source.rows(fold))[:count]
             outputs = function(self.source.crops[rows])
-            estimates.append(
-                self._estimate(outputs, self.source.groups[rows], self.target.rows(fold))
-            )
+            estimates.append(self._estimate(outputs, self.source.groups[rows], fold))
         first, second = estimates
         return Estimate((first.value + second.value) / 2, (first.influence + second.influence) / 2)
 
-    def wanted(self, scales: Sequence[int], fold: int | None = None) -> Target:
-        """What `loss` aims at: a fold of the target, along directions that judge nothing."""
-        sets, rows = slice(_TRAINING_SETS), self.target.rows(fold)
-        probes = {scale: self._probes[scale] for scale in scales}
-        return {s: (p.sets(sets), own[rows, sets].mean(0)) for s, (p, own) in probes.items()}
+    def wanted(self, scales: Sequence[int], part: int | None = None) -> Target:
+        """What `loss` aims at: a part of the target, along directions that judge nothing."""
+        return {scale: self._aim(scale, part) for scale in scales}
 
-    @functools.cached_property
-    def _probes(self) -> dict[int, tuple[Probe, np.ndarray]]:
-        """By scale, with the target's own features, N x sets x F."""
-        found, crops = {}, self.target.crops
-        for scale in scales(crops.shape[1]):
-            probe = _probe(crops, scale)
-            raw = _all_features(crops, scale, probe).swapaxes(0, 1)
-            weighting = np.stack(list(map(_weighting, raw)))
-            found[scale] = probe._replace(weighting=weighting), (raw @ weighting).swapaxes(0, 1)
-        return found
+    def _aim(self, scale: int, part: int | None) -> tuple[Probe, np.ndarray]:
+        if (scale, part) not in self._aims:
+            crops = self.target.crops[self.target.rows(part)]
+            self._aims[scale, part] = _fitted(crops, scale, _TRAINING_SETS)
+        return self._aims[scale, part]
+
+    def _judge(self, scale: int, part: int) -> tuple[Probe, np.ndarray]:
+        """A probe, and the features of that part of the target.
+
+        It is fitted to the rest, or it would favour these very crops over others like them.
+        """
+        if (scale, part) not in self._judges:
+            scored, rest = (self.target.crops[self.target.rows(p)] for p in (part, part ^ 1))
+            probe, _ = _fitted(rest, scale, _JUDGING_SETS)
+            own = _all_features(scored, scale, probe)
+            spread = np.sqrt(max(own.var(0).mean(), 1))
+            probe = probe._replace(weighting=probe.weighting / spread)
+            self._judges[scale, part] = probe, own / spread
+        return self._judges[scale, part]
 
     @functools.cached_property
     def _constant(self) -> float:
         flat = np.broadcast_to(self.target.crops.mean((0, 1, 2)), self.target.crops[:2].shape)
-        return max(self._estimate(flat, np.arange(2), slice(None)).value, 1e-12)
+        return max(self._estimate(flat, np.arange(2), HELD_OUT).value, 1e-12)
 
-    def _estimate(self, outputs: np.ndarray, groups: np.ndarray, rows: Any) -> Estimate:
+    def _estimate(self, outputs: np.ndarray, groups: np.ndarray, part: int) -> Estimate:
         """Single pixels count as much as all the scales of patches together."""
-        sets, value = slice(_TRAINING_SETS, None), 0.0
+        every, value = scales(self.target.crops.shape[1]), 0.0
         influence = [np.zeros(side.groups.max() + 1) for side in (self.source, self.target)]
-        for scale, (probe, own) in self._probes.items():
-            x = _by_group(_all_features(outputs, scale, probe.sets(sets)), groups)
-            y = _by_group(own[rows, sets], self.target.groups[rows])
+        for scale in every:
+            probe, own = self._judge(scale, part)
+            x = _by_group(_all_features(outputs, scale, probe), groups)
+            y = _by_group(own, self.target.groups[self.target.rows(part)])
             gap = x[1].mean(0) - y[1].mean(0)
-            weight = 1 / len(gap) / (1 if scale == PIXELS else len(self._probes) - 1)
+            weight = 1 / len(gap) / (1 if scale == PIXELS else len(every) - 1)
             # Less what sampling alone adds to it, the squared gap is 0 for like collections.
             value += weight * (gap @ gap - sum(z.var(0, ddof=1).sum() / len(z) for _, z in (x, y)))
             for total, (numbers, z), sign in zip(influence, (x, y), (2, -2), strict=True):
@@ -167,10 +177,8 @@ def scales(size: int) -> list[int]:
 def loss(outputs: jax.Array, target: Target, count: jax.Array) -> jax.Array:
     """The distance of a batch of unclipped outputs, on the directions that `count` picks."""
     clipped = jax.lax.stop_gradient(jnp.clip(outputs, 0, 1))
-    total, index = (
-        0.1 * jnp.square(outputs - outputs.clip(-0.1, 1.1)).mean(),
-        count % _TRAINING_SETS,
-    )
+    total = 0.1 * jnp.square(outputs - outputs.clip(-0.1, 1.1)).mean()
+    index = count % _TRAINING_SETS
     outputs += jax.lax.stop_gradient(clipped - outputs)
     for scale, (probe, means) in target.items():
         gaps = features(outputs, scale, probe.sets(index)) - means[index]
@@ -195,8 +203,12 @@ def features(images: jax.Array, scale: int, probe: Probe) -> jax.Array:
 
 
 def _all_features(images: np.ndarray, scale: int, probe: Probe) -> np.ndarray:
-    function = functools.partial(_of_each_set, scale, jax.device_put(probe))
-    return in_fixed_calls(function, images, size=_ITEMS_PER_CALL)
+    """N x sets x F. Weighting them afterwards lets every probe share one compiled program."""
+    unweighted = jax.device_put(probe._replace(weighting=None))
+    raw = in_fixed_calls(
+        functools.partial(_of_each_set, scale, unweighted), images, size=_ITEMS_PER_CALL
+    )
+    return raw if probe.weighting is None else (raw.swapaxes(0, 1) @ probe.weighting).swapaxes(0, 1)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -204,13 +216,21 @@ def _of_each_set(scale: int, probe: Probe, images: jax.Array) -> jax.Array:
     return jax.lax.map(functools.partial(features, images, scale), probe).swapaxes(0, 1)
 
 
-def _probe(target: np.ndarray, scale: int) -> Probe:
-    generator = np.random.default_rng(scale)
+def _fitted(target: np.ndarray, scale: int, sets: int) -> tuple[Probe, np.ndarray]:
+    """A probe that suits these crops, and their mean features."""
+    probe = _probe(target, scale, sets)
+    raw = _all_features(target, scale, probe).swapaxes(0, 1)
+    weighting = np.stack(list(map(_weighting, raw)))
+    return probe._replace(weighting=weighting), (raw @ weighting).mean(1)
+
+
+def _probe(target: np.ndarray, scale: int, sets: int) -> Probe:
+    generator = np.random.default_rng([scale, sets])  # so training and judging share no direction
     rows = np.concatenate(_patches(target[:: max(target[..., 0].size // 2**21, 1)], scale))
     rows = generator.permutation(rows)[:_FITTED_PATCHES]
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
     whitening = axes / np.sqrt(variances.clip(0) + (_FAINT * rows.std()) ** 2 + 1e-12)
-    directions = (whitening @ generator.normal(size=(_SETS, len(axes), _DIRECTIONS))).astype("f")
+    directions = (whitening @ generator.normal(size=(sets, len(axes), _DIRECTIONS))).astype("f")
     projected = np.sort(directions.swapaxes(1, 2) @ rows.T)
     # Flat areas make quantiles coincide, so they are spread a little.
     apart = np.linspace(-0.3, 0.3, len(_LEVELS)) * (projected.std(2).mean() + 1e-6)

@@ -64,8 +64,11 @@ class Scorer:
     @functools.cached_property
     def unchanged(self) -> np.ndarray | None:
         """A's held-out items, taken as if they were B's."""
+        a, b = self.task.a, self.task.b
         try:
-            return self.task.b.format.encode(self.task.a.format.decode(self.inputs))
+            if getattr(a.format, "native", False):  # `decode` does not return to its levels
+                return b.format.encode(a.validation[: len(self.inputs)])
+            return b.format.encode(a.format.decode(self.inputs))
         except InputError:  # tables of different widths
             return None
 

@@ -10,6 +10,7 @@ DIVERSITY_LIMIT = 0.5
 _CHANGE_LIMIT = 0.25
 _NOISE_LIMIT = 0.05
 _ALIKE_LIMIT = 0.5
+_LOST_LIMIT = 0.25
 _REWRITING_LIMIT = 0.7
 _TRAIN_LONGER = "more --config.train.steps in a new --workdir"
 
@@ -84,10 +85,10 @@ def rung_warnings(
             "can recolour it wrongly, or the change is beyond the ladder. Give two collections of "
             "like scenes if you can, and check the samples."
         )
-    elif error > threshold:
+    elif 2 * error > threshold:
         yield (
-            f"Few items: the patch distance is known only to within {error:.2f}, so the choice of "
-            "rung is uncertain. More images would settle that."
+            f"Few items: the patch distance is known only to within {2 * error:.2f}, so the choice "
+            "of rung is uncertain. More images would settle that."
         )
     yield from _collapse(diversity, "")
     if unchanged:
@@ -104,6 +105,17 @@ def rung_warnings(
         yield (
             f"Halves disagree: fits to two halves of the images differ by {disagreement:.0%} of "
             "the distance between unrelated items, so the data do not settle the map. Add images."
+        )
+
+
+def inverse_warnings(error: float, before: float) -> Iterator[str]:
+    """Of an h that undoes g. Its `error`, and that of doing nothing, are shares of B's variance."""
+    if error > min(before, _LOST_LIMIT):
+        yield (
+            f"Poor inverse: h undoes g with a squared error of {error:.1%} of B's variance"
+            + (", which is no better than doing nothing" if error > before else "")
+            + ". A may lack much of what B shows. If h's loss is still falling, raise "
+            "--config.train.h_steps in a new --workdir."
         )
 
 

@@ -1,6 +1,7 @@
 """Algorithm 1 on the full ladder: the low rungs in both directions, then the paper's networks."""
 
 import dataclasses
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from mcm.data.domains import Pairs
-from mcm.errors import InputError
 from mcm.evaluation import distances, verdict
 from mcm.experiments import alg1, search, stages
 from mcm.experiments.study import Result, Study
@@ -17,12 +17,14 @@ from mcm.kinds.ladder import LowLadder, LowRung, Tried, load_mapping
 from mcm.reporting import figures, report
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row
-from mcm.runtime import run_directory
+from mcm.runtime import hosts, run_directory
 from mcm.runtime.mapping import BACKWARD, Mapping
 
 _SETTLED = 0.4  # of the threshold: below that, no higher rung could show a difference that matters
 _LEFT = 1 / 3  # of the best rung's gain, which a simpler one may forgo where none matches B
+_CONTENT = 10  # times the best rung's distance: a rung that leaves more misses a real change
 _SHARP = 0.1  # of the threshold: about what the paper's networks reach where they work
+_LEAST_WHOLES = 16  # fewer are held out of a small collection, or fit in memory of large photos
 
 _Tried = dict[LowRung, Result]
 
@@ -32,7 +34,8 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     assert make
     export = config.g and run_directory.find_mapping(Path(config.g).expanduser(), role="g")
     if export:
-        _check_supplied(study, export)
+        task = study.ladder.adopt(study.task, load_mapping(export), export)
+        study = dataclasses.replace(study, task=task)
     study.begin()
     low = make(study.task, study.scorer.evaluator, steps=config.train.steps, seed=config.seed)
     if export:
@@ -53,10 +56,14 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
 def _climb(study: Study, low: LowLadder) -> _Tried:
     tried = _Tried()
 
-    def chosen(test: Callable[[LowRung], bool] = lambda rung: True) -> LowRung:
-        return _simplest({rung: result for rung, result in tried.items() if test(rung)})
+    def chosen(test: Callable[[LowRung], bool]) -> LowRung | None:
+        passing = {rung: result for rung, result in tried.items() if test(rung)}
+        return _simplest(passing) if passing else None
 
-    for tier in low.tiers(Tried(chosen, lambda rung: tried[rung].discrepancy)):
+    def distance(rung: LowRung | None) -> float:
+        return tried[rung].discrepancy if rung else math.inf
+
+    for tier in low.tiers(Tried(chosen, distance)):
         for rung in tier:
             below = rung.below and tried.get(rung.below)
             if result := study.attempt(
@@ -64,7 +71,7 @@ def _climb(study: Study, low: LowLadder) -> _Tried:
             ):
                 tried[rung] = result
                 print(f"{result.facts['rung']}: {result.discrepancy:z.3f}", file=sys.stderr)
-        if search.matches(tried[chosen()], _SETTLED * study.threshold):
+        if search.matches(tried[_simplest(tried)], _SETTLED * study.threshold):
             break
     return tried
 
@@ -74,16 +81,20 @@ def _simplest(tried: _Tried) -> LowRung:
     return next(rung for rung, result in tried.items() if result is best)
 
 
+def choose(tried: _Tried, threshold: float) -> LowRung:
+    if matching := {r: result for r, result in tried.items() if search.matches(result, threshold)}:
+        return _simplest(matching)
+    # What no rung explains may be a difference in content, which flexible rungs would recolour.
+    start, best = next(iter(tried.values())).discrepancy, tried[_simplest(tried)].discrepancy
+    enough = min(best + _LEFT * (start - best), _CONTENT * best)
+    return next(rung for rung, result in tried.items() if search.matches(result, enough))
+
+
 def _refit(study: Study, low: LowLadder, tried: _Tried) -> Result:
     """The chosen rung on all the data, and the best the other way, which `reverse` opens."""
-    rung = _simplest(tried)
-    if not search.matches(tried[rung], study.threshold):
-        # What no rung explains may be a difference in content, which flexible rungs would recolour.
-        start, best = next(iter(tried.values())).discrepancy, tried[rung].discrepancy
-        enough = best + _LEFT * (start - best)
-        rung = next(r for r, result in tried.items() if search.matches(result, enough))
+    rung = choose(tried, study.threshold)
     others = {r: result for r, result in tried.items() if r.reverse != rung.reverse}
-    other = rung._replace(reverse=True) if not rung.parts else _simplest(others)
+    other = rung._replace(reverse=True) if not rung.parts else choose(others, study.threshold)
     g = stages.refitted(study, low, {rung: tried[rung], other: tried.get(other, tried[rung])})
     why = "held-out images cannot tell from the best"
     why = why if search.matches(g, study.threshold) else "gains most of what the best does"
@@ -92,17 +103,26 @@ def _refit(study: Study, low: LowLadder, tried: _Tried) -> Result:
         f"Its patch distance is {g.discrepancy:z.3f} ± {g.error:.3f}, where "
         f"{study.threshold:g} or less counts as a match.",
     ]
+    if other.reverse and other in tried and not search.matches(tried[other], study.threshold):
+        study.notes.append(
+            f"--reverse gives {tried[other].facts['rung']}, which does not match A. For a better "
+            "map from B to A, train with the sides swapped."
+        )
     return g
 
 
 def _stage_two(study: Study, low: LowLadder, g: Result) -> Result:
     """Returns the final mapping."""
     if g.direction == BACKWARD:
+        inverse = study.add("h", stages.from_rung(study, low, g.export))
+        error, before = low.round_trip(g.mapping, inverse.mapping)
         study.findings.append(
             "The simple map runs from B to A. The final mapping is h, which learnt to undo it from "
-            "the pairs that g makes of B's images."
+            f"the pairs that g makes of B's images. On held-out pairs, its squared error is "
+            f"{error:.1%} of B's variance."
         )
-        return study.add("h", stages.from_rung(study, low, g.export))
+        study.warnings += verdict.inverse_warnings(error, before)
+        return inverse
     if not search.matches(g, study.threshold):
         study.findings.append(
             "The final mapping is g. No h was trained, as a deeper network would make up for what "
@@ -111,7 +131,7 @@ def _stage_two(study: Study, low: LowLadder, g: Result) -> Result:
         return g
     h = study.attempt(stages.from_rung, study, low, g.export, independent=False)
     h = h and study.add("h", h)
-    # Both on the same held-out images, so that their difference has little noise.
+    # On the same images, which h was not trained on, their difference has little noise.
     rivals = [stages.on_held_out(study, each) for each in (g, h) if each]
     better = (
         h and search.simplest(rivals) is rivals[1] and search.matches(rivals[1], study.threshold)
@@ -131,11 +151,13 @@ def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, R
         return None
     wholes = task.wholes()
     # Where a crop is a whole image, the patch distance has seen all that there is to see.
-    is_whole = all(image.shape == task.a.item_shape for image in wholes)
+    is_whole = {image.shape for image in wholes} == {task.a.item_shape}
     if is_whole and search.matches(g, _SETTLED * threshold):
         return None
+    if len(wholes) < _LEAST_WHOLES and search.matches(g, threshold):
+        return None
     paper = study.on_paper_ladder()
-    score, noise = _as_whole_images(paper, final.mapping, wholes)
+    score, noise = hosts.by_leader(lambda: _as_whole_images(paper, final.mapping, wholes))
     # Small images lose nothing by being resized, so there the networks are worth trying sooner.
     if score <= paper.config.threshold * (_SHARP if is_whole else 1) + 2 * noise:
         return None
@@ -147,6 +169,12 @@ def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, R
             f"discrepancy of {score:.3f}. The paper's networks did better, so the result is "
             f"theirs, at {paper.task.b.item_shape[0]} pixels."
         ]
+        if not is_whole:
+            paper.warnings.append(
+                "Shrunk: no local rung matched B, so the outputs are small and have none of the "
+                "inputs' detail. If A and B differ in content and not in shape, they are also "
+                f"wrong. The best mapping at full size is in {final.export}."
+            )
         return paper, alg1.train_h(paper, found)
     study.findings.append(
         f"Whole images have a relative discrepancy of {score:.3f}, and the paper's networks did "
@@ -165,22 +193,11 @@ def _as_whole_images(
 ) -> tuple[float, float]:
     """The paper ladder's score and its noise, for outputs that were mapped and then shrunk."""
     target: Any = paper.task.b.format
-    if len(wholes) < 16:  # too few fit in memory, so the shrunk inputs stand in for them
+    if len(wholes) < _LEAST_WHOLES:  # the shrunk inputs stand in, to give a rough score
         wholes = list(paper.scorer.inputs)
     outputs = np.stack([target.shrink(mapping.map_encoded(image[None])[0]) for image in wholes])
     evaluator = paper.scorer.evaluator_of(len(outputs))
     return evaluator(outputs)["relative_discrepancy"], evaluator.noise
-
-
-def _check_supplied(study: Study, export: Path) -> None:
-    g, sides = load_mapping(export), (study.task.a.format, study.task.b.format)
-    wanted = sides[::-1] if export.name.startswith("reverse") else sides
-    for ours, theirs in zip(wanted, (g.source, g.target), strict=True):
-        if dataclasses.replace(ours, size=theirs.shape[0]) != theirs:
-            raise InputError(
-                f"The g in {export} was trained on images read as {theirs}, not {ours}. Give a g "
-                "trained on such images, or leave out --config.g."
-            )
 
 
 def _ladder_sections(study: Study, low: LowLadder, tried: _Tried, g: Result) -> list[Section]:

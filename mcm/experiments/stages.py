@@ -148,7 +148,8 @@ def cross_validated(study: Study, low: LowLadder, rung: LowRung, below: Result |
 def refitted(study: Study, low: LowLadder, chosen: dict[LowRung, Result]) -> Result:
     """Fits a low rung for each direction to all the data. The first is g, and keeps its score."""
     rung, result = next(iter(chosen.items()))
-    directory = study.directory(_name("g", study, rung))
+    others = "".join(f"-and-{other.name}" for other in list(chosen)[1:] if other.name != rung.name)
+    directory = study.directory(_name("g", study, rung) + others)
     folders = {_direction(each): directory / exports.FOLDERS[_direction(each)] for each in chosen}
 
     def work() -> records.Record:
@@ -163,12 +164,17 @@ def refitted(study: Study, low: LowLadder, chosen: dict[LowRung, Result]) -> Res
 
 
 def supplied_rung(study: Study, low: LowLadder, export: Path) -> Result:
-    """Copies a low rung that another run chose, and scores it on these data."""
-    direction = BACKWARD if export.name == exports.FOLDERS[BACKWARD] else FORWARD
+    """Copies a low rung that another run chose, in the direction that suits these data."""
     g, directory = load_mapping(export), study.directory(f"g-supplied-{exports.digest(export)[:8]}")
+    sources = {FORWARD: study.task.a.format, BACKWARD: study.task.b.format}
+    ways = [way for way, source in sources.items() if source == g.source]
+    value, direction = hosts.by_leader(
+        lambda: min((low.estimate([g, g], reverse=way == BACKWARD).value, way) for way in ways)
+    )
     hosts.by_leader(lambda: exports.save(directory / exports.FOLDERS[direction], g))
-    value = hosts.by_leader(lambda: low.estimate([g, g], reverse=direction == BACKWARD).value)
-    return Result(directory, {direction: g}, value, facts={"rung": "the supplied g"}, folds=[g])
+    facts = {"rung": "the supplied g" + ", from B to A" * (direction == BACKWARD)}
+    study.findings.append(f"g is {facts['rung']}. Its patch distance here is {value:z.3f}.")
+    return Result(directory, {direction: g}, value, facts=facts, folds=[g])
 
 
 def from_rung(study: Study, low: LowLadder, export: Path) -> Result:

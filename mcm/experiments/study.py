@@ -268,9 +268,11 @@ class Study:
         """Writes the experiment's `own` tables, the report and the summary, which it returns."""
         own = [table for table in own if table.lines]
         if idle := ", ".join(f"--config.{key}" for key in self.changed if key not in self.read):
+            how = (
+                "on the full ladder" if self.ladder.low else f"with the recipe {self.config.recipe}"
+            )
             self.notes.append(
-                f"No effect: nothing that this run trained, with the recipe {self.config.recipe}, "
-                f"depends on {idle}."
+                f"No effect: nothing that this run trained, {how}, depends on {idle}."
             )
             print(self.notes[-1], file=sys.stderr)
         summary = {

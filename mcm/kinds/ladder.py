@@ -61,8 +61,8 @@ class LowRung(NamedTuple):
 class Tried(NamedTuple):
     """What a search knows so far: the choice among the rungs that pass a test, and their scores."""
 
-    best: Callable[[Callable[..., bool]], LowRung]
-    distance: Callable[[LowRung], float]
+    best: Callable[[Callable[..., bool]], LowRung | None]
+    distance: Callable[[LowRung | None], float]
 
 
 class StageTwo(NamedTuple):
@@ -92,6 +92,8 @@ class LowLadder(Protocol):
     def estimate(self, folds: Sequence[Mapping], *, reverse: bool) -> Estimate: ...
 
     def inputs(self, *, reverse: bool) -> np.ndarray: ...
+
+    def round_trip(self, g: Mapping, h: Mapping) -> tuple[float, float]: ...
 
     def stage_two(self, g: Mapping, *, reverse: bool, lam: float) -> StageTwo: ...
 

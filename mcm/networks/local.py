@@ -203,11 +203,10 @@ def _derivatives(key: jax.Array, channels: int) -> jax.Array:
 
 def _blur(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """By FFT, as XLA's convolution of single channels is slow on a CPU."""
-    planes, size = jnp.moveaxis(x, 3, 1), x.shape[1:3]
-    product = jnp.fft.rfft2(planes) * jnp.fft.rfft2(kernel, size)
-    return jnp.moveaxis(jnp.fft.irfft2(product, size), 1, 3)[
-        :, 2 * _BLUR_REACH :, 2 * _BLUR_REACH :
-    ]
+    planes, size = jnp.moveaxis(x, 3, 1).astype(jnp.float32), x.shape[1:3]
+    product = jnp.fft.rfft2(planes) * jnp.fft.rfft2(kernel.astype(jnp.float32), size)
+    blurred = jnp.moveaxis(jnp.fft.irfft2(product, size), 1, 3).astype(x.dtype)
+    return blurred[:, 2 * _BLUR_REACH :, 2 * _BLUR_REACH :]
 
 
 def _curves(x: jax.Array, table: jax.Array) -> jax.Array:

@@ -144,6 +144,7 @@ def lines(panels: Sequence[Panel]) -> bytes:
         if places:
             axis.set_xscale(panel.scale_of_places)
             axis.set_yscale(panel.scale, **({"linthresh": 0.01} if panel.scale == "symlog" else {}))
+            axis.yaxis.set_major_formatter("{x:g}")
         if len(places) <= 8:
             axis.set_xticks(sorted(places), [f"{at:,}" for at in sorted(places)])
             axis.set_xticks([], minor=True)

@@ -37,7 +37,8 @@ def shown_metrics(rows: Sequence[Row]) -> list[str]:
 
 def result_cells(rows: Sequence[Row], *, brief: bool = False) -> list[list[str]]:
     """The heading row, one for each result and, unless brief, g's mean and spread over seeds."""
-    facts = ["depth", "seed"] if brief else ["depth", "seed", "parameters", "code"]
+    facts = ["depth", "seed"] if brief else ["depth", "seed", "parameters"]
+    facts += ["code"] * (not brief and any(row.get("code") for row in rows))
     metrics = [name for name in shown_metrics(rows) if not brief or name in _BRIEF]
     table = [["", *facts, *(METRICS[name][0] for name in metrics)]]
     for row in rows:

@@ -27,13 +27,12 @@ TABLES = "tables"
 def identity(task: Task, *, sides: str = "ab") -> Record:
     """What ties a run to its data: each side's digest, and how its items are prepared."""
     domains = {side: getattr(task, side) for side in sides}
+    found = {f"data.{side}": domain.digest for side, domain in domains.items()}
+    for side, domain in domains.items():
+        found |= _preparation(side, dataclasses.asdict(domain.format))
     if getattr(task.a.format, "native", False):  # under other names, so both ladders fit a run
-        return {f"crops of data.{side}": domain.digest for side, domain in domains.items()}
-    return {f"data.{side}": domain.digest for side, domain in domains.items()} | {
-        name: value
-        for side, domain in domains.items()
-        for name, value in _preparation(side, dataclasses.asdict(domain.format)).items()
-    }
+        return {f"crops of {name}": value for name, value in found.items()}
+    return found
 
 
 def choose(name: str, data: Record, sources: Record) -> Path:

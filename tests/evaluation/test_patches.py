@@ -10,8 +10,13 @@ from mcm.evaluation.patches import PatchEvaluator, Side
 SIZE = 16
 
 
-def side(crops, groups=None):
-    return Side(crops, np.arange(len(crops)) if groups is None else groups, slice(None))
+def side(crops, groups=None, *, training=0):
+    groups = np.arange(len(crops)) if groups is None else groups
+    return Side(crops, groups, slice(training, None))
+
+
+def target(crops):
+    return side(crops, training=len(crops) // 2)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +29,7 @@ def crops():
 
 @pytest.fixture(scope="module")
 def evaluator(crops):
-    return PatchEvaluator(*map(side, crops))
+    return PatchEvaluator(side(crops[0]), target(crops[1]))
 
 
 FAULTS = {
@@ -48,14 +53,14 @@ def test_it_sees_layout(crops):
     """Swapping the halves of an image changes almost none of its small patches."""
     sky = np.float32(np.arange(SIZE) < SIZE // 2)[:, None, None]
     a, b = (0.5 * x[:500] + 0.5 * sky for x in crops)
-    evaluator = PatchEvaluator(side(a), side(b))
+    evaluator = PatchEvaluator(side(a), target(b))
     assert evaluator.held_out(a).value < 0.02
     assert evaluator.held_out(np.roll(a, SIZE // 2, axis=1)).value > 0.2
 
 
 def test_small_samples_are_not_biased_and_their_error_is_the_stated_one(crops):
     values = {"same": [], "cast": []}
-    evaluator = PatchEvaluator(side(crops[0, :64]), side(crops[1]))
+    evaluator = PatchEvaluator(side(crops[0, :64]), target(crops[1]))
     for sample in crops[0, :1920].reshape(-1, 64, SIZE, SIZE, 3):
         values["same"].append(evaluator.held_out(sample))
         values["cast"].append(evaluator.held_out(sample * np.float32([1, 0.7, 1])))
@@ -64,8 +69,14 @@ def test_small_samples_are_not_biased_and_their_error_is_the_stated_one(crops):
     assert stated == pytest.approx(np.std([each.value for each in values["cast"]]), rel=0.4)
 
 
+def test_the_truth_matches_in_collections_of_few_images(crops):
+    pairs = zip(*crops[:, :480].reshape(2, -1, 60, SIZE, SIZE, 3), strict=True)
+    found = [PatchEvaluator(side(a), side(b)).cross_validated([np.asarray] * 2) for a, b in pairs]
+    assert abs(np.mean([each.value for each in found])) < 0.02
+
+
 def test_more_crops_of_the_same_images_add_no_certainty(crops):
-    a, b, groups = crops[0, :64] / 2, side(crops[1]), np.arange(64)
+    a, b, groups = crops[0, :64] / 2, target(crops[1]), np.arange(64)
     once = PatchEvaluator(side(a), b).held_out(a)
     repeated = np.tile(a, (4, 1, 1, 1))
     again = PatchEvaluator(side(repeated, np.tile(groups, 4)), b).held_out(repeated)

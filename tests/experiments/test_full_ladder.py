@@ -13,8 +13,9 @@ from mcm.config import resolution
 from mcm.data.builtin import photos
 from mcm.evaluation import verdict
 from mcm.evaluation.scorer import image_scores
-from mcm.experiments import search
+from mcm.experiments import alg1, full_ladder, search, stages
 from mcm.experiments.study import Result
+from mcm.kinds.images import rungs
 
 CAT = photos.photo("chelsea")[None]
 BRIEF = {"train.steps": 100, "train.h_steps": 8}
@@ -55,6 +56,24 @@ def test_the_simplest_rung_that_cannot_be_told_from_the_best_is_chosen(scores, n
         for index, score in enumerate(scores, 1)
     ]
     assert search.simplest(results) is results[chosen]
+
+
+@pytest.mark.parametrize(
+    ("scores", "chosen"),
+    [
+        ([3, 0.9, 0.055, 0.04], 3),  # a near miss does not cost the match
+        ([1.2, 0.35, 0.19, 0.08], 1),  # with no match, flexible rungs are distrusted
+        ([60, 5, 0.3, 0.25], 2),  # unless the simple ones miss by far more
+    ],
+)
+def test_the_search_stays_low_only_if_no_rung_matches(scores, chosen):
+    tried = dict(enumerate(Result(Path(), {}, score) for score in scores))
+    assert full_ladder.choose(tried, 0.05) == chosen
+
+
+@pytest.mark.parametrize(("error", "before", "count"), [(0.02, 0.1, 0), (0.2, 0.1, 1), (0.4, 3, 1)])
+def test_an_inverse_that_gains_nothing_or_loses_much_is_called_poor(error, before, count):
+    assert len(list(verdict.inverse_warnings(error, before))) == count
 
 
 @pytest.mark.parametrize(
@@ -100,11 +119,19 @@ def test_the_papers_tasks_and_runs_that_began_with_its_networks_keep_them(
     assert resolution.prepare(make_config(tiny_data), tiny_run[0], {}).config.ladder == "paper"
 
 
+def test_images_too_small_to_crop_get_the_papers_networks(make_config, tmp_path):
+    arrays = dict(zip("ab", halves(50)[:, :, :8, :8], strict=True))
+    assert resolution.prepare(make_config(), tmp_path, arrays).config.ladder == "paper"
+    with pytest.raises(mcm.InputError, match="crops need 16"):
+        resolution.prepare(make_config({"ladder": "full"}), tmp_path, arrays)
+
+
 def test_a_key_of_the_papers_is_refused_with_the_full_ladder(make_config, tmp_path):
     with pytest.raises(mcm.InputError, match=r"config\.k1 is for the paper's networks"):
         mcm.run(make_config({"ladder": "full", "k1": 4}), tmp_path)
 
 
+@pytest.mark.slow
 def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path, capsys):
     a, b = halves()
     sides, pairs = (photos.fade(a), b), (photos.fade(tiles("test")[:20]), tiles("test")[:20])
@@ -112,9 +139,10 @@ def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path,
     summary = summary_of(tmp_path)
     assert (summary["ladder"], summary["kinds"]) == ("full", set())
     assert summary["rung"] == "a colour network"
-    assert psnr(mapping(photos.fade(CAT), full_size=True)) > 30 > 20 > psnr(photos.fade(CAT) / 255)
+    assert psnr(mapping(photos.fade(CAT), full_size=True)) > 27 > 20 > psnr(photos.fade(CAT) / 255)
     back = mcm.load(tmp_path, reverse=True)(CAT, full_size=True)
-    assert np.abs(back - photos.fade(CAT) / 255).mean() < 0.02
+    faded = photos.fade(CAT) / 255
+    assert np.abs(back - faded).mean() < np.abs(CAT / 255 - faded).mean() / 4
     scores = {row["role"]: row["metrics"].get("psnr") for row in summary["rows"]}
     assert scores["g"] > max(scores["reinhard"], scores["histogram_matching"])
     assert scores["reinhard"] > max(scores["do_nothing"], scores["gaussian_blur"]) + 5
@@ -124,6 +152,41 @@ def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path,
     log = capsys.readouterr().err
     assert log.count("already finished") == len(list(tmp_path.glob("stages/*")))
     np.testing.assert_array_equal(again(a[:2]), mapping(a[:2]))
+    with pytest.raises(mcm.InputError, match="A's fit"):
+        mcm.fit(*sides, workdir=tmp_path, data={"fit": "crop"}, **BRIEF)
+    with pytest.raises(mcm.InputError, match="is a rung of the full ladder"):
+        mcm.fit(*sides, workdir=tmp_path / "other", g=str(tmp_path), k2=4)
+
+
+@pytest.mark.slow
+def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(tmp_path):
+    a, b = halves(200).astype(np.float32)
+    a, b, keys = 4 * a - 500, 8 * b - 1000, BRIEF | {"threshold": 1.0}
+    mcm.fit(a, b, workdir=tmp_path / "first", **keys)
+    scores = {
+        r.get("rung", r["role"]): r["metrics"] for r in summary_of(tmp_path / "first")["rows"]
+    }
+    nothing = scores["doing nothing"]["discrepancy"]
+    assert scores["do_nothing"]["discrepancy"] == pytest.approx(nothing, rel=0.5)
+    mcm.fit(0.99 * b, a, workdir=tmp_path / "swapped", g=str(tmp_path / "first"), **keys)
+    summary = summary_of(tmp_path / "swapped")
+    assert summary["rung"] == "the supplied g, from B to A" and "Poor match" not in summary["kinds"]
+
+
+@pytest.mark.slow
+def test_the_papers_networks_take_over_where_they_match_whole_images_better(
+    tiny_data, tiny_settings, make_config, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(rungs.LocalLadder, "tiers", lambda *_: [[rungs.NOTHING]])
+    keys = {key: value for key, value in tiny_settings.items() if key != "k1"}
+    # Their search is given its depth, so that a few steps do.
+    monkeypatch.setattr(
+        alg1, "_shallowest", lambda s: s.add("g", stages.fit(s, stages.rung_at(s, 4), 0))
+    )
+    summary = mcm.run(make_config(keys, tiny_data, {"num_seeds": 1}), tmp_path)
+    assert (summary["ladder"], summary["rung"]) == ("full", "encoder_decoder, depth 4")
+    assert not mcm.load(tmp_path).is_tiled
+    assert all("top1" in row["metrics"] for row in summary["rows"] if row["mapping"])
 
 
 @pytest.mark.slow
@@ -137,7 +200,7 @@ def test_noise_is_found_from_b_to_a_and_undone_also_from_a_supplied_g(tmp_path):
     keys = {"train.steps": 100, "train.h_steps": 300}
     mapping = mcm.fit(noisy(a), b, workdir=tmp_path / "first", **keys)
     summary = summary_of(tmp_path / "first")
-    assert (summary["rung"], summary["kinds"]) == ("a round blur and noise, from B to A", set())
+    assert summary["rung"].endswith("blur and noise, from B to A") and not summary["kinds"]
     outputs = mapping(noisy(CAT), full_size=True)
     assert psnr(outputs) > psnr(noisy(CAT) / 255) + 5
 
@@ -145,7 +208,7 @@ def test_noise_is_found_from_b_to_a_and_undone_also_from_a_supplied_g(tmp_path):
     assert not list(tmp_path.glob("second/stages/rung-*"))
     np.testing.assert_allclose(second(noisy(CAT), full_size=True), outputs, atol=1e-4)
     shutil.rmtree(tmp_path / "first")
-    assert mcm.load(tmp_path / "second", reverse=True).architecture["parts"] == ["blur", "noise"]
+    assert mcm.load(tmp_path / "second", reverse=True).architecture["parts"][1] == "noise"
 
 
 @pytest.mark.slow

@@ -68,7 +68,7 @@ def windows(crops: np.ndarray, reach: int, picks: np.ndarray, size: int = _WINDO
     Small crops are taken whole, and their edges are repeated as a mapping would.
     """
     (count, side), whole = crops.shape[:2], size + 2 * reach
-    if side <= _WHOLE:
+    if side <= _WHOLE or side < whole:
         return np.pad(crops[picks % count], [(0, 0), *[(reach, reach)] * 2, (0, 0)], "edge")
     places = (count, side - whole + 1, side - whole + 1)
     corners = zip(*np.unravel_index(picks % math.prod(places), places), strict=True)

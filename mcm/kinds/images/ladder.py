@@ -1,5 +1,6 @@
 """The ladders for images: DiscoGAN's and CycleGAN's networks, and the local rungs below them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -134,6 +135,12 @@ def _with_blocks(shallow: Mapping, depth: int, key: str) -> Architecture:
 
 def _adopt(task: Task, g: Mapping, export: Path) -> Task:
     """Images are stored as they were prepared, so g must have been trained on such ones."""
+    if getattr(g.source, "native", False):
+        raise InputError(
+            f"The g in {export} is a rung of the full ladder, which the paper's networks cannot "
+            "follow. Drop the keys that select them, such as --config.k2, recipe or ladder, or "
+            "give a g that was trained with --config.ladder=paper."
+        )
     check_shapes(task, g, export, ", or set --config.data.image_size and channels to match it")
     for side, ours, theirs in (("A", task.a.format, g.source), ("B", task.b.format, g.target)):
         for field, key in _PREPARATION.items():
@@ -143,6 +150,24 @@ def _adopt(task: Task, g: Mapping, export: Path) -> Task:
                     f"{now}. Set --config.data.{key} as for that g, or leave out --config.g."
                 )
     return task
+
+
+def _adopt_rung(task: Task, g: Mapping, export: Path) -> Task:
+    """Reads the images with g's own black and white. g may run either way."""
+
+    def values(*formats: Any) -> list[str]:
+        return [f"{form.channels}-channel {form.dtype}" for form in formats]
+
+    if not g.is_tiled:
+        raise InputError(f"The g in {export} is no local rung. Drop --config.ladder=full.")
+    ours = values(task.a.format, task.b.format)
+    for a, b in ((g.source, g.target), (g.target, g.source)):
+        if values(a, b) == ours:
+            return replace(task, a=replace(task.a, format=a), b=replace(task.b, format=b))
+    raise InputError(
+        f"The g in {export} maps {' to '.join(values(g.source, g.target))} images, but A and B are "
+        f"{' and '.join(ours)}. Give a g trained on such images, or leave out --config.g."
+    )
 
 
 def _true_scores(outputs: np.ndarray, truth: np.ndarray, form: Any) -> dict[str, float]:
@@ -189,6 +214,7 @@ _FULL = _PAPER._replace(
         evaluator=lambda task: PatchEvaluator(Side.of(task.a), Side.of(task.b)),
     ),
     draw=pictures.draw_crops,
+    adopt=_adopt_rung,
     aids=lambda task, recipe: {},
     low=rungs.LocalLadder,
     explain=pictures.explain,

@@ -67,8 +67,8 @@ class LocalLadder:
         base = TONE if self.same_channels else AFFINE
         drawn = [EDGES._replace(reverse=way) for way in ways]
         yield drawn + [_composed(FILTERS._replace(reverse=way), base) for way in ways]
-        bank = tried.best(lambda rung: "filters" in rung.parts)
-        yield [_grown(bank, "texture", "a filter bank", "a small convolutional network")]
+        if bank := tried.best(lambda rung: "filters" in rung.parts):
+            yield [_grown(bank, "texture", "a filter bank", "a small convolutional network")]
 
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
         """On one of the two folds, or on all the data. `start` is a fit of this or a lower rung."""
@@ -82,7 +82,7 @@ class LocalLadder:
         if "noise" in rung.parts:
             architecture["quality"] = self._quality(rung.reverse)
         if rung.effort:
-            wanted = functools.partial(evaluator.wanted, fold=fold)
+            wanted = functools.partial(evaluator.wanted, part=fold)
             steps, seed = rung.effort * self._steps, 3 * self._seed + (2 if fold is None else fold)
             crops = source.crops[source.rows(fold)]
             params = fitting.descend(architecture, params, crops, wanted, steps=steps, seed=seed)
@@ -97,6 +97,14 @@ class LocalLadder:
     def inputs(self, *, reverse: bool) -> np.ndarray:
         """Some crops of the side that a mapping reads."""
         return self._crops(reverse)[0][:256]
+
+    def round_trip(self, g: Mapping, h: Mapping) -> tuple[float, float]:
+        """The squared errors of h(g(b)) and of g(b) on held-out images, over B's variance."""
+        b = self._task.b.held_out()
+        made = _with_noise(g)(b)
+        error, variance = np.square(h.map_encoded(made) - b).mean(), b.var((0, 1, 2)).mean() + 1e-12
+        before = np.square(made - b).mean() if self.same_channels else np.inf
+        return float(error / variance), float(before / variance)
 
     def stage_two(self, g: Mapping, *, reverse: bool, lam: float) -> StageTwo:
         """If g runs from B to A, h learns to undo it. Otherwise h is g with more layers."""
@@ -127,7 +135,8 @@ class LocalLadder:
             fitted = objective.terms["distillation"]._replace(loss=_mean_root_squared_error)
             objective = Objective(objective.passes, {"regression": fitted})
         else:
-            wanted = self._evaluators[False].wanted(fitting.trained_scales(crops.shape[1]))
+            scales = fitting.trained_scales(crops.shape[1])
+            wanted = self._evaluators[False].wanted(scales, patches.TRAINING)
             matching = Term(1.0, _Matching(wanted), ("fake_b", "key"))
             objective += Objective(terms={"patches": matching})
         stream = {"a": Computed(_ANY, inputs), "teacher": Computed(_ANY, targets)}
@@ -142,9 +151,10 @@ class LocalLadder:
 def _blurs(tried: Tried, ways: Sequence[bool]) -> Iterator[LowRung]:
     colour = tried.best(lambda rung: True)
     yield from (BLUR._replace(reverse=way) for way in ways)
-    if colour != NOTHING:
+    if colour and colour != NOTHING:
         yield from (_composed(BLUR._replace(reverse=way), colour) for way in ways)
-    yield _grown(tried.best(lambda rung: "blur" in rung.parts), "shape", "a round", "any")
+    if blur := tried.best(lambda rung: "blur" in rung.parts):
+        yield _grown(blur, "shape", "a round", "any")
 
 
 def _grown(rung: LowRung, part: str, old_words: str, new_words: str) -> LowRung:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcm.data import splits
-from mcm.errors import InputError
+from mcm.errors import InputError, TooSmallError
 from mcm.io.pixels import Header
 from mcm.kinds.images import pairing, regions
 from mcm.kinds.images.collection import Collection
@@ -59,7 +59,7 @@ def plan(a: Collection, b: Collection, *, disjoint: bool) -> tuple[list[Plan], i
     typical = [images.typical_headers() for images in both]
     usual = min(statistics.median_low(min(h[:2]) for h in found) for found in typical)
     if (side := min(usual, _LARGEST_CROP)) < _SMALLEST_CROP:
-        raise InputError(
+        raise TooSmallError(
             f"Most images in {a.label} or {b.label} are {usual} pixels across, and crops need "
             f"{_SMALLEST_CROP}. Give larger images, or set --config.ladder=paper to enlarge them."
         )
@@ -140,7 +140,7 @@ def _by_region(
 
 
 def too_little(label: str, count: int, side: int) -> InputError:
-    return InputError(
+    return TooSmallError(
         f"{label} has room for only {count} separate crops of {side}x{side} pixels, too few to "
         f"train on and hold some out. Give more or larger images, with room for {_LEAST_REGIONS} "
         "at the very least."

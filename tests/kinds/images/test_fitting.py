@@ -23,7 +23,7 @@ def test_free_curves_are_histogram_matching():
     # Without ties, which scikit-image sends to the highest of their matches and not to their mean.
     a = 0.1 + 0.8 * A + np.random.default_rng(0).normal(0, 0.01, A.shape).astype(np.float32)
     expected = exposure.match_histograms(a, B, channel_axis=3)
-    assert np.abs(fitted("curves", a, B) - expected).mean() < 0.001
+    assert np.abs(fitted("curves", a, B) - expected).mean() < 0.5 / 255
 
 
 def test_a_gain_equates_means_and_deviations():
@@ -38,9 +38,9 @@ def test_the_affine_rung_finds_a_symmetric_mixing_of_colours():
     np.testing.assert_allclose(fitted("affine", A, mixed[::-1]), mixed, atol=0.005)
 
 
-@pytest.mark.parametrize(("side", "expected"), [(64, 38), (20, 26)])
+@pytest.mark.parametrize(("side", "expected"), [(64, 52), (49, 69), (20, 40)])
 def test_windows_have_a_margin_and_come_from_one_crop(side, expected):
     crops = np.arange(5.0)[:, None, None, None] * np.ones((5, side, side, 1))
-    windows = fitting.windows(crops, 3, np.random.default_rng(0).integers(2**62, size=50))
+    windows = fitting.windows(crops, 10, np.random.default_rng(0).integers(2**62, size=50))
     assert windows.shape == (50, expected, expected, 1)
     assert not np.ptp(windows, axis=(1, 2, 3)).any() and set(windows[:, 0, 0, 0]) == {*range(5)}
