@@ -64,7 +64,7 @@ def run(sides, make_config, monkeypatch, tmp_path):
 
         asked = []
         monkeypatch.setattr(stages.Builder, "run", train)
-        summary = mcm.run(make_config(sides, settings), tmp_path)
+        summary = mcm.run(make_config(sides, {"ladder": "paper"}, settings), tmp_path)
         kinds = {warning.partition(":")[0] for warning in summary["warnings"]}
         return summary | {"asked": asked, "kinds": kinds}
 

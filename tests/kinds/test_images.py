@@ -33,9 +33,9 @@ def test_the_weight_of_identity(sides, settings, weight, tasks, make_config):
 
 
 def test_identity_needs_sides_of_one_shape(tmp_path):
-    grey, colour = (np.zeros((40, 16, 16, channels), np.uint8) for channels in (1, 3))
+    colour = np.random.default_rng(0).integers(256, size=(40, 16, 16, 3), dtype=np.uint8)
     with pytest.raises(mcm.InputError, match="differ in shape"):
-        mcm.fit(grey, colour, workdir=tmp_path, **{"loss.identity": 1.0})
+        mcm.fit(colour[..., :1], colour, workdir=tmp_path, **{"loss.identity": 1.0})
 
 
 def test_the_defaults_for_sides_that_look_alike_are_named_even_without_identity(tasks, make_config):
