@@ -66,7 +66,8 @@ def main() -> None:
         settings["loss.identity"] = arguments.identity
     for task in arguments.tasks:
         summary = measure(task, arguments.workdir / task, settings)
-        print(task, summary["mapping"], [warning.partition(":")[0] for warning in summary["warnings"]])
+        warnings = [warning.partition(":")[0] for warning in summary["warnings"]]
+        print(task, summary["mapping"], warnings)
         for row in summary["rows"]:
             scores = {name: round(value, 3) for name, value in row["metrics"].items()}
             print(" ", row["role"], row["depth"], json.dumps(scores), flush=True)

@@ -1,21 +1,27 @@
-"""Writes the tiny run and exports that tests/test_formats.py keeps opening in every later release.
+"""Writes the tiny runs and exports that tests/test_formats.py keeps opening in every later release.
 
     python -m scripts.write_format_fixture
 
-Run it once for each new format version. It refuses to replace an earlier one's files.
+Run it once for each new format version. It never replaces files that are there.
 """
 
 import contextlib
+import dataclasses
+import functools
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 import mcm
+from mcm.data.builtin import photos
 from mcm.kinds import loading
-from mcm.runtime import records
+from mcm.networks import families
+from mcm.runtime import exports, records
 
 _FOLDER = Path(__file__).parent.parent / f"tests/formats/version-{records.FORMAT_VERSION}"
 _TINY = {
@@ -36,6 +42,13 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
     "equivariant": ("spirals", {"k1": 0}),
     "flat": ("spirals", {"k1": 0, "network.family": "flat"}),
 }
+# With the run's own, every part of a local mapping.
+_LOCAL_EXPORTS: dict[str, dict[str, Any]] = {
+    "blur": {"parts": ["blur", "shape", "noise", "tone"], "quality": 75},
+    "curves": {"parts": ["curves"]},
+    "drawing": {"parts": ["constant", "filters", "texture"]},
+    "blocks": {"parts": ["affine", "colour"], "blocks": 1, "width": 4},
+}
 
 
 def _sides(task: str) -> list[np.ndarray]:
@@ -47,27 +60,59 @@ def _record_outputs(folder: Path, mapping: mcm.Mapping, items: np.ndarray) -> No
     np.savez(folder / "expected.npz", inputs=items[:2], outputs=mapping(items[:2]))
 
 
-def main() -> None:
-    _FOLDER.mkdir(parents=True)
-    with contextlib.chdir(_FOLDER):  # so that the run records relative paths
-        a, b = _sides("edges2shoes")
-        np.save("a.npy", a)
-        np.save("b.npy", b)
-        keys: dict[str, Any] = _TINY | {"k1": 4}
-        _record_outputs(Path("run"), mcm.fit("a.npy", "b.npy", workdir="run", **keys), a)
+def _write_run(a: np.ndarray, b: np.ndarray, keys: dict[str, Any]) -> mcm.Mapping:
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    mapping = mcm.fit("a.npy", "b.npy", workdir="run", **keys)
+    _record_outputs(Path("run"), mapping, a)
     # Resuming writes these again, and the events' names hold the host's.
     for pattern in ("report.html", "stages/*/samples.png", "stages/*/events.*", "stages/*/.lock"):
-        for path in (_FOLDER / "run").glob(pattern):
+        for path in Path("run").glob(pattern):
             path.unlink()
-    for marker in _FOLDER.glob("run/stages/*/checkpoints/*/commit_success.txt"):
-        marker.write_text(marker.read_text().replace(f"{_FOLDER}/", ""))
+    for marker in Path("run").glob("stages/*/checkpoints/*/commit_success.txt"):
+        marker.write_text(f"{marker.read_text().partition('/')[0]}{marker.parent}")
+    return mapping
+
+
+def _paper_ladder() -> None:
+    a, b = _sides("edges2shoes")
+    _write_run(a, b, _TINY | {"k1": 4})
     for name, (task, settings) in _EXPORTS.items():
-        (a, b), export = _sides(task), _FOLDER / "exports" / name
+        (a, b), export = _sides(task), Path("exports", name)
         with tempfile.TemporaryDirectory() as workdir:
             keys = _TINY | settings
             mcm.fit(a, b, workdir=workdir, **keys)
             shutil.copytree(next(Path(workdir).glob("stages/h-*/mapping")), export)
         _record_outputs(export, mcm.load(export), a)
+
+
+def _full_ladder() -> None:
+    generator = np.random.default_rng(0)
+    a, b = generator.permutation(photos.part("a"))[:80, :16, :16].reshape(2, -1, 16, 16, 3)
+    keys: dict[str, Any] = {key: value for key, value in _TINY.items() if key.startswith("train.")}
+    keys |= {"threshold": 1000.0, "train.h_steps": 16}  # tier 1 matches, and h takes 4 steps
+    mapping = _write_run(a[..., :1].astype(np.uint16) * 16, b, keys)
+    grey = np.load("a.npy")
+    for name, settings in _LOCAL_EXPORTS.items():
+        architecture = {"family": "local", "outputs": 1, **settings}
+        start = families.build(architecture).init(jax.random.key(0), jnp.zeros((1, 16, 16, 1)))
+        # Most weights start at zero, where a part that was misread would go unnoticed.
+        change = functools.partial(generator.uniform, 0, 0.1 if "blocks" in settings else 0.4)
+        weights = jax.tree.map(lambda w, change=change: np.float32(w + change(w.shape)), start)
+        changes = {"architecture": architecture, "weights": weights, "target": mapping.source}
+        exports.save(export := Path("exports", name), dataclasses.replace(mapping, **changes))
+        _record_outputs(export, mcm.load(export), grey)
+
+
+def main() -> None:
+    for suffix, write in {"": _paper_ladder, "-full-ladder": _full_ladder}.items():
+        folder = _FOLDER.with_name(_FOLDER.name + suffix)
+        if folder.exists():
+            print(f"{folder} is there already, and is left as it is.")
+            continue
+        folder.mkdir(parents=True)
+        with contextlib.chdir(folder):  # so that the run records relative paths
+            write()
 
 
 if __name__ == "__main__":

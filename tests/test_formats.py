@@ -12,6 +12,7 @@ from mcm.runtime import records
 
 FORMATS = Path(__file__).parent / "formats"
 VERSIONS = [f"version-{number + 1}" for number in range(records.FORMAT_VERSION)]
+FULL_LADDERS = [f"{version}-full-ladder" for version in VERSIONS]
 
 
 def _gives_what_it_gave(folder, tolerance):
@@ -20,14 +21,14 @@ def _gives_what_it_gave(folder, tolerance):
         np.testing.assert_allclose(outputs, expected["outputs"], atol=tolerance)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", VERSIONS + FULL_LADDERS)
 def test_runs_and_exports_give_the_outputs_they_gave(version):
     for folder in (FORMATS / version / "run", *(FORMATS / version / "exports").iterdir()):
         _gives_what_it_gave(folder, 1e-5)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_run_resumes_from_its_checkpoints(version, tmp_path, monkeypatch, capsys):
+def _resumes_h(version, tmp_path, monkeypatch, capsys):
+    """Takes away h's last two steps in a copy of the run. Returns the config and the log."""
     monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))
     config = mcm.load_config("alg1", **json.loads(Path("run/run.json").read_text())["config"])
     before = json.loads(Path("run/summary.json").read_text())
@@ -37,13 +38,26 @@ def test_a_run_resumes_from_its_checkpoints(version, tmp_path, monkeypatch, caps
         shutil.rmtree(h / lost)
     after = mcm.run(config, "run")
     log = capsys.readouterr().err
-    assert "g-k4-seed0: already finished" in log
     assert "2/4" in log
     assert " 0/4" not in log
     for old, new in zip(before["rows"], after["rows"], strict=True):
         assert all(old[key] == new[key] for key in ("role", "depth", "seed", "mapping"))
         assert old["metrics"].keys() <= new["metrics"].keys()
     _gives_what_it_gave(Path("run"), 2e-3)
+    return config, log
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", FULL_LADDERS)
+def test_a_run_on_the_full_ladder_resumes(version, tmp_path, monkeypatch, capsys):
+    _, log = _resumes_h(version, tmp_path, monkeypatch, capsys)
+    assert log.count("already finished") == len(list((FORMATS / version).glob("run/stages/*"))) - 1
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_run_resumes_from_its_checkpoints(version, tmp_path, monkeypatch, capsys):
+    config, log = _resumes_h(version, tmp_path, monkeypatch, capsys)
+    assert "g-k4-seed0: already finished" in log
 
     # g's checkpoint holds other networks and optimisers than h's.
     g, exported = Path("run/stages/g-k4-seed0"), mcm.load("run/stages/g-k4-seed0")

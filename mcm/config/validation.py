@@ -15,10 +15,9 @@ from mcm.kinds.ladder import Ladder
 from mcm.runtime import devices
 
 _MAX_SEED = 2**31
-_OF_THE_PAPER = (
-    *("experiment", "compare", "preset", "k1", "k2", "depths", "recipe", "start_from_g"),
-    *("network.family", "network.noise"),
-)
+_NOT_WITH_FULL = ("experiment", "compare", "preset", "k1", "k2", "network.noise")
+# With ladder=full, the others shape the paper's networks on top of it.
+_OF_THE_PAPER = (*_NOT_WITH_FULL, "depths", "recipe", "start_from_g", "network.family")
 _CHOICES: dict[str, Collection[str]] = {
     "experiment": EXPERIMENTS,
     "ladder": ("full", "paper"),
@@ -52,7 +51,7 @@ def check(config: ConfigDict) -> None:
     for key, least in {"n": 2, "m": 1, "widths": 2}.items():
         if not _within(config.generalization[key], least, 10**6, int):
             _refuse(config, f"generalization.{key}", f"one or more whole numbers from {least}")
-    if config.ladder == "full" and (key := paper_only(config)):
+    if config.ladder == "full" and (key := paper_only(config, _NOT_WITH_FULL)):
         raise InputError(
             f"--config.{key} is for the paper's networks alone. Drop either it or "
             "--config.ladder=full."
@@ -67,9 +66,9 @@ def check(config: ConfigDict) -> None:
         raise InputError("sweep.k2 and sweep.lam are for comparisons. Add --config.compare=True.")
 
 
-def paper_only(config: ConfigDict) -> str:
-    """A key that the config sets, and that only makes sense on the paper's ladder."""
-    return next((key for key in _OF_THE_PAPER if config[key] != keys.KEYS[key].default), "")
+def paper_only(config: ConfigDict, among: tuple[str, ...] = _OF_THE_PAPER) -> str:
+    """A key that the config sets, and that only the paper's networks have."""
+    return next((key for key in among if config[key] != keys.KEYS[key].default), "")
 
 
 def check_task(config: ConfigDict, task: Task) -> None:

@@ -102,6 +102,7 @@ def test_each_cause_gets_its_own_warning(change, kinds):
         ({"ladder": "paper"}, "paper"),
         ({"k1": 4}, "paper"),
         ({"recipe": "wgan"}, "paper"),
+        ({"recipe": "wgan", "ladder": "full"}, "full"),
         ({"experiment": "depth_sweep"}, "paper"),
     ],
 )
