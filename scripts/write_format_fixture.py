@@ -80,7 +80,7 @@ def _paper_ladder() -> None:
     for name, (task, settings) in _EXPORTS.items():
         (a, b), export = _sides(task), Path("exports", name)
         with tempfile.TemporaryDirectory() as workdir:
-            keys = _TINY | settings
+            keys: dict[str, Any] = _TINY | settings
             mcm.fit(a, b, workdir=workdir, **keys)
             shutil.copytree(next(Path(workdir).glob("stages/h-*/mapping")), export)
         _record_outputs(export, mcm.load(export), a)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ _MAX_ITEMS_PER_CALL = 512
 _PIXELS_PER_TILED_CALL, _PIXELS_BEFORE_SHRINKING = 2**16, 2**22
 _CALIBRATION_VALUES = 2**20
 _TEACHER_VALUES, _TEACHER_ITEMS_AT_ONCE = 2**26, 256
+_logger = logging.getLogger(__name__)
 
 
 def _as_it_is(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -57,6 +59,8 @@ class Mapping:
         Images come out at the mapping's size, or with `full_size` at their own. `batch` may then be
         a list of images of mixed sizes, which gives a list.
         """
+        if self._is_native:
+            self._warn_if_unfamiliar(batch)
         if full_size:
             self.check_has_sizes("full_size")
             return self.map_images(batch, noise=noise, full_size=True)
@@ -73,6 +77,13 @@ class Mapping:
     def __repr__(self) -> str:
         shapes = f"{self.source.shape} -> {self.target.shape}"
         return f"Mapping({self.source.kind}, {shapes}, depth={self.depth})"
+
+    def _warn_if_unfamiliar(self, batch: Any) -> None:
+        source: Any = self.source
+        for index, image in enumerate(pixels.as_images(batch, native=True)):
+            if why := source.unfamiliar(image):
+                _logger.warning(f"Unfamiliar values: in image {index} of the batch, {why}")
+                return
 
     def check_has_sizes(self, option: str) -> None:
         if self.source.kind != "images":

@@ -62,7 +62,13 @@ def _as_they_are(
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
     if not skip and len(found.names) > 1:
         collections.deque(_batches(mapper, found, "Checking", skip=False), maxlen=0)
+    unfamiliar: dict[str, str] = {}
     for batch in _batches(mapper, found, "Mapping", skip=skip):
+        unfamiliar |= {
+            name: why
+            for name, pages in batch.items()
+            for why in filter(None, map(mapper.source.unfamiliar, pages))
+        }
         types = [
             _dtype(found.header(name), full_size) for name, pages in batch.items() for _ in pages
         ]
@@ -73,6 +79,8 @@ def _as_they_are(
             count = len(batch.pop(name))  # frees the input before its output is written
             yield name, outputs[:count]
             del outputs[:count]
+    for name, why in itertools.islice(unfamiliar.items(), 1):
+        _logger.warning(f"Unfamiliar values in {len(unfamiliar)} of the files. In {name}, {why}")
 
 
 def _batches(

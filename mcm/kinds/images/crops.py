@@ -22,6 +22,7 @@ from mcm.kinds.kind import Loaded
 _WHOLE_PIXELS, _WHOLE_IMAGES = 2**24, 500
 _PIXELS_IN_PARALLEL = 2**22  # larger images are decoded one at a time
 _SAMPLED_VALUES = 2**23
+_KNOWN = (0.001, 0.999)  # the quantiles between which a fit has seen enough pixels
 _PARTS = ("train", "validation")
 
 
@@ -75,6 +76,7 @@ def cut(
             dtype=side["dtype"],
             black=black,
             white=white,
+            known=np.quantile(even, _KNOWN, axis=0).T.tolist(),
         )
         about = (
             f"{key.upper()} is {side['label']}: {side['about']}, as {len(train)} and "

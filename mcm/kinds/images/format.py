@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,8 @@ from mcm.io import images, pixels
 # Grey saved as a colour JPEG can be this far from grey, out of 255.
 GREY_TOLERANCE = 4
 SMALLEST, LARGEST = 16, 64
+# An image is unfamiliar if that share of its pixels lies beyond the known range by that part of it.
+_UNFAMILIAR_SHARE, _RANGE_MARGIN = 0.01, 0.1
 
 
 def usual_size(side: float) -> int:
@@ -36,6 +38,7 @@ class ImageFormat:
         native: Takes images of any size, channels and depth as they are. `size`, `fit` and
             `nearest` then only say how outputs are shrunk, unless asked for at full size.
         dtype, black, white: The type of a native side's values, and those that encode to 0 and 1.
+        known: For each channel, the range of nearly all of a native side's values, if recorded.
     """
 
     kind: ClassVar[str] = "images"
@@ -50,11 +53,13 @@ class ImageFormat:
     dtype: str = "uint8"
     black: float = 0
     white: float = 255
+    known: Sequence[Sequence[float]] = dataclasses.field(default=(), compare=False)
 
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The fields that records leave out, so that those of earlier versions still match."""
-        return () if self.native else ("native", "dtype", "black", "white")
+        levels = () if self.native else ("native", "dtype", "black", "white")
+        return levels if self.known else (*levels, "known")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -123,6 +128,23 @@ class ImageFormat:
         if values.dtype.kind == "f":
             is_wide = self.levels(values.dtype) != (0, 1)
             (pixels.check_finite if is_wide else pixels.check_range)(values)
+
+    def unfamiliar(self, image: np.ndarray) -> str:
+        """Says where an H x W x C image lies far outside the `known` range, or else nothing."""
+        if not self.known:
+            return ""
+        step = max(image.shape[:2]) // 256 | 1
+        values = self.black + (self.white - self.black) * self.encode(image[None, ::step, ::step])
+        low, high = np.transpose(self.known)
+        margin = _RANGE_MARGIN * (high - low) + (self.white - self.black) / 255
+        shares = ((values < low - margin) | (values > high + margin)).mean((0, 1, 2))
+        if shares[worst := int(shares.argmax())] <= _UNFAMILIAR_SHARE:
+            return ""
+        return (
+            f"{shares[worst]:.0%} of channel {worst + 1} lies far outside the {low[worst]:.4g} to "
+            f"{high[worst]:.4g} seen in training. The mapping can only guess there, so train on "
+            "images that cover these values."
+        )
 
     def squares(self, items: np.ndarray) -> np.ndarray:
         """Encodes a batch to the mapping's size, with nothing cropped away."""

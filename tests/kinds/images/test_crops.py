@@ -236,3 +236,15 @@ def test_a_built_in_task_keeps_its_arrays():
     assert task.a.format.native and not plain.a.format.native
     assert task.a.train is plain.a.train and pairs.inputs is plain_pairs.inputs
     np.testing.assert_array_equal(task.wholes(), plain.a.held_out()[:500])
+
+
+def test_a_side_knows_the_range_of_each_channel():
+    image = noise(400, 400, 2, dtype=np.uint16, low=100, high=1000) * np.uint16([4, 1])
+    form = load(image[None], image[None])[0].a.format
+    np.testing.assert_allclose(form.known, [[400, 3996], [100, 999]], rtol=0.02)
+    assert not form.unfamiliar(image + np.uint16(50))
+    brighter = image.copy()
+    brighter[0, 0, 1] = 4000  # a hot pixel
+    assert not form.unfamiliar(brighter)
+    brighter[:40, :, 1] = 2000
+    assert form.unfamiliar(brighter).startswith("10% of channel 2 lies far outside the 100 to 999")

@@ -164,3 +164,20 @@ def test_one_file_takes_any_size_in_the_users_units(tmp_path):
     batch = noise(2, 150, 270, 1, high=900, dtype="f4")
     exported = jax.export.deserialize(bytearray((tmp_path / "m.jax").read_bytes()))
     np.testing.assert_allclose(exported.call(batch), wide(batch, full_size=True), atol=1e-5)
+
+
+def test_values_that_training_never_saw_are_named_once(tmp_path, caplog):
+    source = dataclasses.replace(TWELVE_BITS, known=[[0, 1000]])
+    weights = {"params": {"unused": np.zeros(1)}}
+    exports.save(tmp_path / "saved", dataclasses.replace(mapping(source=source), weights=weights))
+    loaded = mcm.load(tmp_path / "saved")
+    usual, bright = (noise(20, 20, 1, high=high, dtype="u2") for high in (1000, 4000))
+    loaded(usual[None])
+    assert "Unfamiliar" not in caplog.text
+    loaded([usual, bright, bright], full_size=True)
+    assert caplog.text.count("Unfamiliar values: in image") == caplog.text.count("image 1 ") == 1
+    (tmp_path / "in").mkdir()
+    for name, image in {"a": usual, "b": bright, "c": bright}.items():
+        images.write([image], tmp_path / f"in/{name}.tif")
+    assert apply(loaded, tmp_path / "in", tmp_path / "out") == 3
+    assert caplog.text.count("Unfamiliar values in 2 of the files. In b.tif") == 1
