@@ -63,6 +63,7 @@ def _climb(study: Study, low: LowLadder) -> _Tried:
     def distance(rung: LowRung | None) -> float:
         return tried[rung].discrepancy if rung else math.inf
 
+    print(f"Each rung's patch distance, where {study.threshold:g} is a match:", file=sys.stderr)
     for tier in low.tiers(Tried(chosen, distance)):
         for rung in tier:
             below = rung.below and tried.get(rung.below)
