@@ -154,7 +154,9 @@ def test_seeds_disagree_where_the_network_is_too_deep_and_not_where_it_is_shallo
     make_config, tmp_path
 ):
     brief = {"data.image_size": 16, "train.steps": 600, "train.h_steps": 1}
+    disagreement = {}
     for k1, warns in {4: False, 8: True}.items():
         summary = mcm.run(make_config(brief, {"k1": k1}), tmp_path)
         assert any(text.startswith("Seeds disagree") for text in summary["warnings"]) == warns
-        assert (summary["disagreement"] > 0.5) if warns else (summary["disagreement"] < 0.35)
+        disagreement[k1] = summary["disagreement"]
+    assert disagreement[8] > disagreement[4] + 0.1  # the values themselves vary with the processor

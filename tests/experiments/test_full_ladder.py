@@ -146,7 +146,11 @@ def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path,
     assert np.abs(back - faded).mean() < np.abs(CAT / 255 - faded).mean() / 4
     scores = {row["role"]: row["metrics"].get("psnr") for row in summary["rows"]}
     assert scores["g"] > max(scores["reinhard"], scores["histogram_matching"])
-    assert scores["reinhard"] > max(scores["do_nothing"], scores["gaussian_blur"]) + 5
+    (mean_a, spread_a), (mean_b, spread_b) = ((x.mean((0, 1, 2)), x.std((0, 1, 2))) for x in sides)
+    reinhard = ((pairs[0] - mean_a) * spread_b / spread_a + mean_b).clip(0, 255)
+    expected = image_scores(reinhard / 255, pairs[1] / 255)["psnr"]
+    assert scores["reinhard"] == pytest.approx(expected, abs=0.5)
+    assert scores["reinhard"] > max(scores["do_nothing"], scores["gaussian_blur"])
 
     capsys.readouterr()
     again = mcm.fit(*sides, workdir=tmp_path, **BRIEF)  # without the pairs, which steered nothing

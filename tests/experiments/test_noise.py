@@ -2,6 +2,7 @@
 
 import pathlib
 
+import filelock
 import jax
 import numpy as np
 import pytest
@@ -10,14 +11,15 @@ import mcm
 
 
 @pytest.fixture(scope="module")
-def one_to_many(tmp_path_factory):
+def one_to_many(shared_folder):
     """Each item of A has a line of matches in B: its own value, beside any second one."""
-    generator, workdir = np.random.default_rng(0), tmp_path_factory.mktemp("noise")
+    generator, workdir = np.random.default_rng(0), shared_folder / "noise"
     a, first = generator.exponential(size=(2, 1500, 1))
     b = np.hstack([first, generator.normal(0, 0.7, first.shape)])
     train = {"steps": 400, "h_steps": 20, "batch_size": 128, "learning_rate": 0.005}
     network = {"noise": 2, "width": 16}
-    return workdir, mcm.fit(a, b, workdir=workdir, depths=(0, 1), train=train, network=network)
+    with filelock.FileLock(shared_folder / "noise.lock"):  # a second process finds it finished
+        return workdir, mcm.fit(a, b, workdir=workdir, depths=(0, 1), train=train, network=network)
 
 
 @pytest.mark.slow
