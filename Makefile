@@ -1,6 +1,6 @@
 # make run [ARGS="--config.seed=1"]   trains the default job
 # make test                           runs the quick tests, in under 5 minutes on 2 cores
-# make test-slow                      runs the rest: kills, hosts, notebooks, presets, long trainings
+# make test-slow                      runs the rest: kills, hosts, examples, presets, long trainings
 # make lint                           checks style, types, import layers and scripts (needs shellcheck)
 PYTHON ?= python3
 VENV ?= .venv

@@ -47,7 +47,7 @@ def shared_folder(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session", autouse=True)
 def _private_caches(tmp_path_factory, shared_folder):
     """Keeps decoded images out of the user's cache, and compiles each program once."""
-    compiled = str(shared_folder / "compiled")
+    compiled = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(shared_folder / "compiled"))
     jax.config.update("jax_compilation_cache_dir", compiled)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:

@@ -19,6 +19,7 @@ def _clusters():
     return generator.normal(size=(5, 3))[members] + 0.2 * generator.normal(size=(1200, 3))
 
 
+@pytest.mark.slow
 def test_rotated_digits_are_recovered_without_a_tie():
     error, ties = _search(*tables.digits(np.random.default_rng(0)))
     assert error < 0.05

@@ -43,6 +43,7 @@ def users_files(tiny_data, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if PYTHON.search(text)])
+@pytest.mark.slow
 def test_python_examples_run_and_print_what_they_say(
     page, users_files, few_steps, monkeypatch, capsys
 ):
@@ -64,6 +65,7 @@ def test_python_examples_run_and_print_what_they_say(
     assert capsys.readouterr().out.splitlines() == said
 
 
+@pytest.mark.slow
 def test_the_commands_for_your_own_data_run(users_files, few_steps, command, tmp_path):
     text = PAGES["README.md"].split("## Your own data")[1].split("\n## ")[0] + PAGES["data.md"]
     lines = dict.fromkeys(re.findall(r"^    python -m (.*)", text, re.MULTILINE))

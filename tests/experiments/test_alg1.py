@@ -108,6 +108,7 @@ def test_a_supplied_g_must_fit_the_data(run, tiny_run, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_gan_only_with_h_from_random_weights(run, tmp_path):
     summary = run(recipe="gan_only", start_from_g=False, k1=2, k2=8)
     assert _roles(summary) == [("g", 2), ("h", 8)]
@@ -122,6 +123,7 @@ def test_g_is_the_result_if_h_diverges(run):
     assert summary["warnings"][0].startswith("Failed: h-k6")
 
 
+@pytest.mark.slow
 def test_grey_to_colour_has_a_do_nothing_row(run, tiny_data, tmp_path):
     np.save(tmp_path / "colour.npy", np.load(tiny_data["data.b"]) // np.uint8([1, 2, 4]))
     summary = run(k1=2, **{"data.b": tmp_path / "colour.npy"})

@@ -27,6 +27,7 @@ def summary(make_config, spirals, tmp_path_factory):
     return mcm.run(config, tmp_path_factory.mktemp("sets"))
 
 
+@pytest.mark.slow
 def test_the_equivariant_mapping_keeps_each_row_in_its_place(summary, spirals):
     mapping = mcm.load(summary["workdir"])
     inputs, targets = (np.load(spirals[f"data.pairs_{side}"]) for side in "ab")
@@ -35,6 +36,7 @@ def test_the_equivariant_mapping_keeps_each_row_in_its_place(summary, spirals):
     np.testing.assert_allclose(mapping(inputs[:, order]), mapping(inputs)[:, order], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_plain_networks_match_b_each_in_its_own_way(summary):
     _, _, matching, distinct = summary["tables"][0]["cells"][1]
     assert int(matching) == int(distinct) >= 2
@@ -43,6 +45,7 @@ def test_plain_networks_match_b_each_in_its_own_way(summary):
             assert row["metrics"]["matched_error"] < 0.6 * row["metrics"]["relative_error"]
 
 
+@pytest.mark.slow
 def test_apply_and_the_portable_file_match_the_mapping(summary, spirals, command, tmp_path):
     mapping, inputs = mcm.load(summary["workdir"]), np.load(spirals["data.pairs_a"])
     flags = f"--mapping={summary['workdir']}", f"--input={spirals['data.pairs_a']}"
@@ -54,6 +57,7 @@ def test_apply_and_the_portable_file_match_the_mapping(summary, spirals, command
     np.testing.assert_allclose(exported.call(np.float32(inputs)), mapping(inputs), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_sweep_with_an_invariant_critic_and_noise(make_config, spirals, tmp_path):
     keys = {"experiment": "depth_sweep", "depths": (1,), "recipe": "gan_only", "network.noise": 1}
     metrics = mcm.run(make_config(QUICK, spirals, keys), tmp_path)["rows"][0]["metrics"]
@@ -63,6 +67,7 @@ def test_a_sweep_with_an_invariant_critic_and_noise(make_config, spirals, tmp_pa
     np.testing.assert_allclose(mapping(sets[:, ::-1]), mapping(sets)[:, ::-1], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_dpm_search_finds_a_mirror_image(make_config, spirals, tmp_path):
     sets = np.load(spirals["data.a"]) + np.array([3, 0])
     sets[::2, :, 0] *= -1

@@ -66,6 +66,7 @@ def test_a_depth_sweep_with_its_control(run, tmp_path, capsys):
     assert len(list(tmp_path.glob("tables/*"))) == 12
 
 
+@pytest.mark.slow
 def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
     keys = {"experiment": "depth_sweep", "num_seeds": 1, "depths": (0,), "sweep.supervised": True}
     fast = {"train.steps": 300, "train.learning_rate": 0.02, "search": False}
@@ -76,6 +77,7 @@ def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
         mcm.run(make_config(keys, unpaired), tmp_path / "none")
 
 
+@pytest.mark.slow
 def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(make_config, tmp_path):
     keys = {"compare": True, "num_seeds": 1, "k1": 0, "sweep.k2": (1,), "sweep.lam": (0, 10)}
     summary = mcm.run(make_config(ROWS, keys, {"data.task": "ramps"}), tmp_path)
@@ -92,6 +94,7 @@ def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(make_config, tmp_path)
     ]
 
 
+@pytest.mark.slow
 def test_norms_are_those_of_networks_that_fit_g(make_config, tmp_path):
     keys = {"experiment": "norms", "num_seeds": 1, "depths": (0,), "norms.depth": 2}
     fast = {"train.steps": 300, "train.learning_rate": 0.02, "data.task": "ramps"}
@@ -105,6 +108,7 @@ def test_norms_are_those_of_networks_that_fit_g(make_config, tmp_path):
 
 
 @pytest.mark.parametrize("planted", ["yes", "no"])
+@pytest.mark.slow
 def test_the_dpm_search_finds_a_reflection_only_where_it_is(
     make_config, mirrored, tmp_path, planted
 ):

@@ -101,6 +101,7 @@ def test_a_curved_map_needs_a_hidden_layer():
     assert result["errors"][f"g {result['k1']}"] < 0.1
 
 
+@pytest.mark.slow
 def test_a_symmetric_domain_warns():
     assert "Ambiguous" in tables.measure("symmetric", 0, **QUICK)["warnings"]
 
