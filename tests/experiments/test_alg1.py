@@ -161,4 +161,5 @@ def test_seeds_disagree_where_the_network_is_too_deep_and_not_where_it_is_shallo
         summary = mcm.run(make_config(brief, {"k1": k1}), tmp_path)
         assert any(text.startswith("Seeds disagree") for text in summary["warnings"]) == warns
         disagreement[k1] = summary["disagreement"]
+    assert disagreement[4] < 0.35
     assert disagreement[8] > disagreement[4] + 0.1  # the values themselves vary with the processor
