@@ -49,6 +49,7 @@ def fit(
     *,
     workdir: PathLike | None = None,
     pairs: tuple[PathLike | np.ndarray, PathLike | np.ndarray] | None = None,
+    anchors: tuple[PathLike | np.ndarray, PathLike | np.ndarray] | None = None,
     **settings: Any,
 ) -> Mapping:
     """Learns a mapping from `a` to `b` by Algorithm 1, and prints any warnings about it.
@@ -58,15 +59,19 @@ def fit(
         workdir: Where the run and its report go, so that it can resume. By default, a new
             temporary folder, which is kept.
         pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
+        anchors: A few known pairs, in the same form, which the search and training may use.
         **settings: Config keys, as in `k1=4` or `train={"steps": 500}`.
     """
     config, arrays = keys.defaults(), {}
     keys.override(config, keys.flatten(settings))
     if (config.experiment, config.worker) != ("alg1", False):
         raise InputError("fit runs Algorithm 1 alone. For another experiment or a worker, use run.")
-    if pairs is not None and not (isinstance(pairs, tuple | list) and len(pairs) in (0, 2)):
-        raise InputError("Give pairs as two things: (items of A, their matches in B).")
-    for key, source in zip(("a", "b", "pairs_a", "pairs_b"), (a, b, *(pairs or ())), strict=False):
+    sources = {"a": a, "b": b}
+    for name, given in {"pairs": pairs, "anchors": anchors}.items():
+        if given is not None and not (isinstance(given, tuple | list) and len(given) in (0, 2)):
+            raise InputError(f"Give {name} as two things: (items of A, their matches in B).")
+        sources |= zip((f"{name}_a", f"{name}_b"), given or (), strict=False)
+    for key, source in sources.items():
         if isinstance(source, str | os.PathLike):
             config.data[key] = os.fspath(source)
         else:

@@ -91,6 +91,7 @@ KEYS = {
     "loss.blur": Key(float, fallback=0.02, least=_SMALL),
     "data.task": Key(str, "edges2shoes"),
     **{f"data.{name}": Key(str, "") for name in ("a", "b", "root", "kind", "pairs_a", "pairs_b")},
+    **dict.fromkeys(("data.anchors_a", "data.anchors_b"), Key(str, "")),
 }
 
 

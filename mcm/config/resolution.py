@@ -104,7 +104,9 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
     """Fills in the unset keys of a copy. `recorded` is what run.json holds of a run to resume."""
     validation.check_task(given, task)
     config, kind, table = copy.deepcopy(given), KINDS[task.kind], keys.table()
-    config.ladder = "full" if getattr(task.a.format, "native", False) else "paper"
+    config.ladder = (
+        "full" if task.for_full_ladder or getattr(task.a.format, "native", False) else "paper"
+    )
     ladder, kept = kind.ladder().named(config.ladder), _kept(config, recorded)
     origins = {key: _DEFAULT if given[key] == table[key].default else _GIVEN for key in table}
     for_experiment = of_config(config).defaults(ladder)

@@ -95,6 +95,7 @@ class Task:
     anchors: "Anchors | None" = None
     reduced: "Callable[[], Task] | None" = None
     wholes: Callable[[], list[np.ndarray]] | None = None
+    for_full_ladder: bool = False
 
     @property
     def kind(self) -> str:
@@ -107,6 +108,10 @@ class Anchors:
 
     a: np.ndarray
     b: np.ndarray
+
+    @property
+    def digest(self) -> str:
+        return array_digest(self.a, self.b)
 
 
 @dataclasses.dataclass(frozen=True)

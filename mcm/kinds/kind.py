@@ -32,6 +32,7 @@ class Sources(NamedTuple):
     b: Source
     pairs: tuple[Source, Source] | None = None
     one_sided: bool = False
+    anchors: tuple[Source, Source] | None = None
 
     @property
     def name(self) -> str:
@@ -71,9 +72,9 @@ class Kind(NamedTuple):
         tasks: Its built-in tasks by name, each a function of the options.
         load_root: Reads `(root, preset, pairs, options)`: a data set that holds both sides.
         presets: The names in `data.task` that choose two sides from a root.
-        as_native: Set if its items can be read at their own scale, which `load_sides` and
-            `load_root` then do when given `native=True`. It makes a built-in task such a task.
-            `convert` and `suffix_for` are then given `full_size` too.
+        as_native: Set if its items can be read at their own scale. It makes a built-in task such
+            a task. `convert` and `suffix_for` are then given `full_size` too.
+        has_full_ladder: If so, `load_sides` and `load_root` take `native=True` to read for it.
     """
 
     format: type[Format]
@@ -93,6 +94,7 @@ class Kind(NamedTuple):
     presets: Collection[str] = ()
     as_native: Callable[[Loaded], Loaded] | None = None
     suffix_for: Callable[..., str] | None = None
+    has_full_ladder: bool = False
 
     @property
     def defaults(self) -> dict[str, Any]:

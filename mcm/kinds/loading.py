@@ -34,20 +34,25 @@ def load(
     kind: str = "",
     pairs_a: Source = "",
     pairs_b: Source = "",
+    anchors_a: Source = "",
+    anchors_b: Source = "",
     **options: Any,
 ) -> Loaded:
     """Takes the `data.*` config keys. `a` and `b`, or `root`, replace the built-in task.
 
     Unless `two_sided`, the experiment reads only A, so that B need not be given. With `native`,
-    images are read as crops at their own scale and precision, not as small 8-bit squares.
+    the data are read for the full ladder: images as crops at their own scale and precision.
     """
     if kind not in ("", *KINDS):
         raise InputError(f"--config.data.kind is {kind!r}. Use one of: {', '.join(KINDS)}.")
-    has_a, has_b, *has_pairs = (
-        not isinstance(source, str) or source != "" for source in (a, b, pairs_a, pairs_b)
-    )
+    has_a, has_b, anchors = _given(a), _given(b), _both("anchors", anchors_a, anchors_b)
+    if anchors and not (has_a and has_b):
+        raise InputError(
+            "Anchors go with your own two sides. Give --config.data.a and --config.data.b, or drop "
+            "the anchors."
+        )
     if not (root or has_a or has_b):
-        if any(has_pairs):
+        if _given(pairs_a) or _given(pairs_b):
             raise InputError(
                 "True pairs do not apply to a built-in task. Drop them, or give your own data as "
                 "--config.data.a and --config.data.b."
@@ -55,11 +60,7 @@ def load(
         sizes = _only(options, ("image_size", "channels"), "a built-in task")
         size, channels = sizes.get("image_size", 0), sizes.get("channels", 0)
         return builtin(task, size=size, channels=channels, native=native)
-    if any(has_pairs) != all(has_pairs):
-        raise InputError(
-            "True pairs need both sides. Set --config.data.pairs_a and --config.data.pairs_b."
-        )
-    pairs = (pairs_a, pairs_b) if all(has_pairs) else None
+    pairs = _both("pairs", pairs_a, pairs_b)
     if root:
         if has_a or has_b:
             raise InputError("Give either --config.data.root or --config.data.a and b, not both.")
@@ -69,7 +70,7 @@ def load(
         return load_root(root, preset, pairs, _options(chosen, options), **_scale(chosen, native))
     if not has_a or (two_sided and not has_b):
         raise InputError("A mapping needs two sides. Set --config.data.a and --config.data.b.")
-    sources = Sources(a, b, pairs) if has_b else Sources(a, a, one_sided=True)
+    sources = Sources(a, b, pairs, anchors=anchors) if has_b else Sources(a, a, one_sided=True)
     kind_a, kind_b = (kind or _kind_of(side, options.get("npz_key", "")) for side in sources[:2])
     if kind_a != kind_b:
         raise InputError(f"A holds {kind_a} but B holds {kind_b}. Give two of one kind.")
@@ -94,8 +95,21 @@ def builtin(name: str, *, size: int = 0, channels: int = 0, native: bool = False
     return kind.as_native(loaded) if native and kind.as_native else loaded
 
 
+def _given(source: Source) -> bool:
+    return not isinstance(source, str) or source != ""
+
+
+def _both(key: str, a: Source, b: Source) -> tuple[Source, Source] | None:
+    if _given(a) != _given(b):
+        name = "True pairs" if key == "pairs" else "Anchors"
+        raise InputError(
+            f"{name} need both sides. Set --config.data.{key}_a and --config.data.{key}_b."
+        )
+    return (a, b) if _given(a) else None
+
+
 def _scale(kind: Kind, native: bool) -> dict[str, bool]:
-    return {"native": native} if kind.as_native else {}
+    return {"native": native} if kind.has_full_ladder else {}
 
 
 def _options(kind: Kind, options: dict[str, Any]) -> Any:

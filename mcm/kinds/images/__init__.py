@@ -23,4 +23,5 @@ KIND = Kind(
     load_root=loading.load_root,
     presets=layouts.PRESETS,
     as_native=crops.as_native,
+    has_full_ladder=True,
 )
