@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage, optimize, spatial
 
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError
@@ -182,6 +182,29 @@ def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     if (shuffled := 2 * targets.var(0).mean()) > 0:
         scores["relative_error"] = float(np.square(outputs - targets).mean() / shuffled)
     return scores
+
+
+def cosine_scores(outputs: np.ndarray, targets: np.ndarray) -> Scores:
+    """Each output's mean cosine with its target, and how often no other target has a higher one."""
+    outputs, targets = (flattened(x).astype(np.float64) for x in (outputs, targets))
+    x, y = (z / np.linalg.norm(z, axis=1, keepdims=True).clip(1e-300) for z in (outputs, targets))
+    cosines = x @ y.T
+    found = (targets[cosines.argmax(1)] == targets).all(1)  # a duplicate target counts
+    return {"cosine": float(cosines.diagonal().mean()), "cosine_top1": float(found.mean())}
+
+
+def foscttm(outputs: np.ndarray, targets: np.ndarray) -> Scores:
+    """The share of other items that are nearer than the true match, averaged over both directions.
+
+    A tie counts as half, so that a constant map scores 0.5, as chance does.
+    """
+    if (count := len(targets)) < 2:
+        return {}
+    outputs, targets = (flattened(x).astype(np.float64) for x in (outputs, targets))
+    gaps = spatial.distance.cdist(outputs, targets, "sqeuclidean")  # exact, so that ties are ties
+    own = gaps.diagonal()
+    nearer = sum((x < own).sum() + ((x == own).sum() - count) / 2 for x in (gaps, gaps.T))
+    return {"foscttm": float(nearer / (2 * count * (count - 1)))}
 
 
 def matched_error(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:

@@ -76,7 +76,8 @@ def write_portable(mapping: Mapping, path: Path) -> None:
     """
     network, source = families.build(mapping.architecture), mapping.source
     # Where decoding is affine, its values at 0 and 1 give the encoding as arithmetic on arrays.
-    offset, half, one = (source.decode(np.full(source.shape, value)) for value in (0.0, 0.5, 1.0))
+    decode = getattr(source, "unconstrained", source).decode
+    offset, half, one = (decode(np.full(source.shape, value)) for value in (0.0, 0.5, 1.0))
     apply: Callable[..., jax.Array] = functools.partial(network.apply, mapping.weights)
     if mapping.is_tiled:
         apply = tiles.traceable(apply, network.reach or 0)

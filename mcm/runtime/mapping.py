@@ -68,6 +68,9 @@ class Mapping:
             outputs = self.map_images(batch, noise=noise)
             return np.asarray(outputs, np.float32).reshape(-1, *self.target.shape)
         items = self.source.encode(batch)
+        unfamiliar = self.source.kind != "images" and getattr(self.source, "unfamiliar", None)
+        if unfamiliar and (why := unfamiliar(batch)):
+            _logger.warning(f"Unfamiliar values: {why}")
         return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
 
     @property

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from skimage import metrics
 
-from mcm.evaluation.scorer import Scorer, image_scores
+from mcm.evaluation.scorer import Scorer, cosine_scores, foscttm, image_scores
 from mcm.experiments.dpm_search import onto_itself
 from mcm.kinds import KINDS, loading
 
@@ -63,3 +63,18 @@ def test_psnr_and_ssim_are_scikit_images():
             ),
         }
     )
+
+
+def test_cosine_scores_ignore_lengths():
+    targets = np.array([[1.0, 0.0], [0.0, 2.0], [-3.0, 0.0]])
+    outputs = np.array([[9.0, 0.0], [0.0, 0.1], [0.0, 5.0]])
+    scores = cosine_scores(outputs, targets)
+    assert scores == pytest.approx({"cosine": 2 / 3, "cosine_top1": 2 / 3})
+
+
+def test_foscttm_counts_nearer_items_both_ways():
+    targets = np.array([[0.0], [1.0], [10.0]])
+    assert foscttm(targets, targets) == {"foscttm": 0}
+    assert foscttm(targets * 0 + 3, targets) == {"foscttm": 0.5}
+    # The first output is nearer to two other targets, and its target to two other outputs.
+    assert foscttm(np.array([[20.0], [1.0], [10.0]]), targets) == {"foscttm": 4 / 12}
