@@ -36,7 +36,11 @@ def split_rows(count: int, *, source: str, side: str) -> tuple[np.ndarray, np.nd
 
 def scored_pairs(count: int) -> np.ndarray:
     """Up to `MAX_PAIRS` row numbers, spread out because a sorted source's first are not typical."""
-    return np.linspace(0, count - 1, min(count, MAX_PAIRS)).round().astype(int)
+    return evenly_spaced(count, MAX_PAIRS)
+
+
+def evenly_spaced(count: int, limit: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, limit)).round().astype(int)
 
 
 def check_paired(a: Sized, b: Sized, *, names: str, items: str, otherwise: str) -> None:

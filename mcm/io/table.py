@@ -1,7 +1,8 @@
 """An opened table, whatever holds it: a file of any format, or an array."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import mmap
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from mcm.errors import InputError
 from mcm.io.options import Options
 
 _CELLS_PER_CHUNK = 2**17
+_CHUNKS_PER_RELEASE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,16 +46,26 @@ class Expected(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Consecutive rows as finite float64 values, with their ids if the table has any."""
+    """Rows as finite float64 values, with their ids if the table has any.
+
+    `lines` number the rows as a user counts them: from 1, and with any header.
+    """
 
     values: np.ndarray
     ids: list[str]
+    lines: Sequence[int] = ()
+
+
+# Takes the number of rows that come next and their ids, and returns the places of those to read.
+Choose = Callable[[int, list[str]], np.ndarray]
 
 
 class Table(NamedTuple):
     """`chunks` can be read once. `id_name` is None without ids, and empty for unnamed ones.
 
     `width` and `columns` cover the values; `headings` has an entry for every column of the file.
+    `length` is the number of rows, if that is known before reading. `read_chosen` gives chunks of
+    only some rows, and spends little on the others.
     """
 
     source: str
@@ -63,6 +75,8 @@ class Table(NamedTuple):
     id_name: str | None = None
     headings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    length: int | None = None
+    read_chosen: Callable[[Choose], Iterator[Chunk]] | None = None
 
 
 def rows_per_chunk(width: int) -> int:
@@ -104,13 +118,25 @@ def open_array(
         ignored = set(options.ignored)
         places = [at for at in places if not {str(at + 1), *columns[at : at + 1]} & ignored]
 
-    def chunks() -> Iterator[Chunk]:
-        step = rows_per_chunk(rows.shape[1])
+    def chunks(choose: Choose | None = None) -> Iterator[Chunk]:
+        step, is_whole = rows_per_chunk(rows.shape[1]), places == list(range(rows.shape[1]))
         for start in range(0, len(rows), step):
-            values = np.zeros(rows[start : start + step].shape)
-            values[:, places] = rows[start : start + step, places]  # Errors count every column.
-            check_finite(values, source=source, before=start)
-            yield Chunk(values.take(places, axis=1), list(ids[start : start + step]) if ids else [])
+            block, names = (
+                rows[start : start + step],
+                list(ids[start : start + step]) if ids else [],
+            )
+            lines = np.arange(len(block)) + start + 1
+            if choose:
+                chosen = choose(len(block), names)
+                block, lines = block[chosen], lines[chosen]
+                names = [names[at] for at in chosen] if names else []
+            values = np.array(block if is_whole else block[:, places], np.float64, order="C")
+            if not (finite := np.isfinite(values)).all():
+                row, column = divmod(int(finite.argmin()), len(places))
+                raise _not_finite(source, "row", lines[row], places[column], values[row, column])
+            if (start // step + 1) % _CHUNKS_PER_RELEASE == 0:
+                _release_pages(array)
+            yield Chunk(values, names, lines.tolist())
 
     left_out = rows.shape[1] - len(places)
     return Table(
@@ -121,7 +147,18 @@ def open_array(
         id_name=None if ids is None else "id",
         headings=tuple(columns) or ("",) * rows.shape[1],
         notes=(f"{left_out} more columns left out",) if left_out else (),
+        length=len(rows),
+        read_chosen=chunks,
     )
+
+
+def _release_pages(array: Any) -> None:
+    """The pages that a memory map has read count as memory in use until they are given back."""
+    while isinstance(getattr(array, "base", None), np.ndarray):
+        array = array.base
+    is_shared = isinstance(array, np.memmap) and array.mode != "c"  # A private map holds edits.
+    if is_shared and isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        array.base.madvise(mmap.MADV_DONTNEED)
 
 
 def as_rows(items: Any, *, source: str) -> np.ndarray:
@@ -151,7 +188,11 @@ def check_finite(items: np.ndarray, *, source: str, item: str = "row", before: i
     finite = np.isfinite(items)
     if not finite.all():
         place = np.unravel_index(finite.argmin(), items.shape)
-        raise InputError(
-            f"{source}, {item} {before + place[0] + 1}, column {place[-1] + 1} (counting from 1) "
-            f"is {items[place]}. Fill in the value or remove the {item}."
-        )
+        raise _not_finite(source, item, before + place[0] + 1, place[-1], items[place])
+
+
+def _not_finite(source: str, item: str, number: Any, column: Any, value: Any) -> InputError:
+    return InputError(
+        f"{source}, {item} {number}, column {column + 1} (counting from 1) is {value}. Fill in the "
+        f"value or remove the {item}."
+    )

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import numpy as np
 
 from mcm.errors import InputError
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Chunk, Expected, ReadOptions, Table, listing, rows_per_chunk
+from mcm.io.table import Choose, Chunk, Expected, ReadOptions, Table, listing, rows_per_chunk
 from mcm.io.text import spelling
 from mcm.io.text.layout import Columns, Header, choose_columns, describe, find_header
 from mcm.io.text.spelling import Dialect, Numbers, Row, is_number, protect, unprotect
@@ -45,14 +46,16 @@ def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) ->
         source=source,
     )
     names = header.names or [""] * header.width
+    chunks = functools.partial(_chunks, path, dialect, header, columns, numbers)
     return Table(
         source=source,
         width=len(columns.values),
-        chunks=_chunks(path, dialect, header, columns, numbers),
+        chunks=chunks(),
         columns=tuple(names[at] for at in columns.values) if header.names else (),
         id_name=None if columns.id is None else names[columns.id],
         headings=tuple(names),
         notes=tuple(_notes(dialect, header, columns, numbers)),
+        read_chosen=chunks,
     )
 
 
@@ -64,7 +67,7 @@ def write_text(table: Table, path: Path, *, delimiter: str) -> int:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         if table.columns:
             writer.writerow(map(protect, table.columns))
-        for values, ids in table.chunks:
+        for values, ids, _ in table.chunks:
             rows = values.tolist()
             if ids:
                 rows = [[protect(name), *row] for name, row in zip(ids, rows, strict=True)]
@@ -132,7 +135,12 @@ def _notes(dialect: Dialect, header: Header, columns: Columns, numbers: Numbers)
 
 
 def _chunks(
-    path: Path, dialect: Dialect, header: Header, columns: Columns, numbers: Numbers
+    path: Path,
+    dialect: Dialect,
+    header: Header,
+    columns: Columns,
+    numbers: Numbers,
+    choose: Choose | None = None,
 ) -> Iterator[Chunk]:
     if not header.body:
         return
@@ -141,8 +149,10 @@ def _chunks(
         last = header.body[0]
         while rows := list(itertools.islice(body, rows_per_chunk(header.width))):
             _check_widths(rows, header, dialect, str(path))
-            yield _parse(rows, header, columns, numbers, str(path))
             last = rows[-1]
+            if choose:
+                rows = [rows[at] for at in choose(len(rows), _ids(rows, columns))]
+            yield _parse(rows, header, columns, numbers, str(path))
     if columns.id is not None and last.cells[columns.id].strip(": ").casefold() in _SUMMARIES:
         raise InputError(
             f"{path}, row {last.line} ({last.cells[columns.id]!r}) looks like a summary of the "
@@ -175,7 +185,7 @@ def _parse(
                 "is empty in the first rows. Fill the column or empty it."
             )
     flat = [cells[at] for _, cells in rows for at in columns.values]
-    values = numbers.parse_all(flat).reshape(len(rows), -1)
+    values = numbers.parse_all(flat).reshape(len(rows), len(columns.values))
     if not (finite := np.isfinite(values)).all():
         row, column = divmod(int(finite.argmin()), values.shape[1])
         at = columns.values[column]
@@ -185,6 +195,8 @@ def _parse(
             raise UnsettledError(f"{where}: {numbers.advice(cell)}")
         problem = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
         raise InputError(f"{where} {problem}. Fill in the value or remove the row.")
-    if columns.id is None:
-        return Chunk(values, [])
-    return Chunk(values, [unprotect(cells[columns.id].strip()) for _, cells in rows])
+    return Chunk(values, _ids(rows, columns), [row.line for row in rows])
+
+
+def _ids(rows: list[Row], columns: Columns) -> list[str]:
+    return [] if columns.id is None else [unprotect(row.cells[columns.id].strip()) for row in rows]

@@ -1,6 +1,7 @@
 """How the rows of a table become network inputs and back."""
 
 import dataclasses
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,10 +9,21 @@ import numpy as np
 from mcm.errors import InputError
 from mcm.io.table import as_rows, check_finite
 
+_CONSTRAINTS: dict[str, Any] = {
+    "constant": (),
+    "non_negative": (),
+    "row_length": 0.0,
+    "row_sum": 0.0,
+}
+_RANGES = ("low", "high", "magnitudes")
+_FAR = 10  # widths of a column's range, for one cell
+_TOO_SMALL = 100  # times
+_FEWEST_CELLS, _JUDGED_ROWS = 8, 32  # for what is said of a whole batch
+
 
 @dataclasses.dataclass(frozen=True)
 class TableFormat:
-    """Centres the columns and divides them all by one factor, which keeps a rotation a rotation.
+    """Centres and scales the columns. One factor for them all keeps a rotation a rotation.
 
     Attributes:
         columns: The columns' names, or nothing if the source had none.
@@ -20,6 +32,10 @@ class TableFormat:
         column_scales: A further factor for each column, only if they were standardised.
         id_column: The training file's id column, as `TableOptions` would name it, if it had one.
         decimal, ignore_columns, npz_key: The `TableOptions` that the training file was read with.
+        constant, non_negative: The columns, from 0, that `decode` keeps so.
+        row_length, row_sum: What `decode` gives each row, over the columns that vary, unless 0.
+        low, high: Each column's range over the training rows. Early exports have none.
+        magnitudes: The geometric mean of each column's absolute values, without its zeros.
     """
 
     kind: ClassVar[str] = "vectors"
@@ -32,15 +48,32 @@ class TableFormat:
     decimal: str = "auto"
     ignore_columns: str = ""
     npz_key: str = ""
+    constant: tuple[int, ...] = ()
+    non_negative: tuple[int, ...] = ()
+    row_length: float = 0.0
+    row_sum: float = 0.0
+    low: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    high: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    magnitudes: tuple[float, ...] = dataclasses.field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         # JSON returns lists, which neither hash nor equal the tuples that were stored.
-        for name in ("columns", "mean", "column_scales"):
+        for name in ("columns", "mean", "column_scales", "constant", "non_negative", *_RANGES):
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.mean),)
+
+    @property
+    def unrecorded(self) -> tuple[str, ...]:
+        """The fields that records leave out, so that those of earlier versions still match."""
+        return tuple(name for name in (*_CONSTRAINTS, *_RANGES) if not getattr(self, name))
+
+    @property
+    def unconstrained(self) -> "TableFormat":
+        """The same format with an affine `decode`, which exactly undoes `encode`."""
+        return dataclasses.replace(self, **_CONSTRAINTS)
 
     def encode(self, items: np.ndarray) -> np.ndarray:
         rows = as_rows(items, source="The input")
@@ -53,10 +86,74 @@ class TableFormat:
         return centred(rows, self.mean, self._factors())
 
     def decode(self, outputs: Any) -> Any:
-        return outputs * self._factors() + np.array(self.mean)
+        rows = outputs * self._factors() + np.array(self.mean)
+        xp = rows.__array_namespace__()
+        if self.non_negative:
+            rows = xp.maximum(rows, np.where(self._among(self.non_negative), 0, -np.inf))
+        varies = ~self._among(self.constant)
+        if norm := self.row_sum or self.row_length:
+            rows = rows * (varies / norm)
+            rows = xp.where(xp.any(rows != 0, axis=-1, keepdims=True), rows, varies)
+            sums = xp.sum(rows if self.row_sum else rows * rows, axis=-1, keepdims=True)
+            rows = rows * (norm / (sums if self.row_sum else xp.sqrt(sums)))
+        return xp.where(varies, rows, np.array(self.mean)) if self.constant else rows
+
+    def unfamiliar(self, batch: Any) -> str:
+        """A sentence on inputs that lie far outside the training rows, or else nothing."""
+        rows = as_rows(batch, source="The input")
+        if not (self.low and len(rows)) or rows.shape[1:] != self.shape:
+            return ""
+        low, high, magnitudes = self._ranges
+        least, most = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
+        some = rows[:: 1 + len(rows) // _JUDGED_ROWS].astype(float)
+        widths = np.where(low < high, high - low, np.max(high - low))
+        with np.errstate(all="ignore"):
+            extreme = np.where(low - least > most - high, least, most)
+            # The more rows there are, the less their mean strays by chance.
+            for values, limit in (extreme, _FAR), (some.mean(axis=0), 0.5 + 2 / len(some) ** 0.5):
+                excess = np.maximum(low - values, values - high) / widths
+                if excess.max() > limit:
+                    at = int(excess.argmax())
+                    return self._remark(at, f"holds {extreme[at]:.4g}, far outside")
+            # Values that are far too small still lie in a range that includes 0.
+            peaks, counted = np.maximum(-least, most), (some != 0) & (magnitudes > 0)
+            logs = np.log(np.where(counted, np.abs(some) / magnitudes, 1) * _TOO_SMALL**counted)
+        small = (peaks * _TOO_SMALL < np.maximum(-low, high)) & (logs.sum(axis=0) < 0)
+        is_all_small = counted.sum() >= _FEWEST_CELLS and logs.sum() < 0
+        if (small := small & (is_all_small | (counted.sum(axis=0) >= _FEWEST_CELLS))).any():
+            at = int(small.argmax())
+            return self._remark(at, f"reaches only {peaks[at]:.4g} in size, a tiny part of")
+        return ""
+
+    def _remark(self, at: int, finding: str) -> str:
+        return (
+            f"The input's {column_name(self.columns, at)} {finding} its training range of "
+            f"{self.low[at]:.4g} to {self.high[at]:.4g}, so the outputs may be wrong. Check that "
+            "it has the training table's units."
+        )
+
+    @functools.cached_property
+    def _ranges(self) -> np.ndarray:
+        return np.array([self.low, self.high, self.magnitudes])
+
+    def _among(self, columns: tuple[int, ...]) -> np.ndarray:
+        return np.bincount(np.array(columns, int), minlength=len(self.mean)) > 0
 
     def _factors(self) -> np.ndarray:
         return self.scale * np.array(self.column_scales or (1.0,))
+
+
+def column_name(columns: tuple[str, ...], at: int) -> str:
+    return f"column {columns[at]!r}" if columns else f"column {at + 1}"
+
+
+def ranges(rows: np.ndarray) -> dict[str, Any]:
+    """The fields of `TableFormat` that `unfamiliar` reads."""
+    sizes = np.abs(rows[:: 1 + len(rows) // 1000])
+    counts = np.count_nonzero(sizes, axis=0)
+    logs = np.log(np.where(sizes > 0, sizes, 1)).sum(axis=0) / np.maximum(counts, 1)
+    found = rows.min(axis=0), rows.max(axis=0), np.exp(logs) * (counts > 0)
+    return {name: tuple(values.tolist()) for name, values in zip(_RANGES, found, strict=True)}
 
 
 def centred(rows: np.ndarray, mean: tuple[float, ...], scale: np.ndarray | float) -> np.ndarray:

@@ -1,27 +1,30 @@
 """Reads tables: two into a task, the built-in ones, or files to be mapped."""
 
-import array
 import collections
 import dataclasses
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mcm.data import splits
 from mcm.data.builtin import synthetic
-from mcm.data.domains import Domain, Pairs, Task, array_digest
+from mcm.data.domains import Anchors, Domain, Pairs, Task, array_digest
 from mcm.errors import InputError
 from mcm.io import formats
 from mcm.io.options import UnsettledError, flag
 from mcm.io.table import Chunk, Expected, ReadOptions, Table, listing, open_array, rows_per_chunk
-from mcm.kinds.kind import MAX_CELLS, Loaded, Mapper, Source, Sources
-from mcm.kinds.tables.format import TableFormat
+from mcm.kinds.kind import Loaded, Mapper, Source, Sources
+from mcm.kinds.tables import constraints, outliers
+from mcm.kinds.tables.format import TableFormat, column_name, ranges
+from mcm.kinds.tables.rows import Rows, read_all, read_sample, sample_size
 
 MAX_COLUMNS = 4096
 _GENERATED_ROWS = 5000
+_MAX_ANCHORS = 5000
+_NAMED_CELLS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,39 +40,53 @@ class TableOptions(ReadOptions):
     paired: splits.Paired = "auto"
 
 
-class _Rows(NamedTuple):
-    """A table that has been read. `ids` is empty if it has none."""
-
-    source: str
-    values: np.ndarray
-    ids: list[str]
-
-
 def takes_path(path: Path) -> bool:
     """A file that may hold any array is told by its shape instead."""
     return path.is_file() and formats.codecs(path).keys() == {"table"}
 
 
-def load_sides(sources: Sources, options: TableOptions) -> Loaded:
-    """Each source is a path or a 2-D array. Domains and pairs are in the user's units."""
+def load_sides(sources: Sources, options: TableOptions, *, native: bool = False) -> Loaded:
+    """Each source is a path or a 2-D array. Domains, anchors and pairs are in the user's units.
+
+    With `native`, for the full ladder, a long table is sampled, wild cells are replaced, each
+    column is scaled on its own, and the formats keep what every row satisfies.
+    """
     # Both are opened before either is read, so that a mistake in B does not wait for a long A.
     table_a = open_table(sources.a, options, label="A")
     table_b = open_table(sources.b, options, label="B")
     _check_named_columns(options, table_a, table_b)
-    rows_a, rows_b = _read(table_a), _read(table_b)
-    evidence = "one side" if sources.one_sided else splits.evidence(rows_a.ids, rows_b.ids)
+    rows_a, rows_b = (
+        read_sample(table, sample_size(table.width), seed=seed) if native else read_all(table)
+        for seed, table in enumerate((table_a, table_b), start=1)
+    )
+    sampled = [_describe_sample(side, rows) for side, rows in (("A", rows_a), ("B", rows_b))]
+    evidence = "one side" if sources.one_sided else splits.evidence(rows_a.all_ids, rows_b.all_ids)
     disjoint, note = splits.needs_disjoint_split(options.paired, evidence)
     if disjoint:
         rows_a, rows_b = _disjoint_halves(rows_a, rows_b)
-    domain_a, format_a = _load_domain("a", rows_a, table_a, options)
-    domain_b, format_b = _load_domain("b", rows_b, table_b, options)
-    notes = (_describe("A", table_a, domain_a), _describe("B", table_b, domain_b), note)
-    task = Task(sources.name, domain_a, domain_b, tuple(filter(None, notes)))
-    if not sources.pairs:
-        return task, None
-    inputs = _read(open_table(sources.pairs[0], options, format_a, "pairs_a"))
-    targets = _read(open_table(sources.pairs[1], options, format_b, "pairs_b"))
-    return task, _true_pairs(inputs, targets)
+    a, wild_a = _load_domain("a", rows_a, table_a, options, native)
+    b, wild_b = _load_domain("b", rows_b, table_b, options, native)
+    notes = [_describe("A", table_a, a), _describe("B", table_b, b), *sampled, note, wild_a]
+    notes += [] if sources.one_sided else [wild_b]
+
+    def matched(key: str, given: tuple[Source, Source]) -> tuple[Rows, Rows]:
+        formats: tuple[Any, Any] = a.format, b.format
+        inputs, targets = (
+            read_all(open_table(source, options, trained, f"{key}_{side}"))
+            for source, trained, side in zip(given, formats, "ab", strict=True)
+        )
+        return _pair_up(inputs, targets)
+
+    pairs = anchors = None
+    if sources.pairs:
+        inputs, targets = matched("pairs", sources.pairs)
+        kept = splits.scored_pairs(len(inputs.values))
+        pairs = Pairs(inputs.values[kept], targets.values[kept])
+    if sources.anchors:
+        anchors, remarks = _anchors(matched("anchors", sources.anchors), (a, b), native)
+        notes += [*remarks, _describe_overlap(anchors, pairs)]
+    told = tuple(filter(None, notes))
+    return Task(sources.name, a, b, told, anchors, for_full_ladder=native), pairs
 
 
 def convert(
@@ -81,7 +98,9 @@ def convert(
         open_table(folder / name, options, source)
     for name in names:
         table = open_table(folder / name, options, source)
-        chunks = (Chunk(np.asarray(function(rows), np.float64), ids) for rows, ids in table.chunks)
+        chunks = (
+            Chunk(np.asarray(function(rows), np.float64), ids) for rows, ids, _ in table.chunks
+        )
         yield name, Table(table.source, target.shape[0], chunks, target.columns, table.id_name)
 
 
@@ -139,43 +158,57 @@ def _describe(side: str, table: Table, domain: Domain) -> str:
     return f"{side} ({Path(table.source).name}): {details}."
 
 
-def _read(table: Table) -> _Rows:
-    cells = array.array("d")  # Grows in place, where joining chunks would need twice the memory.
-    ids: list[str] = []
-    for chunk in table.chunks:
-        if len(cells) + chunk.values.size > MAX_CELLS:
-            raise InputError(
-                f"{table.source} has over {MAX_CELLS:,} values, the limit for training. "
-                "Train on a random sample of its rows; mcm.apply maps any number."
-            )
-        try:
-            cells.frombytes(chunk.values.tobytes())
-        except MemoryError:
-            raise InputError(
-                f"{table.source} does not fit in memory. Train on a random sample of its rows."
-            ) from None
-        ids += chunk.ids
-    return _Rows(table.source, np.frombuffer(cells).reshape(-1, table.width), ids)
+def _describe_sample(side: str, rows: Rows) -> str:
+    if len(rows.values) == rows.total:
+        return ""
+    return f"{side} has {rows.total:,} rows, of which a random {len(rows.values):,} were read."
 
 
 def _load_domain(
-    side: str, rows: _Rows, table: Table, options: TableOptions
-) -> tuple[Domain, TableFormat]:
+    side: str, rows: Rows, table: Table, options: TableOptions, native: bool
+) -> tuple[Domain, str]:
+    """Also returns the note on its wild cells."""
+    train_rows, held_out = splits.split_rows(len(rows.values), source=rows.source, side=side)
+    rows = rows.reorder(np.concatenate([train_rows, held_out]))
     values = rows.values
-    train_rows, validation_rows = splits.split_rows(len(values), source=rows.source, side=side)
-    order = np.concatenate([train_rows, validation_rows])
-    step = max(1, table.width // 16)
-    for start in range(0, table.width, step):  # A few columns at a time spares a second copy.
-        values[:, start : start + step] = values[order, start : start + step]
     train, validation = values[: len(train_rows)], values[len(train_rows) :]
-    table_format = _fit_format(train, table, options)
     # Exports keep the names and the choice of scaling, so a change to either is a change of data.
     reading = np.array([*table.columns, f"standardize={options.standardize}"])
     digest = array_digest(train, validation, reading)
-    return Domain(train, validation, table_format, digest), table_format
+    wild = outliers.find(values)
+    if len(wild.rows) and any(map(constraints.find(values).get, ("row_sum", "row_length"))):
+        wild = outliers.Wild(*(part[:0] for part in wild))  # A slip would have broken that rule.
+    outcome = "Each was replaced by its column's median"
+    if not native:
+        outcome = "They were kept, and can ruin the mapping. Correct them or remove their rows"
+    note = _describe_wild(rows._replace(source=table.source), wild, table.columns, outcome)
+    if native:
+        values[wild.rows, wild.columns] = wild.medians
+    table_format = _fit_format(train, table, options, native)
+    if native:
+        table_format = dataclasses.replace(table_format, **constraints.find(values, wild.rows))
+    return Domain(train, validation, table_format, digest), note
 
 
-def _fit_format(train: np.ndarray, table: Table, options: TableOptions) -> TableFormat:
+def _describe_wild(rows: Rows, wild: outliers.Wild, columns: tuple[str, ...], outcome: str) -> str:
+    if not (count := len(wild.rows)):
+        return ""
+    cells = []
+    for at in np.argsort(rows.lines[wild.rows], kind="stable")[:_NAMED_CELLS]:
+        row, column = wild.rows[at], wild.columns[at]
+        name = f" (id {rows.all_ids[rows.places[row]][:40]!r})" if rows.all_ids else ""
+        value = rows.values[row, column]
+        cells.append(f"row {rows.lines[row]}{name}, {column_name(columns, column)} is {value:g}")
+    cells += [f"and {count - len(cells):,} more"] if count > len(cells) else []
+    found = "1 cell far from the rest of its column"
+    if count > 1:
+        found = f"{count:,} cells far from the rest of their columns"
+    return f"Outliers: {Path(rows.source).name} has {found}: {'; '.join(cells)}. {outcome}."
+
+
+def _fit_format(
+    train: np.ndarray, table: Table, options: TableOptions, native: bool
+) -> TableFormat:
     varies = train.max(axis=0) > train.min(axis=0)
     if not varies.any():
         raise InputError(
@@ -188,6 +221,8 @@ def _fit_format(train: np.ndarray, table: Table, options: TableOptions) -> Table
         for start in range(0, len(train), step):
             variance += np.square(train[start : start + step] - mean).sum(axis=0) / len(train)
         column_scales = np.sqrt(np.where(varies & options.standardize, variance, 1.0))
+        if native:  # A constant column has no scale of its own, and takes a usual one.
+            column_scales = np.sqrt(np.where(varies, variance, np.median(variance[varies])))
         scale = float(np.sqrt(np.mean(variance / column_scales**2)))
     if not 0 < scale < np.inf:
         raise InputError(
@@ -197,33 +232,37 @@ def _fit_format(train: np.ndarray, table: Table, options: TableOptions) -> Table
         columns=table.columns,
         mean=tuple(mean.tolist()),
         scale=scale,
-        column_scales=tuple(column_scales.tolist()) if options.standardize else (),
+        column_scales=tuple(column_scales.tolist()) if options.standardize or native else (),
         id_column="" if table.id_name is None else table.id_name or options.id_column,
         decimal=options.decimal,
         ignore_columns=options.ignore_columns,
         npz_key=options.npz_key,
+        **ranges(train),
     )
 
 
-def _disjoint_halves(a: _Rows, b: _Rows) -> Iterator[_Rows]:
-    """Gives each pair to one side only. Tables that share no id pair up row by row."""
-    ids = a.ids, b.ids
-    if set(a.ids).isdisjoint(b.ids):
+def _disjoint_halves(a: Rows, b: Rows) -> Iterator[Rows]:
+    """Gives each pair that was read to one side only. Without shared ids, rows pair up in order."""
+    ids = [a.ids, b.ids]
+    if set(a.all_ids).isdisjoint(b.all_ids):
         both = f"{a.source} and {b.source} share no id, and"
         otherwise = "give each pair one id, or set --config.data.paired=no"
-        splits.check_paired(a.values, b.values, names=both, items="rows", otherwise=otherwise)
-        ids = ([str(row) for row in range(len(a.values))],) * 2
+        items = range(a.total), range(b.total)
+        splits.check_paired(*items, names=both, items="rows", otherwise=otherwise)
+        ids = [list(map(str, side.places)) for side in (a, b)]
     for rows, keep in zip((a, b), splits.disjoint_names(*ids), strict=True):
-        yield _Rows(f"Half of {rows.source}", rows.values[keep], [])
+        yield rows.take(np.flatnonzero(keep))._replace(source=f"Half of {rows.source}")
 
 
-def _true_pairs(a: _Rows, b: _Rows) -> Pairs:
-    inputs, targets, both = a.values, b.values, f"{a.source} and {b.source}"
-    if a.ids and b.ids:
-        for source, _, ids in (a, b):
-            if repeated := [name for name, count in collections.Counter(ids).items() if count > 1]:
+def _pair_up(a: Rows, b: Rows) -> tuple[Rows, Rows]:
+    """Matches rows by id if both tables have ids, and otherwise in order."""
+    both = f"{a.source} and {b.source}"
+    if a.all_ids and b.all_ids:
+        for side in (a, b):
+            counts = collections.Counter(side.all_ids)
+            if repeated := [name for name, count in counts.items() if count > 1]:
                 raise InputError(
-                    f"{source} repeats the id {listing(repeated)}. Give each pair its own id."
+                    f"{side.source} repeats the id {listing(repeated)}. Give each pair its own id."
                 )
         rows_a, rows_b = ({name: row for row, name in enumerate(side.ids)} for side in (a, b))
         shared = [name for name in rows_a if name in rows_b]
@@ -232,11 +271,46 @@ def _true_pairs(a: _Rows, b: _Rows) -> Pairs:
                 f"{both} share no id ({a.ids[0]!r}, {b.ids[0]!r}, ...). Give each pair one id, "
                 "or remove the ids to pair the rows in order."
             )
-        inputs = inputs[[rows_a[name] for name in shared]]
-        targets = targets[[rows_b[name] for name in shared]]
-    splits.check_paired(inputs, targets, names=both, items="rows", otherwise="give both ids")
-    kept = splits.scored_pairs(len(inputs))
-    return Pairs(inputs[kept], targets[kept])
+        a = a.take(np.array([rows_a[name] for name in shared]))
+        b = b.take(np.array([rows_b[name] for name in shared]))
+    splits.check_paired(a.values, b.values, names=both, items="rows", otherwise="give both ids")
+    return a, b
+
+
+def _anchors(
+    sides: tuple[Rows, Rows], domains: tuple[Domain, Domain], native: bool
+) -> tuple[Anchors, list[str]]:
+    """Also returns the notes on them."""
+    given, notes = len(sides[0].values), []
+    kept = splits.evenly_spaced(given, _MAX_ANCHORS)
+    is_sound = np.ones(len(kept), bool)
+    for rows, domain in zip((side.take(kept) for side in sides), domains, strict=True):
+        # A few anchors do not show what is usual, so they are judged among training rows.
+        usual = domain.train[np.arange(min(len(domain.train), 2000))]
+        wild = outliers.find(np.concatenate([rows.values, usual]))
+        wild = outliers.Wild(*(part[wild.rows < len(kept)] for part in wild))
+        outcome = "Such anchors were left out" if native else "Correct them or remove their rows"
+        notes.append(_describe_wild(rows, wild, getattr(domain.format, "columns", ()), outcome))
+        is_sound[wild.rows] = not native
+    if not len(kept := kept[is_sound]):
+        raise InputError(f"No anchor is left. Correct them. {' '.join(filter(None, notes))}")
+    count = f"{len(kept):,}{f' of {given:,}' if len(kept) < given else ''}"
+    order = "by id" if all(side.all_ids for side in sides) else "in order"
+    note = f"Anchors: {count} known pair{'s' * (given > 1)}, matched {order}."
+    return Anchors(sides[0].values[kept], sides[1].values[kept]), [note, *notes]
+
+
+def _describe_overlap(anchors: Anchors, pairs: Pairs | None) -> str:
+    if pairs is None:
+        return ""
+    known = {row.tobytes() for row in np.c_[anchors.a, anchors.b].astype(np.float32)}
+    scored = np.c_[pairs.inputs, pairs.targets].astype(np.float32)
+    if not (count := sum(row.tobytes() in known for row in scored)):
+        return ""
+    return (
+        f"The anchors include {count:,} of the {len(scored):,} true pairs, which flatters the "
+        "score on them. Score other pairs than the anchors."
+    )
 
 
 def _generated(name: str, options: TableOptions) -> Loaded:

@@ -150,7 +150,7 @@ def test_refuses(arguments, message):
 
 
 def test_refuses_too_many_values(monkeypatch):
-    monkeypatch.setattr(tables.loading, "MAX_CELLS", 199)
+    monkeypatch.setattr(tables.rows, "MAX_CELLS", 199)
     with pytest.raises(InputError, match="over 199 values"):
         load()
 

@@ -1,0 +1,112 @@
+"""Reads an opened table into memory: all of it, or a uniform sample of its rows."""
+
+import array
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from mcm import progress
+from mcm.errors import InputError
+from mcm.io.table import Table
+from mcm.kinds.kind import MAX_CELLS
+
+
+class Rows(NamedTuple):
+    """Rows that have been read.
+
+    Attributes:
+        places: Each row's place among the table's items, from 0.
+        lines: Each row's number as a user counts it, from 1 and with any header.
+        total: How many items the whole table has.
+        all_ids: The ids of all those, or nothing if the table has none.
+    """
+
+    source: str
+    values: np.ndarray
+    places: np.ndarray
+    lines: np.ndarray
+    total: int
+    all_ids: list[str]
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.all_ids[place] for place in self.places] if self.all_ids else []
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        places, lines = self.places[rows], self.lines[rows]
+        return self._replace(values=self.values[rows], places=places, lines=lines)
+
+    def reorder(self, order: np.ndarray) -> "Rows":
+        """Moves the values in place, a few columns at a time, which spares a second copy."""
+        step = max(1, self.values.shape[1] // 16)
+        for start in range(0, self.values.shape[1], step):
+            self.values[:, start : start + step] = self.values[order, start : start + step]
+        return self._replace(places=self.places[order], lines=self.lines[order])
+
+
+def sample_size(width: int) -> int:
+    """How many rows the full ladder keeps of a table."""
+    return min(max(12_000, 2**24 // width), 200_000)
+
+
+def read_all(table: Table) -> Rows:
+    cells = array.array("d")  # Grows in place, where joining chunks would need twice the memory.
+    lines = array.array("q")
+    ids: list[str] = []
+    with progress.rows("Reading", table.source, table.length) as bar:
+        for chunk in table.chunks:
+            if len(cells) + chunk.values.size > MAX_CELLS:
+                raise InputError(
+                    f"{table.source} has over {MAX_CELLS:,} values, the limit for training. "
+                    "Train on a random sample of its rows; mcm.apply maps any number."
+                )
+            try:
+                cells.frombytes(chunk.values.tobytes())
+            except MemoryError:
+                raise InputError(
+                    f"{table.source} does not fit in memory. Train on a random sample of its rows."
+                ) from None
+            ids += chunk.ids
+            lines.extend(chunk.lines)
+            bar.update(len(chunk.values))
+    values = np.frombuffer(cells).reshape(-1, table.width)
+    return Rows(table.source, values, np.arange(len(values)), np.array(lines), len(values), ids)
+
+
+def read_sample(table: Table, size: int, *, seed: int) -> Rows:
+    """Keeps, in their order, the `size` rows that draw the highest random numbers.
+
+    It makes one pass, as a text file's length is unknown, and reads only rows that lead so far.
+    """
+    assert table.read_chosen
+    generator, ids, total = np.random.default_rng(seed), list[str](), 0
+    values, (places, lines) = np.empty((size, table.width)), np.empty((2, size), int)
+    leaders: list[tuple[float, int]] = []  # a heap of each kept row's draw and its slot in `values`
+    slots: list[int] = []  # for the rows of the chunk being read
+
+    def choose(count: int, their_ids: list[str]) -> np.ndarray:
+        nonlocal total
+        draws, chosen = generator.random(count), {}
+        for row in np.flatnonzero(draws >= (leaders[0][0] if len(leaders) == size else 0)).tolist():
+            if (slot := len(leaders)) < size:
+                heapq.heappush(leaders, (draws.item(row), slot))
+            elif draws[row] > leaders[0][0]:
+                slot = leaders[0][1]
+                heapq.heapreplace(leaders, (draws.item(row), slot))
+            else:
+                continue
+            chosen[slot] = row
+        slots[:] = sorted(chosen, key=chosen.__getitem__)
+        rows = np.array([chosen[slot] for slot in slots], int)
+        places[slots] = total + rows
+        total += count
+        ids.extend(their_ids)
+        bar.update(count)
+        return rows
+
+    with progress.rows("Reading", table.source, table.length) as bar:
+        for chunk in table.read_chosen(choose):
+            values[slots], lines[slots] = chunk.values, chunk.lines
+    rows = Rows(table.source, values[:total], places[:total], lines[:total], total, ids)
+    return rows.reorder(np.argsort(places)) if total > size else rows
