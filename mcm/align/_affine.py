@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcm.align import _axes
 from mcm.errors import InputError
 from mcm.theory import _checks
 
@@ -34,8 +35,7 @@ def procrustes(a: ArrayLike, b: ArrayLike) -> Affine:
     array([8., 6.])
     """
     a, b = tables(a, b, paired=True)
-    left, _, right = np.linalg.svd((a - a.mean(0)).T @ (b - b.mean(0)), full_matrices=False)
-    return through_means(left @ right, a, b)
+    return through_means(_axes.polar((a - a.mean(0)).T @ (b - b.mean(0))), a, b)
 
 
 def ridge(a: ArrayLike, b: ArrayLike, *, penalty: float = 1e-3) -> Affine:
@@ -54,6 +54,30 @@ def ridge(a: ArrayLike, b: ArrayLike, *, penalty: float = 1e-3) -> Affine:
     return through_means(right.T * (values / (values**2 + damping)) @ (left.T @ b), a, b)
 
 
+def gaussian_transport(a: ArrayLike, b: ArrayLike, *, axes: int = 256) -> Affine:
+    """The affine map that gives `a` the mean and covariance of `b`, and moves its rows least.
+
+    Both are unpaired, N x D and M x D. With covariances S and T, the matrix is
+    S^-1/2 (S^1/2 T S^1/2)^1/2 S^-1/2. It acts on the leading principal `axes` of both tables
+    together, and only shifts the rest.
+
+    >>> a = np.array([[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
+    >>> align.gaussian_transport(a, a * [2, 3] + 5)(np.array([1.0, 1.0])).round()
+    array([7., 8.])
+    """
+    a, b = unpaired(a, b)
+    if a.shape[1] != b.shape[1]:
+        raise InputError("Gaussian transport moves rows within a space. Give tables of one width.")
+    x, y = a - a.mean(0), b - b.mean(0)
+    basis, _ = _axes.leading(np.vstack([x, y]), axes, np.random.default_rng(0))
+    ours, theirs = ((rows @ basis).T @ (rows @ basis) / len(rows) for rows in (x, y))
+    # A direction in which only one table varies is stretched by a bounded factor.
+    ours, theirs = ours + 1e-6 * theirs, theirs + 1e-6 * ours
+    root, inverse = _axes.power(ours, 0.5), _axes.power(ours, -0.5)
+    change = inverse @ _axes.power(root @ theirs @ root, 0.5) @ inverse - np.eye(len(root))
+    return through_means(np.eye(len(basis)) + basis @ change @ basis.T, a, b)
+
+
 def through_means(matrix: np.ndarray, a: np.ndarray, b: np.ndarray) -> Affine:
     return Affine(matrix, b.mean(0) - a.mean(0) @ matrix)
 
@@ -64,3 +88,21 @@ def tables(a: ArrayLike, b: ArrayLike, *, paired: bool) -> tuple[np.ndarray, np.
         wanted = "N x D and N x E, with a row for each pair" if paired else "N x D and M x E"
         raise InputError(f"The tables have shapes {a.shape} and {b.shape}. Give {wanted}.")
     return a, b
+
+
+def unpaired(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    sides = tables(a, b, paired=False)
+    if not all(len(rows) >= 4 and np.ptp(rows, axis=0).any() for rows in sides):
+        raise InputError("A search needs rows that differ. Give at least 4 on each side.")
+    return sides
+
+
+def centred_anchors(
+    anchors: tuple[ArrayLike, ArrayLike] | None, a: np.ndarray, b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    if anchors is None:
+        return None
+    u, v = tables(*anchors, paired=True)
+    if (u.shape[1], v.shape[1]) != (a.shape[1], b.shape[1]):
+        raise InputError("The anchors differ in width from a and b. Give rows of those.")
+    return u - a.mean(0), v - b.mean(0)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from mcm.align import _axes
 from mcm.evaluation import distances
-from mcm.theory.discrepancy import squared_distances
 
 _LEADING_AXES = 5
 _ADDED_AXES = 3
@@ -20,6 +20,7 @@ _FLIPPED_AXES = 16
 _RANDOM_STARTS = 96
 _FINALISTS = 8
 _COARSE_ROWS = 400
+_HOPELESS = 1.3  # times the best cost so far
 _cost = operator.attrgetter("cost")
 
 
@@ -38,15 +39,25 @@ def between(x: np.ndarray, y: np.ndarray, generator: np.random.Generator) -> lis
     coarse = sorted((_refine(few_x, few_y, start, rounds=12) for start in starts), key=_cost)
     outputs = [few_x @ fit.rotation for fit in coarse]
     finalists = distances.distinct(outputs, unit=distances.typical_distance(few_y))[:_FINALISTS]
-    best, *others = sorted((_extend(x, y, coarse[index]) for index in finalists), key=_cost)
+    best, *others = _extend(x, y, [coarse[index] for index in finalists])
     return [fit.rotation for fit in (_flip_while_better(x, y, best), *others)]
 
 
-def _extend(x: np.ndarray, y: np.ndarray, fit: _Fit) -> _Fit:
+def refined(x: np.ndarray, y: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    return _refine(x, y, rotation, rounds=30, tolerance=1e-4).rotation
+
+
+def _extend(x: np.ndarray, y: np.ndarray, fits: list[_Fit]) -> list[_Fit]:
     """Brings in the remaining axes a few at a time, each placed by the matches so far."""
-    for axes in [*range(len(fit.rotation), x.shape[1], _ADDED_AXES), x.shape[1]]:
-        fit = _refine(x[:, :axes], y[:, :axes], fit.rotation, rounds=15)
-    return fit
+    axes = len(fits[0].rotation)
+    while True:
+        fits = [_refine(x[:, :axes], y[:, :axes], fit.rotation, rounds=15) for fit in fits]
+        fits.sort(key=_cost)
+        if axes == x.shape[1]:
+            return fits
+        if axes > 2 * _LEADING_AXES:
+            fits = [fit for fit in fits if fit.cost <= _HOPELESS * fits[0].cost]
+        axes = min(axes + max(_ADDED_AXES, axes // 3), x.shape[1])
 
 
 def _flip_while_better(x: np.ndarray, y: np.ndarray, fit: _Fit) -> _Fit:
@@ -62,16 +73,24 @@ def _flip_while_better(x: np.ndarray, y: np.ndarray, fit: _Fit) -> _Fit:
     return fit
 
 
-def _refine(x: np.ndarray, y: np.ndarray, rotation: np.ndarray, *, rounds: int) -> _Fit:
+def _refine(
+    x: np.ndarray, y: np.ndarray, rotation: np.ndarray, *, rounds: int, tolerance: float = 1e-3
+) -> _Fit:
     """The given rotation may cover only the leading axes; the result covers all."""
     x, y, cost = x.astype(np.float32), y.astype(np.float32), np.inf
     for _ in range(rounds):
         known = len(rotation)
-        gaps = squared_distances(x[:, :known] @ rotation.astype(np.float32), y[:, :known])
+        u, v = x[:, :known] @ rotation.astype(np.float32), y[:, :known]
         # Matching in both directions stops one cloud from settling on a corner of the other.
-        matches = x.T @ y[gaps.argmin(1)] / len(x) + x[gaps.argmin(0)].T @ y / len(y)
-        left, _, right = np.linalg.svd(matches)
-        rotation, previous, cost = left @ right, cost, gaps.min(1).mean() + gaps.min(0).mean()
-        if abs(previous - cost) < 1e-3 * cost:
+        ahead, back = _nearest(u, v), _nearest(v, u)
+        rotation, previous = _axes.polar(x.T @ y[ahead] / len(x) + x[back].T @ y / len(y)), cost
+        cost = np.square(u - v[ahead]).sum() / len(x) + np.square(v - u[back]).sum() / len(y)
+        if abs(previous - cost) < tolerance * cost:
             break
     return _Fit(rotation, float(cost))
+
+
+def _nearest(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each row of x, the number of its nearest in y. One product gives all the scores."""
+    ones, halves = np.ones((len(x), 1), x.dtype), np.square(y).sum(1, keepdims=True) / 2
+    return (np.hstack([x, ones]) @ np.hstack([y, -halves]).T).argmax(1)

@@ -5,18 +5,18 @@ frames. The best rotations of each pair of frames are then compared by the cost 
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcm.align import _affine, _rotations
+from mcm.align import _affine, _axes, _rotations
 from mcm.align._affine import Affine
 from mcm.errors import InputError
 from mcm.evaluation import distances
 
 _MAX_AXES = 64
-_MATCHED_ROWS = 1000
+_MATCHED_ROWS, _REFINED_ROWS = 1000, 3000
 
 _Linear = Callable[[np.ndarray], np.ndarray]  # as a function, since a matrix can be very large
 
@@ -50,43 +50,105 @@ def search(
     >>> forward(np.array([1.0])).round(), ties
     (array([7.]), 0)
     """
-    generator, sides = np.random.default_rng(seed), _affine.tables(a, b, paired=False)
-    same_width, count = sides[0].shape[1] == sides[1].shape[1], min(*map(len, sides), _MATCHED_ROWS)
-    if count < 4 or not all(np.ptp(rows, axis=0).any() for rows in sides):
-        raise InputError("A search needs rows that differ. Give at least 4 on each side.")
+    generator, sides = np.random.default_rng(seed), _affine.unpaired(a, b)
+    same_width = sides[0].shape[1] == sides[1].shape[1]
     if margin and not same_width:
         raise InputError("A margin compares a row with its image. Give tables of one width.")
     x, y = (generator.permutation(rows - rows.mean(0)) for rows in sides)
-    candidates = [*([_by_column(x, y)] if same_width else []), *_rotated(x, y, generator)]
-    if anchors is not None:
-        known = _affine.tables(*anchors, paired=True)
-        if [rows.shape[1] for rows in known] != [x.shape[1], y.shape[1]]:
-            raise InputError("The anchors differ in width from a and b. Give rows of those.")
+    candidates = [_by_column(x, y)] if same_width else []
+    for whiten in (False, True):
+        candidates += _rotated(x, y, _frames(x, y, generator, whiten=whiten), generator)
+    if known := _affine.centred_anchors(anchors, *sides):
         candidates.append(_product(_affine.ridge(*known).matrix))
     if margin:
         moving = (each for each in candidates if np.abs(each(x) - x).mean() >= margin)
         candidates = [*moving, np.negative]
-
-    outputs, reference = [candidate(x[:count]) for candidate in candidates], y[:count]
-    costs = np.array([distances.matching_cost(output, reference) for output in outputs])
-    best, unit = int(costs.argmin()), distances.typical_distance(y)
-    # On symmetric data, the costs of maps that are equally right differed by up to about this.
-    margins = np.full(len(costs), (8 / count + 0.003) * y.var(0).sum())
-    if same_width and not margin:  # the likeliest truth stays in the running where no map fits well
-        margins[0] += max(distances.transport(outputs[best], reference), 0) / 4
-    tied = np.flatnonzero(costs <= costs[best] + margins)
-    if anchors is not None:
-        u, v = (rows - side.mean(0) for rows, side in zip(known, sides, strict=True))
-        errors = np.array([np.abs(candidates[index](u) - v).mean() for index in tied])
-        tied = tied[errors <= errors.min() + distances.DISTINCT * unit]
-        best = int(tied[costs[tied].argmin()])
-
-    # Candidates come simplest first, and the simplest that ties wins, or its better-fitting twin.
-    twins = len(distances.distinct([outputs[best], outputs[tied[0]]], unit=unit)) == 1
-    chosen = candidates[best if twins else tied[0]]
+    chosen, *rivals = _tied(candidates, x, y, known, favoured=same_width and not margin)
     forward = _affine.through_means(chosen(np.eye(x.shape[1])), *sides)
     backward = _affine.through_means(np.linalg.lstsq(chosen(x), x, rcond=1e-6)[0], *sides[::-1])
-    return forward, backward, len(distances.distinct([outputs[at] for at in tied], unit=unit)) - 1
+    return forward, backward, len(rivals)
+
+
+def rotations(
+    a: ArrayLike,
+    b: ArrayLike,
+    anchors: tuple[ArrayLike, ArrayLike] | None = None,
+    *,
+    whiten: bool = False,
+    start: Affine | None = None,
+    seed: int = 0,
+) -> list[Affine]:
+    """Finds the rotation or reflection, scale and shift that best carry `a`, N x D, onto `b`, M x E.
+
+    It starts from each table's principal axes, so these should differ in spread; `landmarks` needs
+    no such order. The maps cover up to 64 axes, and drop the rest.
+
+    Args:
+        a, b: Unpaired rows.
+        anchors: Known pairs, K x D and K x E, which give a start and break ties.
+        whiten: Whether to rotate between the whitened tables, which reaches any linear map.
+        start: A rough map, which is sharpened in place of a search.
+        seed: Seeds the search's random starts.
+
+    Returns:
+        The best map, followed by any unlike ones that match as well.
+
+    >>> a, other = np.random.default_rng(0).exponential([3, 1], size=(2, 500, 2))
+    >>> (found,) = align.rotations(a, 2 * other[:, ::-1])
+    >>> np.abs(found.matrix).round()
+    array([[0., 2.],
+           [2., 0.]])
+    """
+    generator, sides = np.random.default_rng(seed), _affine.unpaired(a, b)
+    x, y = (generator.permutation(rows - rows.mean(0)) for rows in sides)
+    frame_a, frame_b = frames = _frames(x, y, generator, whiten=whiten)
+    u, v = x[:_REFINED_ROWS] @ frame_a, y[:_REFINED_ROWS] @ frame_b
+
+    def sharpened(products: np.ndarray) -> _Linear:
+        turn = _rotations.refined(u, v, _axes.polar(products))
+        return _product(frame_a @ turn, np.linalg.pinv(frame_b))
+
+    if start is not None:
+        found = [sharpened(u.T @ (x[:_REFINED_ROWS] @ start.matrix @ frame_b))]
+    else:
+        found, known = _rotated(x, y, frames, generator), _affine.centred_anchors(anchors, *sides)
+        if known:
+            found.append(sharpened((known[0] @ frame_a).T @ (known[1] @ frame_b)))
+        found = _tied(found, x, y, known)
+    return [_affine.through_means(each(np.eye(x.shape[1])), *sides) for each in found]
+
+
+def _tied(
+    candidates: list[_Linear],
+    x: np.ndarray,
+    y: np.ndarray,
+    anchors: tuple[np.ndarray, np.ndarray] | None,
+    *,
+    favoured: bool = False,
+) -> list[_Linear]:
+    """The unlike candidates that match about as well as the best, the simplest first.
+
+    They come simplest first. If `favoured`, the first stays in the running where no map fits well.
+    """
+    count = min(len(x), len(y), _MATCHED_ROWS)
+    outputs, reference = [candidate(x[:count]) for candidate in candidates], y[:count]
+    costs = np.array([distances.matching_cost(output, reference) for output in outputs])
+    best, unit, kept = int(costs.argmin()), distances.typical_distance(y), np.arange(len(costs))
+    if anchors is not None:  # they outrank the costs, which unequal proportions can mislead
+        errors = np.array([np.abs(each(anchors[0]) - anchors[1]).mean(1) for each in candidates])
+        excess = errors - errors[errors.mean(1).argmin()]
+        noise = excess.std(1) / np.sqrt(max(excess.shape[1] - 1, 1))
+        kept = kept[excess.mean(1) <= np.clip(2 * noise, 0.05 * unit, distances.DISTINCT * unit)]
+        best = int(kept[costs[kept].argmin()])
+    # On symmetric data, the costs of maps that are equally right differed by up to about this.
+    margins = np.full(len(costs), (8 / count + 0.003) * y.var(0).sum())
+    if favoured:
+        margins[0] += max(distances.transport(outputs[best], reference), 0) / 4
+    tied = kept[costs[kept] <= costs[best] + margins[kept]]
+    if len(distances.distinct([outputs[best], outputs[tied[0]]], unit=unit)) == 1:
+        tied[0] = best  # the simplest one's better-fitting twin
+    unlike = distances.distinct([outputs[at] for at in tied], unit=unit)
+    return [candidates[at] for at in tied[unlike]]
 
 
 def _by_column(a: np.ndarray, b: np.ndarray) -> _Linear:
@@ -95,32 +157,29 @@ def _by_column(a: np.ndarray, b: np.ndarray) -> _Linear:
     return lambda rows: rows * factors
 
 
-def _rotated(a: np.ndarray, b: np.ndarray, generator: np.random.Generator) -> Iterator[_Linear]:
-    (axes_a, spread_a), (axes_b, spread_b) = _principal_axes(a), _principal_axes(b)
-    rank = min(len(spread_a), len(spread_b), _MAX_AXES)
+def _frames(
+    a: np.ndarray, b: np.ndarray, generator: np.random.Generator, *, whiten: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Axes for each table, between which the true map is a rotation."""
+    (axes_a, spread_a), (axes_b, spread_b) = (_axes.leading(x, _MAX_AXES, generator) for x in (a, b))
+    rank = min(len(spread_a), len(spread_b))
     axes_a, axes_b = axes_a[:, :rank], axes_b[:, :rank]
     spread_a, spread_b = spread_a[:rank], spread_b[:rank]
-    frames = [
-        # A rotation and one scale factor preserve principal axes...
-        (axes_a / np.linalg.norm(spread_a), axes_b / np.linalg.norm(spread_b)),
-        # ...and any invertible linear map preserves the kurtosis axes of whitened rows.
-        (_kurtosis_axes(a, axes_a / spread_a), _kurtosis_axes(b, axes_b / spread_b)),
-    ]
-    for frame_a, frame_b in frames:
-        x, y = a[:_MATCHED_ROWS] @ frame_a, b[:_MATCHED_ROWS] @ frame_b
-        for rotation in _rotations.between(x, y, generator):
-            yield _product(frame_a @ rotation, np.linalg.pinv(frame_b))
+    if whiten:  # any invertible linear map preserves the kurtosis axes of whitened rows
+        return _kurtosis_axes(a, axes_a / spread_a), _kurtosis_axes(b, axes_b / spread_b)
+    return axes_a / np.linalg.norm(spread_a), axes_b / np.linalg.norm(spread_b)
+
+
+def _rotated(
+    a: np.ndarray, b: np.ndarray, frames: tuple[np.ndarray, ...], generator: np.random.Generator
+) -> list[_Linear]:
+    x, y = a[:_MATCHED_ROWS] @ frames[0], b[:_MATCHED_ROWS] @ frames[1]
+    back = np.linalg.pinv(frames[1])
+    return [_product(frames[0] @ turn, back) for turn in _rotations.between(x, y, generator)]
 
 
 def _product(*matrices: np.ndarray) -> _Linear:
     return lambda rows: functools.reduce(np.matmul, matrices, rows)
-
-
-def _principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The axes along which the rows vary, and the standard deviation along each."""
-    variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
-    varying = np.flatnonzero(variances > 1e-10 * variances[-1])[::-1]
-    return axes[:, varying], np.sqrt(variances[varying])
 
 
 def _kurtosis_axes(rows: np.ndarray, whitening: np.ndarray) -> np.ndarray:
