@@ -8,11 +8,13 @@ from mcm.errors import DivergedError, InputError, McmError, NoDepthPassedError, 
 if TYPE_CHECKING:
     from mcm.api import Mapping, export_file, fit, join_hosts, load, report, run, tune_process
     from mcm.config.files import load_config
+    from mcm.kinds.tables.matches import Matches, match
 
 __all__ = [
     "DivergedError",
     "InputError",
     "Mapping",
+    "Matches",
     "McmError",
     "NoDepthPassedError",
     "StorageError",
@@ -21,6 +23,7 @@ __all__ = [
     "join_hosts",
     "load",
     "load_config",
+    "match",
     "report",
     "run",
     "tune_process",
@@ -33,6 +36,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"mcm.{name}")
     if name == "load_config":
         return importlib.import_module("mcm.config.files").load_config
+    if name in ("Matches", "match"):
+        return getattr(importlib.import_module("mcm.kinds.tables.matches"), name)
     if name in __all__:
         return getattr(importlib.import_module("mcm.api"), name)
     raise AttributeError(f"module 'mcm' has no attribute {name!r}")

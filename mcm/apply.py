@@ -1,6 +1,7 @@
 """Maps an image, a table, a file of sets or a folder of them with a trained mapping.
 
 python -m mcm.apply --mapping=DIR --input=PATH --output=PATH
+python -m mcm.apply --mapping=DIR --input=PATH --output=PATH --matches=TABLE --k=5
 """
 
 import functools
@@ -11,8 +12,10 @@ from absl import flags
 
 import mcm
 from mcm import console
+from mcm.errors import InputError
 from mcm.kinds import KINDS
-from mcm.kinds.kind import Mapper
+from mcm.kinds.kind import Kind, Mapper
+from mcm.kinds.tables.matches import SCORES
 
 _MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A file or a folder.", required=True)
@@ -21,6 +24,10 @@ _REVERSE = flags.DEFINE_bool("reverse", False, "Map from B to A.")
 _NOISE = flags.DEFINE_integer("noise", 0, "For a mapping that reads noise, which match to give.")
 _FULL_SIZE = flags.DEFINE_bool("full_size", False, "Keep each image's size and bit depth.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
+_FLOAT32 = flags.DEFINE_bool("float32", False, "Write a table in float32, not float64.")
+_MATCHES = flags.DEFINE_string("matches", "", "A table of B. Write each row's best matches in it.")
+_K = flags.DEFINE_integer("k", 5, "With --matches, how many each row gets.")
+_SCORE = flags.DEFINE_string("score", "auto", f"With --matches, one of: {', '.join(SCORES)}.")
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -39,12 +46,35 @@ def _main() -> None:
     if _FULL_SIZE.value:
         mapping.check_has_sizes("--full_size")
     kind = KINDS[mapping.source.kind]
+    _check_table_flags(kind)
     function: Any = mapping.map_images if kind.as_native else mapping
     mapper = Mapper(functools.partial(function, noise=_NOISE.value), mapping.source, mapping.target)
-    given = {flag.name: flag.value for flag in (_OVERWRITE, _FULL_SIZE, *_OPTIONS)}
-    count = kind.map_files(mapper, _INPUT.value, _OUTPUT.value, **given)
+    if kind.mapper_of:
+        mapper = kind.mapper_of(mapping, _NOISE.value)
+    holders = _OVERWRITE, _FULL_SIZE, _FLOAT32, *_OPTIONS
+    given: dict[str, Any] = {flag.name: flag.value for flag in holders}
+    paths: tuple[Any, Any] = _INPUT.value, _OUTPUT.value
     output = Path(_OUTPUT.value).expanduser()
-    print(f"Mapped {count:,} {kind.item}{'' if count == 1 else 's'} to {output}")
+    if _MATCHES.value and kind.match_files:
+        search = {"candidates": _MATCHES.value, "k": _K.value, "score": _SCORE.value}
+        options = kind.options_from(given)
+        count = kind.match_files(mapper, *paths, options, **search, overwrite=_OVERWRITE.value)
+        print(f"Wrote {count:,} match{'' if count == 1 else 'es'} to {output}")
+    else:
+        count = kind.map_files(mapper, *paths, **given)
+        print(f"Mapped {count:,} {kind.item}{'' if count == 1 else 's'} to {output}")
+
+
+def _check_table_flags(kind: Kind) -> None:
+    for flag, applies in (_MATCHES, kind.match_files), (_FLOAT32, "float32" in kind.convert_flags):
+        if flag.value and not applies:
+            raise InputError(
+                f"--{flag.name} is for tables, and this mapping takes {kind.name}. Drop it."
+            )
+    if _MATCHES.value and _FLOAT32.value:
+        raise InputError("--float32 is for mapped rows, not for --matches. Drop one of them.")
+    if not _MATCHES.value and (_K.value != _K.default or _SCORE.value != _SCORE.default):
+        raise InputError("--k and --score go with --matches. Give it a table of B's rows.")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ def bar(*arguments: Any, **options: Any) -> tqdm.tqdm:
     return tqdm.tqdm(*arguments, mininterval=interval, miniters=1, **options)
 
 
-def rows(verb: str, source: str, total: int | None) -> tqdm.tqdm:
+def rows(verb: str, source: str, total: int | None, *, leave: bool = True) -> tqdm.tqdm:
     """Counts a table's rows. It appears only once they have taken a while."""
     name = f"{verb} {Path(source).name}"
-    return bar(desc=name, total=total, unit=" rows", unit_scale=True, delay=2)
+    return bar(desc=name, total=total, unit=" rows", unit_scale=True, delay=2, leave=leave)

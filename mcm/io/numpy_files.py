@@ -64,22 +64,25 @@ def open_table(path: Path, *, options: ReadOptions, expected: Expected | None) -
     )
 
 
-def write_npy(batches: Iterable[np.ndarray], path: Path) -> int:
-    """Streams one or more batches of items into a float64 array, and counts the items."""
+def write_npy(batches: Iterable[np.ndarray], path: Path, dtype: npt.DTypeLike = np.float64) -> int:
+    """Streams one or more batches of items into an array, and counts the items."""
+    descr = np.dtype(dtype).newbyteorder("<").str
     count = 0
     with path.open("wb") as file:
         for batch in batches:
             count += len(batch)
-            header = {"descr": "<f8", "fortran_order": False, "shape": (count, *batch.shape[1:])}
+            header = {"descr": descr, "fortran_order": False, "shape": (count, *batch.shape[1:])}
             file.seek(0)  # NumPy pads the header so that the count can grow in place.
             np.lib.format.write_array_header_1_0(file, header)
             file.seek(0, os.SEEK_END)
-            file.write(batch.astype("<f8").tobytes())
+            file.write(np.ascontiguousarray(batch, descr).data)
     return count
 
 
-def write_npz(batches: Iterable[np.ndarray], path: Path, **beside: Any) -> int:
-    values = np.concatenate(list(batches), dtype=np.float64)
+def write_npz(
+    batches: Iterable[np.ndarray], path: Path, dtype: npt.DTypeLike = np.float64, **beside: Any
+) -> int:
+    values = np.concatenate(list(batches), dtype=dtype)
     with path.open("wb") as file:
         np.savez(file, values=values, **beside)
     return len(values)
@@ -87,7 +90,7 @@ def write_npz(batches: Iterable[np.ndarray], path: Path, **beside: Any) -> int:
 
 def write_npy_table(table: Table, path: Path) -> int:
     batches = (chunk.values for chunk in table.chunks)
-    return write_npy(itertools.chain([np.empty((0, table.width))], batches), path)
+    return write_npy(itertools.chain([np.empty((0, table.width))], batches), path, table.dtype)
 
 
 def write_npz_table(table: Table, path: Path) -> int:
@@ -95,7 +98,8 @@ def write_npz_table(table: Table, path: Path) -> int:
     labels = {"columns": np.array(table.columns)} if table.columns else {}
     if table.id_name is not None:
         labels["ids"] = np.array([name for chunk in chunks for name in chunk.ids], str)
-    return write_npz([np.empty((0, table.width)), *(c.values for c in chunks)], path, **labels)
+    batches = [np.empty((0, table.width)), *(chunk.values for chunk in chunks)]
+    return write_npz(batches, path, table.dtype, **labels)
 
 
 class RowFile:

@@ -65,7 +65,7 @@ class Table(NamedTuple):
 
     `width` and `columns` cover the values; `headings` has an entry for every column of the file.
     `length` is the number of rows, if that is known before reading. `read_chosen` gives chunks of
-    only some rows, and spends little on the others.
+    only some rows, and spends little on the others. `dtype` is the precision that it is written in.
     """
 
     source: str
@@ -77,6 +77,7 @@ class Table(NamedTuple):
     notes: tuple[str, ...] = ()
     length: int | None = None
     read_chosen: Callable[[Choose], Iterator[Chunk]] | None = None
+    dtype: type[np.floating] = np.float64
 
 
 def rows_per_chunk(width: int) -> int:

@@ -75,6 +75,9 @@ class Kind(NamedTuple):
         as_native: Set if its items can be read at their own scale. It makes a built-in task such
             a task. `convert` and `suffix_for` are then given `full_size` too.
         has_full_ladder: If so, `load_sides` and `load_root` take `native=True` to read for it.
+        mapper_of: Takes `(mapping, noise)`, where `convert` needs a `Mapper` of its own.
+        convert_flags: Flags of `mcm.apply` that are for this kind alone, and that `convert` takes.
+        match_files: Set if `mcm.apply` can write each input's best matches among candidates.
     """
 
     format: type[Format]
@@ -95,20 +98,27 @@ class Kind(NamedTuple):
     as_native: Callable[[Loaded], Loaded] | None = None
     suffix_for: Callable[..., str] | None = None
     has_full_ladder: bool = False
+    mapper_of: Callable[[Any, int], Mapper] | None = None
+    convert_flags: Collection[str] = ()
+    match_files: Callable[..., int] | None = None
 
     @property
     def defaults(self) -> dict[str, Any]:
         """Its `data.*` keys, with their defaults."""
         return dataclasses.asdict(self.options())
 
+    def options_from(self, flags: Mapping[str, Any]) -> Any:
+        """Its options, as the flags of `mcm.apply` set them."""
+        return self.options(**{key: flags[key] for key in self.apply_options if key in flags})
+
     def map_files(self, mapper: Mapper, input: str | Path, output: str | Path, **flags: Any) -> int:
         """Returns the number of items mapped. `flags` are those of `mcm.apply`."""
-        given = {key: flags[key] for key in self.apply_options if key in flags}
+        own = {key: flags[key] for key in self.convert_flags if key in flags}
         size = {"full_size": flags.get("full_size", False)} if self.as_native else {}
         suffix = self.suffix_for and functools.partial(self.suffix_for, mapper, **size)
         return mapping.map_files(
             lambda folder, names: self.convert(
-                mapper, folder, names, self.options(**given), **size
+                mapper, folder, names, self.options_from(flags), **size, **own
             ),
             self.content,
             input=input,

@@ -69,6 +69,10 @@ def write_text(table: Table, path: Path, *, delimiter: str) -> int:
             writer.writerow(map(protect, table.columns))
         for values, ids, _ in table.chunks:
             rows = values.tolist()
+            if values.dtype == object:
+                rows = [[protect(x) if isinstance(x, str) else x for x in row] for row in rows]
+            elif table.dtype != values.dtype:  # with only the digits that it holds
+                rows = values.astype(table.dtype).astype(str).tolist()
             if ids:
                 rows = [[protect(name), *row] for name, row in zip(ids, rows, strict=True)]
             writer.writerows(rows)

@@ -2,7 +2,7 @@
 
 from mcm.io.table import ReadOptions
 from mcm.kinds.kind import Kind, ladder_of
-from mcm.kinds.tables import loading
+from mcm.kinds.tables import applying, loading, matches
 from mcm.kinds.tables.format import TableFormat
 
 KIND = Kind(
@@ -12,7 +12,10 @@ KIND = Kind(
     ladder=ladder_of(__name__),
     load_sides=loading.load_sides,
     content="table",
-    convert=loading.convert,
+    convert=applying.convert,
+    mapper_of=applying.mapper_of,
+    match_files=matches.match_files,
+    convert_flags=("float32",),
     options=loading.TableOptions,
     apply_options=tuple(vars(ReadOptions())),
     takes_shape=lambda shape: len(shape) <= 2,

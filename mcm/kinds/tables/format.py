@@ -16,6 +16,7 @@ _CONSTRAINTS: dict[str, Any] = {
     "row_sum": 0.0,
 }
 _RANGES = ("low", "high", "magnitudes")
+_STATISTICS = (*_RANGES, "deviations")
 _FAR = 10  # widths of a column's range, for one cell
 _TOO_SMALL = 100  # times
 _FEWEST_CELLS, _JUDGED_ROWS = 8, 32  # for what is said of a whole batch
@@ -36,6 +37,7 @@ class TableFormat:
         row_length, row_sum: What `decode` gives each row, over the columns that vary, unless 0.
         low, high: Each column's range over the training rows. Early exports have none.
         magnitudes: The geometric mean of each column's absolute values, without its zeros.
+        deviations: Each column's standard deviation, or a usual one for a constant column.
     """
 
     kind: ClassVar[str] = "vectors"
@@ -55,10 +57,11 @@ class TableFormat:
     low: tuple[float, ...] = dataclasses.field(default=(), compare=False)
     high: tuple[float, ...] = dataclasses.field(default=(), compare=False)
     magnitudes: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    deviations: tuple[float, ...] = dataclasses.field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         # JSON returns lists, which neither hash nor equal the tuples that were stored.
-        for name in ("columns", "mean", "column_scales", "constant", "non_negative", *_RANGES):
+        for name in ("columns", "mean", "column_scales", "constant", "non_negative", *_STATISTICS):
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
@@ -68,12 +71,17 @@ class TableFormat:
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The fields that records leave out, so that those of earlier versions still match."""
-        return tuple(name for name in (*_CONSTRAINTS, *_RANGES) if not getattr(self, name))
+        return tuple(name for name in (*_CONSTRAINTS, *_STATISTICS) if not getattr(self, name))
 
     @property
     def unconstrained(self) -> "TableFormat":
         """The same format with an affine `decode`, which exactly undoes `encode`."""
         return dataclasses.replace(self, **_CONSTRAINTS)
+
+    @property
+    def spreads(self) -> np.ndarray:
+        """Each column's deviation, or for an early export the factors that it was trained with."""
+        return np.array(self.deviations) if self.deviations else self.factors
 
     def encode(self, items: np.ndarray) -> np.ndarray:
         rows = as_rows(items, source="The input")
@@ -83,10 +91,10 @@ class TableFormat:
                 "Give the columns that it was trained on, in the same order."
             )
         check_finite(rows, source="The input")
-        return centred(rows, self.mean, self._factors())
+        return centred(rows, self.mean, self.factors)
 
     def decode(self, outputs: Any) -> Any:
-        rows = outputs * self._factors() + np.array(self.mean)
+        rows = outputs * self.factors + np.array(self.mean)
         xp = rows.__array_namespace__()
         if self.non_negative:
             rows = xp.maximum(rows, np.where(self._among(self.non_negative), 0, -np.inf))
@@ -110,7 +118,7 @@ class TableFormat:
         with np.errstate(all="ignore"):
             extreme = np.where(low - least > most - high, least, most)
             # The more rows there are, the less their mean strays by chance.
-            for values, limit in (extreme, _FAR), (some.mean(axis=0), 0.5 + 2 / len(some) ** 0.5):
+            for values, limit in (extreme, _FAR), (some.mean(axis=0), 0.5 + len(some) ** -0.5):
                 excess = np.maximum(low - values, values - high) / widths
                 if excess.max() > limit:
                     at = int(excess.argmax())
@@ -139,8 +147,10 @@ class TableFormat:
     def _among(self, columns: tuple[int, ...]) -> np.ndarray:
         return np.bincount(np.array(columns, int), minlength=len(self.mean)) > 0
 
-    def _factors(self) -> np.ndarray:
-        return self.scale * np.array(self.column_scales or (1.0,))
+    @functools.cached_property
+    def factors(self) -> np.ndarray:
+        """What each column is divided by."""
+        return self.scale * np.array(self.column_scales or (1.0,) * len(self.mean))
 
 
 def column_name(columns: tuple[str, ...], at: int) -> str:

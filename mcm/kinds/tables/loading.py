@@ -1,4 +1,4 @@
-"""Reads tables: two into a task, the built-in ones, or files to be mapped."""
+"""Reads tables: two into a task, the built-in ones, or one to go with a training table."""
 
 import collections
 import dataclasses
@@ -15,8 +15,8 @@ from mcm.data.domains import Anchors, Domain, Pairs, Task, array_digest
 from mcm.errors import InputError
 from mcm.io import formats
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Chunk, Expected, ReadOptions, Table, listing, open_array, rows_per_chunk
-from mcm.kinds.kind import Loaded, Mapper, Source, Sources
+from mcm.io.table import Expected, ReadOptions, Table, listing, open_array, rows_per_chunk
+from mcm.kinds.kind import Loaded, Source, Sources
 from mcm.kinds.tables import constraints, outliers
 from mcm.kinds.tables.format import TableFormat, column_name, ranges
 from mcm.kinds.tables.rows import Rows, read_all, read_sample, sample_size
@@ -87,21 +87,6 @@ def load_sides(sources: Sources, options: TableOptions, *, native: bool = False)
         notes += [*remarks, _describe_overlap(anchors, pairs)]
     told = tuple(filter(None, notes))
     return Task(sources.name, a, b, told, anchors, for_full_ladder=native), pairs
-
-
-def convert(
-    mapper: Mapper, folder: Path, names: list[str], options: TableOptions
-) -> Iterator[tuple[str, Table]]:
-    """Maps each table a chunk at a time, and keeps its ids."""
-    function, source, target = mapper
-    for name in names[1:]:  # A wrong layout is reported before anything is written.
-        open_table(folder / name, options, source)
-    for name in names:
-        table = open_table(folder / name, options, source)
-        chunks = (
-            Chunk(np.asarray(function(rows), np.float64), ids) for rows, ids, _ in table.chunks
-        )
-        yield name, Table(table.source, target.shape[0], chunks, target.columns, table.id_name)
 
 
 def open_table(
@@ -220,9 +205,9 @@ def _fit_format(
         variance = np.zeros(table.width)
         for start in range(0, len(train), step):
             variance += np.square(train[start : start + step] - mean).sum(axis=0) / len(train)
-        column_scales = np.sqrt(np.where(varies & options.standardize, variance, 1.0))
-        if native:  # A constant column has no scale of its own, and takes a usual one.
-            column_scales = np.sqrt(np.where(varies, variance, np.median(variance[varies])))
+        # A constant column has no scale of its own, and takes a usual one.
+        deviations = np.sqrt(np.where(varies, variance, np.median(variance[varies])))
+        column_scales = np.where(native | (varies & options.standardize), deviations, 1.0)
         scale = float(np.sqrt(np.mean(variance / column_scales**2)))
     if not 0 < scale < np.inf:
         raise InputError(
@@ -237,6 +222,7 @@ def _fit_format(
         decimal=options.decimal,
         ignore_columns=options.ignore_columns,
         npz_key=options.npz_key,
+        deviations=tuple(deviations.tolist()),
         **ranges(train),
     )
 

@@ -60,8 +60,24 @@ def test_streams_in_chunks(name, tmp_path, monkeypatch):
     (np.save if name.endswith("npy") else np.savetxt)(tmp_path / name, rows)
     sizes = []
     apply(tmp_path / name, tmp_path / "out.npy", lambda x: sizes.append(len(x)) or subtract(x))
-    assert sizes == [100] * 10 + [50]
+    assert sizes == [512, 512, 26]
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), subtract(rows))
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".csv"])
+def test_writes_float32_only_if_asked(suffix, tmp_path):
+    np.save(tmp_path / "in.npy", np.float32([[0.1, 0]]))
+    found = []
+    for float32 in (False, True):
+        path = tmp_path / f"{float32}{suffix}"
+        apply(tmp_path / "in.npy", path, float32=float32)
+        stored = path.read_text().split()[1] if suffix == ".csv" else np.load(path)
+        found.append(
+            stored
+            if suffix == ".csv"
+            else str((stored["values"] if suffix == ".npz" else stored)[0, 0])
+        )
+    assert found == ["0.10000000149011612", "0.1"]
 
 
 def test_text_never_becomes_a_formula(save, tmp_path, read):
