@@ -1,10 +1,11 @@
 """The Python entry points, which `mcm` re-exports."""
 
+import contextlib
 import errno
 import os
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ml_collections import ConfigDict
 
 from mcm import experiments
 from mcm.config import keys, resolution
-from mcm.data.domains import as_array
+from mcm.data.domains import Task, as_array
 from mcm.errors import InputError, NoDepthPassedError, StorageError
 from mcm.evaluation.descriptors import Describe
 from mcm.experiments.study import Study, as_worker
@@ -21,7 +22,7 @@ from mcm.io import files
 from mcm.kinds.ladder import load_mapping
 from mcm.reporting import tables
 from mcm.reporting.report import Page
-from mcm.runtime import exports, run_directory
+from mcm.runtime import exports, hosts, run_directory
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.process import tune_process
@@ -29,6 +30,7 @@ from mcm.runtime.process import tune_process
 __all__ = ["Mapping", "export_file", "fit", "join_hosts", "load", "report", "run", "tune_process"]
 
 PathLike = str | os.PathLike[str]
+Data = PathLike | np.ndarray | Sequence[np.ndarray]
 
 
 def run(
@@ -44,18 +46,19 @@ def run(
 
 
 def fit(
-    a: PathLike | np.ndarray,
-    b: PathLike | np.ndarray,
+    a: Data,
+    b: Data,
     *,
     workdir: PathLike | None = None,
-    pairs: tuple[PathLike | np.ndarray, PathLike | np.ndarray] | None = None,
-    anchors: tuple[PathLike | np.ndarray, PathLike | np.ndarray] | None = None,
+    pairs: tuple[Data, Data] | None = None,
+    anchors: tuple[Data, Data] | None = None,
     **settings: Any,
 ) -> Mapping:
     """Learns a mapping from `a` to `b` by Algorithm 1, and prints any warnings about it.
 
     Args:
-        a, b: Unpaired collections, each an array, a folder of images or a table's file.
+        a, b: Unpaired collections, each an array, a list of n_i x D point clouds, a table's file,
+            or a folder of images or of clouds.
         workdir: Where the run and its report go, so that it can resume. By default, a new
             temporary folder, which is kept.
         pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
@@ -75,7 +78,7 @@ def fit(
         if isinstance(source, str | os.PathLike):
             config.data[key] = os.fspath(source)
         else:
-            arrays[key] = as_array(source, name=key)
+            arrays[key] = _as_source(source, key)
     summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays)
     report = f"Report: {Path(summary['workdir'], run_directory.REPORT_FILE)}"
     if not summary["succeeded"]:
@@ -124,13 +127,45 @@ def describe_config(config: ConfigDict, workdir: PathLike | None, *, flags: Coll
     return f"{table}\nRun directory: {run.workdir}"
 
 
+def _as_source(items: Any, name: str) -> np.ndarray:
+    """Tables of unequal length and one width are sets, and become an array of objects."""
+    with contextlib.suppress(ValueError):  # of nested lists that are no tables
+        shapes = {np.shape(each) for each in items} if isinstance(items, list | tuple) else set()
+        if len(shapes) > 1 and len({shape[1:] for shape in shapes}) == 1 and len(min(shapes)) == 2:
+            return np.fromiter(items, object)
+    return as_array(items, name=name)
+
+
+def _prepare(
+    config: ConfigDict, workdir: PathLike | None, arrays: dict[str, Any]
+) -> resolution.Run:
+    """Sets are read again as they are stored where the networks, or a run under way, need that."""
+    run = resolution.prepare(config, workdir, arrays)
+    if run.task.kind != "sets":
+        return run
+    stored: dict[str, Any] = arrays | {"as_stored": True}
+    if run.config.network.family == "flat" or experiments.of_config(run.config).only:
+        return resolution.prepare(config, workdir, stored)
+    recorded = hosts.by_leader(lambda: run_directory.recorded(run.workdir))
+
+    def has_its_data(task: Task) -> bool:
+        digests = {"data.a": task.a.digest, "data.b": task.b.digest}
+        return not recorded or all(recorded["data"].get(k, v) == v for k, v in digests.items())
+
+    if not has_its_data(run.task):
+        with contextlib.suppress(InputError):
+            earlier = resolution.prepare(config, run.workdir, stored)
+            return earlier if has_its_data(earlier.task) else run
+    return run
+
+
 def _run(
     config: ConfigDict,
     workdir: PathLike | None,
     arrays: dict[str, np.ndarray],
     describe: Describe | None = None,
 ) -> dict[str, Any]:
-    run = resolution.prepare(config, workdir, arrays)
+    run = _prepare(config, workdir, arrays)
     experiment, task, directory = experiments.of_config(run.config), run.task, run.workdir
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
     print(*task.notes, *run.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)

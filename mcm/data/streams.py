@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from mcm.data import padding
 from mcm.data.domains import Domain, Items, Task
 from mcm.errors import InputError
 
@@ -62,15 +63,23 @@ def example(streams: Sequence[Stream]) -> dict[str, np.ndarray]:
 
 def of_task(task: Task) -> dict[str, Stream]:
     """A task's encoded training items: A's, B's and any anchors."""
-
-    def encoded(items: Items, side: Domain) -> Computed:
-        return Computed(len(items), lambda rows: side.format.encode(items[rows]))
-
-    a, b, known = task.a, task.b, task.anchors
-    found: dict[str, Stream] = {"a": {"a": encoded(a.train, a)}, "b": {"b": encoded(b.train, b)}}
-    if known:
-        found["anchors"] = {"anchor_a": encoded(known.a, a), "anchor_b": encoded(known.b, b)}
+    found = {"a": _encoded("a", task.a.train, task.a), "b": _encoded("b", task.b.train, task.b)}
+    if known := task.anchors:
+        a, b = known.a, known.b
+        if task.kind == "sets":
+            a, b = (padding.cut(sets, task.a.item_shape[0]) for sets in (a, b))
+        found["anchors"] = {**_encoded("anchor_a", a, task.a), **_encoded("anchor_b", b, task.b)}
     return found
+
+
+def _encoded(name: str, items: Items, side: Domain) -> Stream:
+    """Sets of unequal size come with their mask, and with zeros for padding."""
+    if not padding.is_padded(items):
+        return {name: Computed(len(items), lambda rows: side.format.encode(items[rows]))}
+    return {
+        name: Computed(len(items), lambda rows: np.nan_to_num(side.format.encode(items[rows]))),
+        f"{name}_mask": Computed(len(items), lambda rows: padding.mask(items[rows])),
+    }
 
 
 @dataclasses.dataclass(frozen=True)

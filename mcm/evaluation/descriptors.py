@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from mcm.data import padding
 from mcm.data.domains import Domain, Task
 from mcm.errors import InputError
 from mcm.evaluation import distances
@@ -132,7 +133,7 @@ class Judge:
         }
 
     def _features(self, encoded: np.ndarray, side: Domain) -> np.ndarray:
-        items = side.format.decode(encoded[:_ITEMS])
+        items = padding.unpadded(side.format.decode(encoded[:_ITEMS]))
         features = np.asarray(self._describe(items), np.float64)
         if features.ndim != 2 or len(features) != len(items) or not np.isfinite(features).all():
             raise InputError(

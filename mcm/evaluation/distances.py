@@ -1,6 +1,7 @@
 """Distances between N x D samples as wholes, and between two mappings' outputs item by item."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -50,7 +51,8 @@ def matching_cost(x: np.ndarray, y: np.ndarray) -> float:
 
 def by_item(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The mean absolute difference between each item of x and the same item of y."""
-    return np.abs(x - y).reshape(len(x), -1).mean(1)
+    mean: Any = np.nanmean if x.ndim == 3 else np.mean  # sets may be padded with NaN
+    return mean(np.abs(x - y).reshape(len(x), -1), axis=1)
 
 
 def typical_distance(items: np.ndarray) -> float:

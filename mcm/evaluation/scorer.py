@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage, optimize, spatial
 
+from mcm.data import padding
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances
@@ -123,7 +124,8 @@ class Scorer:
         """`function` takes and returns items in the user's units, at the size of the pairs."""
         if pairs is None:
             return {}
-        outputs, targets = function(pairs.inputs), self._as_b(pairs.targets)
+        outputs, targets = function(padding.unpadded(pairs.inputs)), self._as_b(pairs.targets)
+        outputs = padding.pad(outputs) if isinstance(outputs, list) else outputs
         further = self.measures.true_scores(outputs, targets, self.task.b.format)
         return score_pairs(outputs, targets) | further
 
@@ -172,6 +174,8 @@ def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     `l1` is the mean absolute error; `top1` is how often an output's nearest target is its own;
     `relative_error` is the squared error over that of a shuffled pairing of the targets.
     """
+    if padding.is_padded(targets):
+        return _score_unequal(outputs, targets)
     outputs, targets = (x.reshape(len(x), -1).astype(np.float64) for x in (outputs, targets))
     centre = targets.mean(0)
     nearest = squared_distances(outputs - centre, targets - centre).argmin(1)
@@ -181,6 +185,17 @@ def score_pairs(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     }
     if (shuffled := 2 * targets.var(0).mean()) > 0:
         scores["relative_error"] = float(np.square(outputs - targets).mean() / shuffled)
+    return scores
+
+
+def _score_unequal(outputs: np.ndarray, targets: np.ndarray) -> Scores:
+    """Errors are over all the sets' rows, and `top1` over as many of each as the smallest has."""
+    real = padding.mask(targets)
+    shared, gaps = real.all(0), (outputs - targets)[real].astype(np.float64)
+    top1 = score_pairs(outputs[:, shared], targets[:, shared])["top1"]
+    scores = {"l1": float(np.abs(gaps).mean()), "top1": top1}
+    if (shuffled := 2 * targets[real].var(0, dtype=np.float64).mean()) > 0:
+        scores["relative_error"] = float(np.square(gaps).mean() / shuffled)
     return scores
 
 
@@ -216,12 +231,11 @@ def matched_error(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     if count < 2:
         return {}
     outputs, targets = outputs[:count], targets[:count]
-    outputs, targets = (sets - targets.mean((0, 1)) for sets in (outputs, targets))
-    reordered = [
-        output[optimize.linear_sum_assignment(squared_distances(target, output))[1]]
-        for output, target in zip(outputs, targets, strict=True)
-    ]
-    error = score_pairs(np.array(reordered), targets).get("relative_error")
+    outputs, targets = (sets - np.nanmean(targets, (0, 1)) for sets in (outputs, targets))
+    for output, target, real in zip(outputs, targets, padding.mask(targets), strict=True):
+        order = optimize.linear_sum_assignment(squared_distances(target[real], output[real]))[1]
+        output[real] = output[real][order]
+    error = score_pairs(outputs, targets).get("relative_error")
     return {} if error is None else {"matched_error": error}
 
 

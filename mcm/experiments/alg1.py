@@ -18,9 +18,10 @@ from mcm.kinds.ladder import load_mapping
 from mcm.reporting import report
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import run_directory
+from mcm.runtime import hosts, run_directory
 
 _CLEARLY_WORSE = 0.01
+_CLEARLY_NEARER = 0.8  # of the squared error on the anchors, which training has seen
 
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
@@ -50,6 +51,8 @@ def find_g(study: Study) -> tuple[Study, Result | None]:
         g, found.role = found, "g"
         reason = (
             f"the first depth with a held-out relative discrepancy within {study.threshold:.3g}"
+            if search.matches(g, study.threshold)
+            else "as no depth that matches B is clearly nearer to the anchors"
         )
     else:
         return study, None
@@ -76,7 +79,13 @@ def deeper(k1: int, depths: Iterable[int]) -> list[int]:
 
 
 def choose_final(study: Study, g: Result, h: Result | None) -> Result:
-    """It is h, unless that matches B clearly worse than g or loses the match that g had."""
+    """It is h, unless that matches B clearly worse than g or loses the match that g had.
+
+    With anchors, h must also be clearly nearer to those.
+    """
+    if h and study.task.anchors and not _nearer_to_anchors(study, h, g):
+        study.findings.append("The final mapping is g, as h is not clearly nearer to the anchors.")
+        return g
     limit = g.discrepancy + _CLEARLY_WORSE
     if g.discrepancy <= study.threshold:
         limit = min(limit, study.threshold)
@@ -143,7 +152,11 @@ def _shallowest(study: Study) -> Result | None:
 
     depths, seeds = study.config.depths, study.seeds[:1]
     tried = search.climb(study, depths, role="candidate", seeds=seeds, every=False)
-    if not (g := search.select(announced(tried), study.threshold)):
+    g, lowest = search.select(announced(tried), study.threshold), study.with_role("candidate")[:1]
+    # Known pairs outweigh a match of distributions, which may differ in their content.
+    if study.task.anchors and lowest and not (g and _nearer_to_anchors(study, g, lowest[0])):
+        return lowest[0]
+    if not g:
         study.warnings.append(
             f"No depth passed: none of {list(depths)} reached a relative discrepancy of "
             f"{study.threshold:.3g}. If the training curves still fall, raise --config.train.steps "
@@ -151,6 +164,17 @@ def _shallowest(study: Study) -> Result | None:
             "of these, set --config.k1 or raise --config.threshold."
         )
     return g
+
+
+def _nearer_to_anchors(study: Study, deeper: Result, than: Result) -> bool:
+    task = study.task
+    assert task.anchors
+    inputs, targets = task.a.format.encode(task.anchors.a), task.b.format.encode(task.anchors.b)
+
+    def error(result: Result) -> float:  # sets may be padded with NaN
+        return float(np.nanmean(np.square(result.mapping.map_encoded(inputs) - targets)))
+
+    return hosts.by_leader(lambda: error(deeper) < _CLEARLY_NEARER * error(than))
 
 
 def _draw_seeds(study: Study, seeds: Sequence[Result], rows: np.ndarray) -> bytes:

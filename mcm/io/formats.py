@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from mcm.errors import InputError
-from mcm.io import files, images, numpy_files, text
+from mcm.io import clouds, files, images, numpy_files, text
 
-Content = Literal["image", "table", "array"]
+Content = Literal["image", "table", "array", "cloud"]
 
 
 class Codec(NamedTuple):
@@ -18,10 +18,11 @@ class Codec(NamedTuple):
     Attributes:
         read: For an image, `(path, *, min_side)` gives a Pillow image, as `images.decode` does.
             For a table, `(path, *, options, expected)` gives a `Table`. For an array,
-            `(path, wanted, *, key)` gives the array, as `numpy_files.load` does.
+            `(path, wanted, *, key)` gives the array, as `numpy_files.load` does. For a cloud,
+            `(path, *, columns, key)` gives a `Cloud`.
         write: Takes `(content, path)` and returns the number of items written. The content is
-            what `images.write` takes, a `Table`, or an array's batches. None if the format is
-            only read.
+            what `images.write` takes, a `Table`, an array's batches or a `Cloud`. None if the
+            format is only read.
         shape: For an array, `(path, key)` gives its shape without loading it.
     """
 
@@ -41,11 +42,15 @@ FORMATS: dict[str, dict[Content, Codec]] = {
     ".npy": {
         "table": Codec(numpy_files.open_table, numpy_files.write_npy_table),
         "array": Codec(numpy_files.load, numpy_files.write_npy, numpy_files.stored_shape),
+        "cloud": Codec(clouds.read_numpy, clouds.numpy_writer(numpy_files.write_npy)),
     },
     ".npz": {
         "table": Codec(numpy_files.open_table, numpy_files.write_npz_table),
         "array": Codec(numpy_files.load, numpy_files.write_npz, numpy_files.stored_shape),
+        "cloud": Codec(clouds.read_numpy, clouds.numpy_writer(numpy_files.write_npz)),
     },
+    ".xyz": {"cloud": Codec(clouds.read_xyz, clouds.write_xyz)},
+    ".ply": {"cloud": Codec(clouds.read_ply, clouds.write_ply)},
     **{suffix: {"image": _LOSSLESS} for suffix in (".png", ".bmp", ".tif", ".tiff")},
     **{suffix: {"image": _LOSSY} for suffix in (".jpg", ".jpeg", ".webp")},
     **{suffix: {"image": _READ_ONLY} for suffix in (".jpe", ".jfif", ".gif")},

@@ -127,11 +127,13 @@ def _only(options: dict[str, Any], used: Collection[str], data: str) -> dict[str
 
 def _kind_of(source: Source, npz_key: str) -> str:
     if isinstance(source, np.ndarray):
+        if source.dtype == object and source.ndim == 1 and np.ndim(next(iter(source), 0)) == 2:
+            return "sets"  # of unequal size
         shape = source.shape
     else:
         path = Path(source).expanduser()
         if found := [name for name, kind in KINDS.items() if kind.takes_path(path)]:
-            return found[0]
+            return found[-1]  # images take any folder, and a later kind only one of its own files
         with files.reading(path):
             if not (codec := formats.codecs(path).get("array")) or not codec.shape:
                 raise InputError(

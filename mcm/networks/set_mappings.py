@@ -1,7 +1,7 @@
 """Mappings and critics for N x n x D sets."""
 
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -24,6 +24,8 @@ class EquivariantMapping(DenseMapping):
     >>> y.shape
     (4, 5, 2)
     """
+
+    any_size: ClassVar[bool] = True
 
     @nn.compact
     def __call__(

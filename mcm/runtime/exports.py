@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mcm.data.domains import Format, array_digest
@@ -72,12 +73,13 @@ def write_portable(mapping: Mapping, path: Path) -> None:
     """The file takes a float32 batch of any length, in the units that `mapping` takes.
 
     If the mapping reads noise, that is the file's second argument. A mapping of images at
-    native scale takes any height and width, and keeps them.
+    native scale takes any height and width, and keeps them, as one of sets does their rows.
     """
     network, source = families.build(mapping.architecture), mapping.source
     # Where decoding is affine, its values at 0 and 1 give the encoding as arithmetic on arrays.
     decode = getattr(source, "unconstrained", source).decode
-    offset, half, one = (decode(np.full(source.shape, value)) for value in (0.0, 0.5, 1.0))
+    shape = (1, source.shape[-1]) if mapping.takes_any_size else source.shape
+    offset, half, one = (decode(np.full(shape, value)) for value in (0.0, 0.5, 1.0))
     apply: Callable[..., jax.Array] = functools.partial(network.apply, mapping.weights)
     if mapping.is_tiled:
         apply = tiles.traceable(apply, network.reach or 0)
@@ -94,7 +96,12 @@ def write_portable(mapping: Mapping, path: Path) -> None:
 
     def function(batch: jax.Array, *noise: jax.Array) -> jax.Array:
         encoded = (jax.lax.optimization_barrier(batch - coarse) - fine) / factor[None]
-        return mapping.target.decode(apply(encoded, *noise))
+        if not (mapping.takes_any_size and cast(Any, source).least_padding):
+            return mapping.target.decode(apply(encoded, *noise))
+        mask = jnp.arange(batch.shape[1])[None] < cast(Any, source).sizes(batch)[:, None]
+        return jnp.where(
+            mask[..., None], mapping.target.decode(apply(encoded, *noise, mask=mask)), 0
+        )
 
     generator = np.random.default_rng(0)
     probes = [offset + factor * generator.random((3, *source.shape))]
@@ -105,6 +112,8 @@ def write_portable(mapping: Mapping, path: Path) -> None:
     shapes = [(count, *probe.shape[1:]) for probe in probes]
     if mapping.is_tiled:
         shapes[0] = (count, *size, source.shape[-1])
+    if mapping.takes_any_size:
+        shapes[0] = (count, size[0], source.shape[-1])
     arguments = (jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
     exporter = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))
     content = exporter(*arguments).serialize()

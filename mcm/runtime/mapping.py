@@ -9,8 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from mcm.data import padding
 from mcm.data.domains import Domain, Format, Items
 from mcm.data.streams import Computed
 from mcm.errors import InputError
@@ -25,6 +27,7 @@ _VALUES_PER_CALL = (2**16, 2**20)  # the least and the most, on a CPU
 _VALUES_PER_ACCELERATED_CALL = 2**22
 _MAX_ITEMS_PER_CALL = 512
 _PIXELS_PER_TILED_CALL, _PIXELS_BEFORE_SHRINKING = 2**16, 2**22
+_LEAST_ROWS = 32
 _CALIBRATION_VALUES = 2**20
 _TEACHER_VALUES, _TEACHER_ITEMS_AT_ONCE = 2**26, 256
 _logger = logging.getLogger(__name__)
@@ -40,8 +43,8 @@ class Mapping:
 
     Images go in as N x H x W x C, uint8 or floats in [0, 1], and come out as floats in [0, 1].
     A mapping that was trained on crops of deeper data also takes those in their own units.
-    Vectors are N x D and sets N x n x D, in the user's own units. An item's result does not depend
-    on its batch.
+    Vectors are N x D, in the user's own units. So are sets, which are N x n x D for any n, or a
+    list of n_i x D arrays, which gives a list. An item's result does not depend on its batch.
     """
 
     architecture: Architecture
@@ -67,6 +70,8 @@ class Mapping:
         if self._is_native:
             outputs = self.map_images(batch, noise=noise)
             return np.asarray(outputs, np.float32).reshape(-1, *self.target.shape)
+        if self.source.kind == "sets":
+            return self._map_sets(batch, noise)
         items = self.source.encode(batch)
         unfamiliar = self.source.kind != "images" and getattr(self.source, "unfamiliar", None)
         if unfamiliar and (why := unfamiliar(batch)):
@@ -144,9 +149,46 @@ class Mapping:
         if noise is None:
             noise = np.random.default_rng(0).normal(size=(len(items), self.noise_size))
         if not self.is_tiled:
-            return families.in_fixed_calls(self._network, items, noise, size=self._items_per_call)
+            network = self._masked_network if padding.is_padded(items) else self._network
+            shape = items.shape[1:] if self.takes_any_size else self.source.shape
+            return families.in_fixed_calls(network, items, noise, size=self._per_call(shape))
         outputs = pixels.empty_like(items, self.target.shape[-1])
         self._map_tiles(outputs, items, noise, np.asarray)
+        return outputs
+
+    @property
+    def takes_any_size(self) -> bool:
+        """Whether it maps sets of any number of rows."""
+        return getattr(families.FAMILIES[self.architecture["family"]], "any_size", False)
+
+    def _map_sets(self, batch: Any, noise: int | np.ndarray) -> Any:
+        """Rows of zeros that the format takes for padding come back as zeros."""
+        source: Any = self.source
+        sets = source.checked(batch)
+        sizes, columns = source.sizes(sets), self.target.shape[1]
+        if not self.takes_any_size and (sizes != source.rows).any():
+            raise InputError(
+                f"This mapping takes sets of exactly {source.rows:,} rows. Resample the input, or "
+                "train the equivariant family, which takes any number."
+            )
+        outputs: Any = (
+            [np.zeros((len(each), columns)) for each in sets]
+            if isinstance(sets, list)
+            else np.zeros((*sets.shape[:2], columns))
+        )
+        real = [each[:size] for each, size in zip(sets, sizes, strict=True)]
+        drawn = self._noise_for(
+            [source.encode([x]) for x in real] if self.noise_size else real, noise
+        )
+        # Sets are padded to a power of two, so that few shapes are compiled.
+        slots = 2 ** np.ceil(np.log2(sizes.clip(_LEAST_ROWS))).astype(int)
+        slots[sizes == source.rows] = source.rows
+        for rows in np.unique(slots):
+            chosen = np.flatnonzero(slots == rows)
+            items = source.encode(padding.pad([real[at] for at in chosen], rows))
+            mapped = self.map_encoded(items, None if drawn is None else drawn[chosen])
+            for at, output in zip(chosen, self.target.decode(mapped), strict=True):
+                outputs[at][: sizes[at]] = output[: sizes[at]]
         return outputs
 
     @property
@@ -199,17 +241,32 @@ class Mapping:
 
     @functools.cached_property
     def _items_per_call(self) -> int:
+        return self._per_call(self.source.shape)
+
+    def _per_call(self, shape: tuple[int, ...]) -> int:
         """Few keep a small network in the cache; a large one must repay reading its weights."""
         weights = sum(leaf.size for leaf in jax.tree.leaves(self.weights))
         values = min(max(weights // 7, _VALUES_PER_CALL[0]), _VALUES_PER_CALL[1])
         if jax.default_backend() != "cpu":
             values = _VALUES_PER_ACCELERATED_CALL
-        return min(max(values // math.prod(self.source.shape), 1), _MAX_ITEMS_PER_CALL)
+        return min(max(values // math.prod(shape), 1), _MAX_ITEMS_PER_CALL)
 
     @functools.cached_property
     def _network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:
         apply = families.compiled(families.build(self.architecture).apply)
         return functools.partial(apply, jax.device_put(self.weights))
+
+    @functools.cached_property
+    def _masked_network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:
+        network = families.build(self.architecture)
+        return functools.partial(_apply_masked, network, jax.device_put(self.weights))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _apply_masked(network: families.Network, weights: Weights, sets: Any, noise: Any) -> jax.Array:
+    """Takes and returns sets with the padding of `data.padding`."""
+    mask = ~jnp.isnan(sets[..., 0])
+    return jnp.where(mask[..., None], network.apply(weights, sets, noise, mask), jnp.nan)
 
 
 def calibrated(
@@ -226,6 +283,8 @@ def teacher_cache(g: Mapping, source: Domain, *, items_drawn: int) -> Items | No
     """g's outputs for all training items, unless it reads noise or they are many or seldom used."""
     count = len(source.train)
     shape = (*source.item_shape[:2], g.target.shape[-1]) if g.is_tiled else g.target.shape
+    if g.takes_any_size:
+        shape = (source.item_shape[0], g.target.shape[-1])
     if g.noise_size or items_drawn <= count or count * math.prod(shape) > _TEACHER_VALUES:
         return None
 
@@ -234,4 +293,6 @@ def teacher_cache(g: Mapping, source: Domain, *, items_drawn: int) -> Items | No
         parts = np.array_split(np.arange(count), -(-count // _TEACHER_ITEMS_AT_ONCE))
         return np.concatenate([g.map_encoded(source.format.encode(source.train[p])) for p in parts])
 
-    return Computed(count, lambda rows: outputs()[rows])
+    # A batch has zeros for padding.
+    clean = np.nan_to_num if padding.is_padded(source.train) else np.asarray
+    return Computed(count, lambda rows: clean(outputs()[rows]))

@@ -1,7 +1,7 @@
-"""Collections of sets: N x n x D arrays, in which the order of a set's n rows means nothing."""
+"""Collections of sets, such as point clouds: n x D arrays whose rows' order means nothing."""
 
 from mcm.kinds.kind import Kind, ladder_of
-from mcm.kinds.sets import loading
+from mcm.kinds.sets import applying, loading
 from mcm.kinds.sets.format import SetFormat
 
 KIND = Kind(
@@ -10,10 +10,11 @@ KIND = Kind(
     item="set",
     ladder=ladder_of(__name__),
     load_sides=loading.load_sides,
-    content="array",
-    convert=loading.convert,
+    content="cloud",
+    convert=applying.convert,
     options=loading.SetOptions,
     apply_options=("npz_key",),
     takes_shape=lambda shape: len(shape) == 3,
+    takes_path=loading.takes_path,
     tasks=loading.TASKS,
 )

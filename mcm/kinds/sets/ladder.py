@@ -1,18 +1,20 @@
 """The ladder for sets: equivariant networks, judged without regard to the order of rows."""
 
+import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mcm.data import padding
 from mcm.data.domains import Task
 from mcm.evaluation import distances
 from mcm.evaluation.scorer import Measures, matched_error
-from mcm.kinds.sets import pictures
+from mcm.kinds.ladder import check_shapes
+from mcm.kinds.sets import pictures, search
 from mcm.kinds.tables import ladder as tables
-from mcm.networks import set_mappings
-from mcm.runtime.stage import Start
+from mcm.runtime.mapping import Mapping
 
-_SEARCH_ROWS = 5000
 _DIRECTIONS, _RANKS = 16, 32
 
 
@@ -25,12 +27,17 @@ def _defaults(task: Task, recipe: str) -> dict[str, Any]:
     }
 
 
-def _search(task: Task, *, seed: int, **options: Any) -> Start:
-    """Looks for one affine map of single rows, pooled over the sets."""
-    generator = np.random.default_rng(seed)
-    pools = (np.concatenate(side.sample(_SEARCH_ROWS)) for side in (task.a, task.b))
-    a, b = (generator.permutation(rows)[:_SEARCH_ROWS] for rows in pools)
-    return tables.affine_start(task, a, b, set_mappings.affine_weights, seed=seed, **options)
+def _adopt(task: Task, g: Mapping, export: Path) -> Task:
+    """An equivariant g serves sets of any size, so only its centring and scaling are taken over."""
+    if g.source.kind != task.kind:
+        check_shapes(task, g, export)
+
+    def resized(theirs: Any, ours: Any) -> Any:
+        rows = ours.rows if g.takes_any_size else theirs.rows
+        return dataclasses.replace(ours, rows=rows, mean=theirs.mean, scale=theirs.scale)
+
+    source, target = resized(g.source, task.a.format), resized(g.target, task.b.format)
+    return tables.LADDER.adopt(task, dataclasses.replace(g, source=source, target=target), export)
 
 
 def _features(sets: np.ndarray) -> np.ndarray:
@@ -38,15 +45,23 @@ def _features(sets: np.ndarray) -> np.ndarray:
     columns = sets.shape[2]
     directions = np.random.default_rng(0).normal(size=(columns, max(_DIRECTIONS, columns)))
     directions = (directions / np.linalg.norm(directions, axis=0)).astype(np.float32)
-    ranks = np.unique(np.linspace(0, sets.shape[1] - 1, _RANKS).round().astype(int))
-    return np.sort(sets @ directions, axis=1)[:, ranks].reshape(len(sets), -1)
+    ranks = np.linspace(0, padding.mask(sets).sum(1) - 1, min(_RANKS, sets.shape[1]), axis=1)
+    ordered = np.sort(sets @ directions, axis=1)  # padding comes last
+    return np.take_along_axis(ordered, ranks.round().astype(int)[..., None], 1).reshape(
+        len(sets), -1
+    )
 
 
 LADDER = tables.LADDER._replace(
     recipe="set_transport",
     defaults=_defaults,
-    families={"equivariant": tables.dense("equivariant", _search), "flat": tables.dense("flat")},
+    families={
+        "equivariant": tables.dense("equivariant", search.solve),
+        "flat": tables.dense("flat"),
+    },
     critics={"invariant": {"family": "invariant_critic"}},
     measures=Measures(distances.transport, _features, lambda x, truth, _: matched_error(x, truth)),
     draw=pictures.draw,
+    adopt=_adopt,
+    full=None,
 )

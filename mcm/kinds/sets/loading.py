@@ -1,125 +1,257 @@
-"""Reads sets: two collections into a task, the built-in ones, or files to be mapped."""
+"""Reads sets: two collections into a task, or the built-in ones."""
 
 import dataclasses
-import math
-from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from mcm.data import splits
+from mcm import progress
+from mcm.data import padding, splits
 from mcm.data.builtin import fashion, synthetic
-from mcm.data.domains import Domain, Pairs, Task, array_digest
+from mcm.data.domains import Anchors, Domain, Pairs, Task, array_digest
 from mcm.errors import InputError
-from mcm.io import formats
+from mcm.io import files, formats
+from mcm.io.clouds import Cloud
 from mcm.io.numpy_files import Wanted
 from mcm.io.options import Options
 from mcm.io.table import check_finite
-from mcm.kinds.kind import MAX_CELLS, Loaded, Mapper, Source, Sources
-from mcm.kinds.sets.format import SetFormat, as_sets
+from mcm.kinds.kind import MAX_CELLS, Loaded, Source, Sources
+from mcm.kinds.sets import sizes
+from mcm.kinds.sets.format import SetFormat, Sets, as_set, as_sets, check_values
 
 _IN_ARRAYS = Wanted((3,), "sets", "N x n x D")
 _MAX_SET_VALUES = 2**16
-_CHUNK_VALUES = 2**20
+_TRAINED_ROWS = 128
 _SETS = 6000  # a side, in the built-in tasks
 
 
 @dataclasses.dataclass(frozen=True)
 class SetOptions(Options):
-    """Which array of a .npz file to take, and whether A's and B's sets match one by one."""
+    """How to read sets.
+
+    Attributes:
+        npz_key: Which array of a .npz file to take.
+        paired: Whether A's and B's sets match one by one.
+        as_stored: Trains on every row, and takes none for padding. All sets must have one size.
+    """
 
     npz_key: str = ""
     paired: splits.Paired = "auto"
+    as_stored: bool = False
+
+
+class _Side(NamedTuple):
+    """Sets with the number of rows that each has, padding aside, and their files' stems if any."""
+
+    sets: Sets
+    sizes: np.ndarray
+    names: list[str]
+    least_padding: int = 0
+
+    def take(self, kept: np.ndarray) -> "_Side":
+        listed = isinstance(self.sets, list)
+        sets = [self.sets[index] for index in kept] if listed else self.sets[kept]
+        names = [self.names[index] for index in kept] if self.names else []
+        return self._replace(sets=sets, sizes=self.sizes[kept], names=names)
+
+    def stacked(self, kept: np.ndarray, rows: int = 0) -> np.ndarray:
+        """Pads a random `kept[i]` rows of each set i."""
+        if isinstance(self.sets, np.ndarray) and (kept == max(self.sets.shape[1], rows)).all():
+            return np.asarray(self.sets)
+        real = (each[:size] for each, size in zip(self.sets, self.sizes, strict=True))
+        fewer = [padding.subsample(each, kept[at], seed=at) for at, each in enumerate(real)]
+        return padding.pad(fewer, rows)
+
+
+def takes_path(path: Path) -> bool:
+    """A file of one cloud, or a folder with more such files than images."""
+    if not path.is_dir():
+        return formats.codecs(path).keys() == {"cloud"}
+    count = len(formats.find(path, "cloud"))
+    return count > 0 and count > len(formats.find(path, "image"))
 
 
 def load_sides(sources: Sources, options: SetOptions) -> Loaded:
-    """Each source is a path or an N x n x D array. Domains and pairs are in the user's units."""
-    sets_a, sets_b = _read(sources.a, "A", options), _read(sources.b, "B", options)
-    if sets_a.shape[1] != sets_b.shape[1]:
-        raise InputError(
-            f"A's sets have {sets_a.shape[1]} rows and B's have {sets_b.shape[1]}, but a mapping "
-            "keeps their number. Resample one side to the other's size."
-        )
-    evidence: splits.Evidence = "one side" if sources.one_sided else "unpaired"
+    """Each source is a file, a folder of clouds, an N x n x D array or an array of n x D arrays.
+
+    Domains, pairs and anchors are in the user's units, with the padding of `data.padding`.
+    """
+    a, b = _read(sources.a, "A", options), _read(sources.b, "B", options)
+    evidence = "one side" if sources.one_sided else splits.evidence(a.names, b.names)
     disjoint, note = splits.needs_disjoint_split(options.paired, evidence)
-    if disjoint:
+    if disjoint and set(a.names) & set(b.names):
+        for_a, for_b = map(np.flatnonzero, splits.disjoint_names(a.names, b.names))
+        a, b = a.take(for_a), b.take(for_b)
+    elif disjoint:
         otherwise = "set --config.data.paired=no"
-        splits.check_paired(sets_a, sets_b, names="A and B", items="sets", otherwise=otherwise)
-        halves = splits.disjoint_rows(len(sets_a))
-        sets_a, sets_b = sets_a[halves[0]], sets_b[halves[1]]
-    sides = _domain(sets_a, side="a"), _domain(sets_b, side="b")
-    notes = (*map(_describe, "AB", sides), note)
-    task = Task(sources.name, *sides, tuple(filter(None, notes)))
+        splits.check_paired(a.sets, b.sets, names="A and B", items="sets", otherwise=otherwise)
+        for_a, for_b = splits.disjoint_rows(len(a.sets))
+        a, b = a.take(for_a), b.take(for_b)
+    domains, notes = _domains(a, b, options)
+    task = Task(sources.name, *domains, tuple(filter(None, (*notes, note))))
+    if sources.anchors:
+        known = _paired(sources.anchors, "anchors", task, options)
+        limit = _MAX_SET_VALUES // max(domain.item_shape[1] for domain in domains)
+        kept, rows = known[0].sizes.clip(max=limit), task.a.item_shape[0]
+        anchors = Anchors(*(side.stacked(kept, rows) for side in known))
+        note = f"Anchors: {len(kept):,} known pairs of sets, which match in {kept.sum():,} rows."
+        task = dataclasses.replace(task, anchors=anchors, notes=(*task.notes, note))
     if not sources.pairs:
         return task, None
-    inputs = _read(sources.pairs[0], "pairs_a", options, task.a.format.shape)
-    targets = _read(sources.pairs[1], "pairs_b", options, task.b.format.shape)
-    both = "pairs_a and pairs_b"
-    splits.check_paired(inputs, targets, names=both, items="sets", otherwise="drop them")
-    kept = splits.scored_pairs(len(inputs))
-    return task, Pairs(inputs[kept], targets[kept])
+    true = _paired(sources.pairs, "pairs", task, options)
+    true = [side.take(splits.scored_pairs(len(side.sets))) for side in true]
+    kept = true[0].sizes.clip(max=max(task.a.item_shape[0], _TRAINED_ROWS))
+    return task, Pairs(true[0].stacked(kept), true[1].stacked(kept))
 
 
-def convert(
-    mapper: Mapper, folder: Path, names: list[str], options: SetOptions
-) -> Iterator[tuple[str, Iterator[np.ndarray]]]:
-    """Maps each file a chunk at a time."""
-    shape = mapper.source.shape
-
-    def batches(path: Path) -> Iterator[np.ndarray]:
-        sets, step = _open(path, str(path), options, shape), _CHUNK_VALUES // math.prod(shape) or 1
-        yield np.empty((0, *mapper.target.shape))  # A file of no sets has a shape too.
-        for start in range(0, len(sets), step):
-            check_finite(sets[start : start + step], source=str(path), item="set", before=start)
-            yield mapper.function(sets[start : start + step])
-
-    for name in names[1:]:  # A wrong layout is reported before anything is written.
-        _open(folder / name, str(folder / name), options, shape)
-    return ((name, batches(folder / name)) for name in names)
+def holds_one_cloud(path: Path, options: SetOptions) -> bool:
+    codecs = formats.codecs(path)
+    if "array" not in codecs or not (shape := codecs["array"].shape):
+        return "cloud" in codecs
+    with files.reading(path):
+        return len(shape(path, options.npz_key)) == 2
 
 
-def _open(
-    source: Source, name: str, options: SetOptions, shape: tuple[int, ...] | None
-) -> np.ndarray:
-    """A .npy file stays on disk until it is indexed. `name` stands for the source in errors."""
-    if not isinstance(source, np.ndarray):
-        source = formats.read(source, "array", _IN_ARRAYS, key=options.npz_key)
-    return as_sets(source, source=name, shape=shape)
+def read_cloud(path: Path, options: SetOptions, columns: int = 0) -> Cloud:
+    cloud = formats.read(path, "cloud", columns=columns or 3, key=options.npz_key)
+    points = as_set(cloud.points, source=str(path), columns=columns)
+    check_finite(points, source=str(path), item="point")
+    return cloud
 
 
-def _read(
-    source: Source, side: str, options: SetOptions, shape: tuple[int, ...] | None = None
-) -> np.ndarray:
-    name = f"Array {side}" if isinstance(source, np.ndarray) else str(source)
-    sets = _open(source, name, options, shape)
-    if sets.size > MAX_CELLS or sets.shape[1] * sets.shape[2] > _MAX_SET_VALUES:
+def open_array(path: Path, options: SetOptions, columns: int = 0) -> Sets:
+    """A .npy file stays on disk until it is indexed."""
+    array = formats.read(path, "array", _IN_ARRAYS, key=options.npz_key)
+    return as_sets(array, source=str(path), columns=columns)
+
+
+def _read(source: Source, key: str, options: SetOptions, form: SetFormat | None = None) -> _Side:
+    """`form` is that of the side to which these sets belong, if they are not the side itself."""
+    columns, names = len(form.mean) if form else 0, list[str]()
+    if isinstance(source, np.ndarray):
+        name, listed = f"Array {key}", source.dtype == object and source.ndim == 1
+        sets = as_sets(list(source) if listed else source, source=name, columns=columns)
+    elif (path := Path(source).expanduser()).is_dir():
+        name, (sets, names) = str(source), _read_folder(path, options, columns)
+    elif takes_path(path):
+        raise InputError(f"{source} is one cloud. Give a folder of them, with a file for each.")
+    else:
+        name, sets = str(source), open_array(path, options, columns)
+    if (values := sum(each.size for each in sets)) > MAX_CELLS:
         raise InputError(
-            f"{name} has shape {sets.shape}. The limits are {_MAX_SET_VALUES:,} values in a set "
-            f"and {MAX_CELLS:,} in all. Train on a random sample of its rows or its sets."
+            f"{name} holds {values:,} values, and the limit is {MAX_CELLS:,}. Train on a random "
+            "sample of its rows or its sets."
         )
-    check_finite(sets, source=name, item="set")
-    return np.asarray(sets)
+    check_values(sets, source=name)
+    least = 0 if options.as_stored else form.least_padding if form else sizes.least_padding(sets)
+    form = form or SetFormat(0, (), 1, least_padding=least)
+    return _Side(sets, form.sizes(sets), names, least)
 
 
-def _domain(sets: np.ndarray, *, side: str) -> Domain:
-    rows = splits.split_rows(len(sets), source=side.upper(), side=side)
-    train, validation = (sets[part] for part in rows)
+def _read_folder(folder: Path, options: SetOptions, columns: int) -> tuple[Sets, list[str]]:
+    names, clouds = formats.find(folder, "cloud"), []
+    if not names:
+        known = ", ".join(formats.suffixes("cloud"))
+        raise InputError(f"{folder} holds no clouds. Give a file for each, as one of: {known}.")
+    for index, name in enumerate(progress.bar(names, desc=f"Reading {folder}", delay=2)):
+        points = read_cloud(folder / name, options, columns).points
+        columns = points.shape[1]
+        # Memory then stays bounded, however large the files are.
+        limit = len(points) if options.as_stored else _MAX_SET_VALUES // columns or 1
+        clouds.append(padding.subsample(points, limit, seed=index))
+    return clouds, list(map(formats.stem, names))
+
+
+def _paired(
+    sources: tuple[Source, Source], key: str, task: Task, options: SetOptions
+) -> list[_Side]:
+    """Sets that match one by one and row by row."""
+    forms: list = [task.a.format, task.b.format]
+    a, b = (_read(sources[at], f"{key}_{'ab'[at]}", options, forms[at]) for at in range(2))
+    both = f"{key}_a and {key}_b"
+    splits.check_paired(a.sets, b.sets, names=both, items="sets", otherwise="drop them")
+    common = np.minimum(a.sizes, b.sizes)  # either side may show the padding
+    for at, (first, second) in enumerate(zip(a.sets, b.sets, strict=True)):
+        if len(first) != len(second) and a.sizes[at] != b.sizes[at]:
+            raise InputError(
+                f"Set {a.names[at] if a.names else at + 1} of {both} has {len(first):,} and "
+                f"{len(second):,} rows. Row i of one must match row i of the other, so give both "
+                "the same points."
+            )
+    if not common.any():
+        raise InputError(f"{both} hold no points. Give some, or drop them.")
+    if options.as_stored:
+        _check_as_stored(np.append(common, task.a.item_shape[0]), 1)
+    return [side._replace(sizes=common).take(np.flatnonzero(common)) for side in (a, b)]
+
+
+def _domains(a: _Side, b: _Side, options: SetOptions) -> tuple[tuple[Domain, Domain], list[str]]:
+    sides, notes = {}, []
+    for name, side in {"A": a, "B": b}.items():
+        if zeros := sum(map(len, side.sets)) - side.sizes.sum():
+            notes.append(
+                f"{name}: {zeros:,} rows of zeros at the ends of sets were taken as padding. If "
+                "they are points, set --config.data.as_stored=True."
+            )
+        if empty := (side.sizes == 0).sum():
+            notes.append(f"{name}: {empty:,} sets have no points, and were left out.")
+        sides[name] = side.take(np.flatnonzero(side.sizes)) if empty else side
+        splits.split_rows(len(side.sizes) - empty, source=name, side="a")  # refuses too few
+    a, b = sides.values()
+    columns, every = max(a.sets[0].shape[1], b.sets[0].shape[1]), np.append(a.sizes, b.sizes)
+    if options.as_stored:
+        _check_as_stored(every, columns)
+    limit = min(every.max() if options.as_stored else _TRAINED_ROWS, _MAX_SET_VALUES // columns)
+    kept = [sizes.alike(x.sizes, y.sizes).clip(max=limit or 1) for x, y in ((a, b), (b, a))]
+    rows, unequal = max(map(max, kept)), bool(np.ptp(every))
+    domains = (
+        _domain(a, a.stacked(kept[0], rows), name="a", unequal=unequal),
+        _domain(b, b.stacked(kept[1], rows), name="b", unequal=unequal),
+    )
+    if (np.concatenate(kept) < every).any():
+        alike = ", so that both sides have sets of like sizes" * unequal
+        notes.append(
+            f"Training and scoring use a random sample of at most {rows:,} rows of a set{alike}. "
+            "The mapping takes them all."
+        )
+    return domains, [*map(_describe, "AB", (a, b), domains), *notes]
+
+
+def _check_as_stored(rows: np.ndarray, columns: int) -> None:
+    needs = "data.as_stored, the flat family and the experiments sets and generalization need"
+    if np.ptp(rows):
+        raise InputError(
+            f"The sets have {rows.min():,} to {rows.max():,} rows, but {needs} one size. Resample "
+            "them, or run Algorithm 1 with its defaults."
+        )
+    if rows[0] * columns > _MAX_SET_VALUES:
+        raise InputError(
+            f"A set has {rows[0] * columns:,} values, but {needs} {_MAX_SET_VALUES:,} values or "
+            "fewer. Resample the sets, or run Algorithm 1 with its defaults."
+        )
+
+
+def _domain(side: _Side, sets: np.ndarray, *, name: str, unequal: bool) -> Domain:
+    train, validation = (sets[rows] for rows in splits.split_rows(len(sets), source="", side=name))
+    real = padding.mask(train)[..., None] if padding.is_padded(train) else True
     with np.errstate(all="ignore"):
-        mean = train.mean((0, 1), dtype=np.float64)
-        scale = float(np.sqrt(train.var((0, 1), dtype=np.float64).mean()))
+        mean = train.mean((0, 1), dtype=np.float64, where=real)
+        scale = float(np.sqrt(train.var((0, 1), dtype=np.float64, where=real).mean()))
     if not 0 < scale < np.inf or (train == train[0]).all():
         raise InputError(
-            f"The sets of {side.upper()} are all alike, or their values too large or too small "
+            f"The sets of {name.upper()} are all alike, or their values too large or too small "
             "to square. Give sets that differ, in other units."
         )
-    form = SetFormat(sets.shape[1], tuple(mean.tolist()), scale)
+    rows = int(side.sizes.max())
+    form = SetFormat(rows, tuple(mean.tolist()), scale, unequal, side.least_padding)
     return Domain(train, validation, form, array_digest(train, validation))
 
 
-def _describe(side: str, sets: Domain) -> str:
-    rows, columns = sets.format.shape
+def _describe(name: str, side: _Side, sets: Domain) -> str:
+    rows = " to ".join(f"{size:,}" for size in np.unique([side.sizes.min(), side.sizes.max()]))
     split = f"{len(sets.train):,} training and {len(sets.validation):,} held-out sets"
-    return f"{side}: {split} of {rows:,} rows and {columns:,} columns."
+    return f"{name}: {split} of {rows} rows and {sets.format.shape[1]:,} columns."
 
 
 def _spirals(options: SetOptions) -> Loaded:

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from mcm.data import padding
 from mcm.reporting.figures import Panels, to_png
 
 _COLUMNS = 8
@@ -23,11 +24,13 @@ def draw(panels: Panels) -> bytes:
         len(rows), columns, squeeze=False, subplot_kw={"xticks": [], "yticks": []}
     )
     for index, (axes, (label, sets)) in enumerate(zip(grid, rows.items(), strict=True)):
-        others = np.concatenate(_plane((panels.reference if index else panels.inputs)[:200]))
+        others = (panels.reference if index else panels.inputs)[:200]
+        others = _plane(others)[padding.mask(others)]
         behind = others[:: max(len(others) // 300, 1)]
         low, high = np.quantile(others, (0.002, 0.998), axis=0)
         centre, reach = (low + high) / 2, 0.55 * max(*(high - low), 1e-6)
         for axis, points, source in zip(axes, _plane(sets), panels.inputs, strict=False):
+            points, source = points[padding.mask(points)], source[padding.mask(source)]
             coloured = {"c": source[:, 0].argsort().argsort(), "cmap": "turbo"}
             style = {"color": "black"} if index == len(rows) - 1 else coloured
             axis.scatter(*behind.T, s=1, color=_GREY, linewidths=0)

@@ -8,6 +8,7 @@ from mcm.kinds.kind import Mapper
 from mcm.kinds.sets.format import SetFormat
 
 SETS = np.random.default_rng(0).normal(5, 3, (60, 4, 2))
+WIDE = np.ones((40, 2**16, 2), bool)
 FORMAT = SetFormat(4, (0.0, 0.0), 1.0)
 
 
@@ -47,17 +48,18 @@ def test_paired_sides_are_halved():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"a": SETS[:, :3]}, "3 rows and B's have 4"),
+        ({"a": SETS[:, :3], "as_stored": True}, "3 to 4 rows, but .* one size"),
         ({"a": SETS[:39]}, "at least 40"),
         ({"a": SETS[0]}, r"\(N, n, 1\)"),
         ({"a": _with(np.nan)}, "Array A, set 7"),
         ({"a": SETS.astype(complex)}, "real numbers"),
         ({"b": SETS * 0 + SETS[0]}, "all alike"),
-        ({"a": np.zeros((40, 2**16, 2), bool)}, "65,536 values"),
+        ({"a": WIDE, "b": WIDE, "as_stored": True}, "65,536 values"),
         ({"a": SETS[:50], "paired": "yes"}, "do not pair up"),
         ({"paired": "true"}, "auto, yes, no"),
         ({"pairs_a": SETS}, "both sides"),
-        ({"pairs_a": SETS, "pairs_b": SETS[..., :1]}, r"had \(4, 2\)"),
+        ({"pairs_a": SETS, "pairs_b": SETS[..., :1]}, "1 columns, but .* have 2"),
+        ({"anchors_a": SETS, "anchors_b": SETS[:, :3]}, "Set 1 of anchors_a and anchors_b has 4"),
     ],
 )
 def test_bad_sets_are_refused(keys, message):
@@ -82,7 +84,7 @@ def test_bad_files_are_refused(tmp_path):
 
 
 def test_a_folder_is_mapped_in_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(kind.loading, "_CHUNK_VALUES", 56)
+    monkeypatch.setattr(kind.applying, "_CHUNK_VALUES", 56)
     (tmp_path / "in/sub").mkdir(parents=True)
     np.save(tmp_path / "in/one.npy", SETS)
     np.savez(tmp_path / "in/sub/two.npz", SETS[:5])

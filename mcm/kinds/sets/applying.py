@@ -1,0 +1,62 @@
+"""Maps files of sets: arrays of many, or one cloud each."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcm import progress
+from mcm.io.clouds import Cloud
+from mcm.io.table import check_finite
+from mcm.kinds.kind import Mapper
+from mcm.kinds.sets import loading
+
+_CHUNK_VALUES = 2**20
+_STEP = 0.01  # of the training data's spread, in the differences that give a slope
+
+
+def convert(
+    mapper: Mapper, folder: Path, names: list[str], options: loading.SetOptions
+) -> Iterator[tuple[str, Any]]:
+    """Gives a `Cloud` for a file of one, and for an array of sets its chunks."""
+    columns = mapper.source.shape[1]
+
+    def opened(path: Path) -> Any:
+        if loading.holds_one_cloud(path, options):
+            return loading.read_cloud(path, options, columns)
+        return loading.open_array(path, options, columns)
+
+    def batches(path: Path, sets: np.ndarray) -> Iterator[np.ndarray]:
+        step = _CHUNK_VALUES // math.prod(sets.shape[1:]) or 1
+        yield np.empty((0, sets.shape[1], mapper.target.shape[1]))  # No sets have a shape too.
+        for start in range(0, len(sets), step):
+            check_finite(sets[start : start + step], source=str(path), item="set", before=start)
+            yield mapper.function(sets[start : start + step])
+
+    for name in names[1:]:  # A wrong layout is reported before anything is written.
+        opened(folder / name)
+    for name in progress.bar(names, desc="Mapping", unit="file", delay=2):
+        content = opened(folder / name)
+        is_cloud = isinstance(content, Cloud)
+        yield name, _mapped(mapper, content) if is_cloud else batches(folder / name, content)
+
+
+def _mapped(mapper: Mapper, cloud: Cloud) -> Cloud:
+    points, normals = mapper.function([cloud.points])[0], None
+    if cloud.normals is not None and points.shape[1] == 3:
+        normals, parts = np.empty_like(points), 6 * points.size // _CHUNK_VALUES + 1
+        # Every part spans the cloud, as the mapping reads a set as a whole.
+        for rows in (slice(part, None, parts) for part in range(parts)):
+            normals[rows] = _carried(mapper, cloud.points[rows], cloud.normals[rows])
+    return cloud._replace(points=points, normals=normals)
+
+
+def _carried(mapper: Mapper, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Keeps normals at right angles to the mapped surface, by the Jacobian's inverse transpose."""
+    steps = _STEP * mapper.source.scale * np.array([np.eye(3), -np.eye(3)])
+    moved = mapper.function([(points[:, None, None] + steps).reshape(-1, 3)])[0]
+    ahead, behind = moved.reshape(-1, 2, 3, 3).swapaxes(0, 1)
+    turned = (np.linalg.pinv(ahead - behind) @ np.nan_to_num(normals)[..., None])[..., 0]
+    return turned / np.linalg.norm(turned, axis=1, keepdims=True).clip(1e-300)

@@ -1,0 +1,204 @@
+"""Finds depth 0 for sets: one affine map of single rows, judged by how whole sets then match.
+
+Rows pooled from all sets can be symmetric where the sets are not, so the tables' search only makes
+a proposal. Others come from turning the whitened sets until they match B's.
+"""
+
+import itertools
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize, stats
+
+from mcm import align
+from mcm.data import padding
+from mcm.data.domains import Task
+from mcm.evaluation import distances
+from mcm.networks import set_mappings
+from mcm.runtime.mapping import BACKWARD, FORWARD
+from mcm.runtime.stage import Start
+from mcm.theory.discrepancy import squared_distances
+
+_POOLED_ROWS, _SAMPLED_SETS = 5000, 5000
+_COARSE_SETS, _FINE_SETS = 100, 600
+_DIRECTIONS, _RANKS = 12, 8
+_MAX_AXES, _FLIPPED_AXES = 32, 5
+_RANDOM_STARTS, _FINALISTS = 48, 6
+_STRIDE, _MOMENTUM = 3, 0.7
+_TIE = 3  # standard errors
+_FOLDS = 10
+_AMBIGUOUS = (
+    "Ambiguous: the search found different affine maps that match B's sets about equally well. The "
+    "data may be symmetric, too few to tell the maps apart, or far from affine. Check some outputs "
+    "yourself, or give a known pair of sets as anchors."
+)
+
+
+def solve(task: Task, *, seed: int, margin: float = 0) -> Start:
+    """With a `margin`, which is how far rows must move, the tables' search decides alone."""
+    print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
+    generator, known = np.random.default_rng(seed), None
+    a, b = (generator.permutation(side.sample(_SAMPLED_SETS)) for side in (task.a, task.b))
+    if task.anchors:
+        encoded = task.a.format.encode(task.anchors.a), task.b.format.encode(task.anchors.b)
+        known = _rows(encoded[0]), _rows(encoded[1])
+    pools = [generator.permutation(_rows(sets))[:_POOLED_ROWS] for sets in (a, b)]
+    forward, ties = align.search(pools[0], pools[1], known, seed=seed, margin=margin)[0], 0
+    if not margin:
+        proposals = [forward, *([align.ridge(*known)] if known else [])]
+        candidates = [*proposals, *_turned(a, b, proposals, generator)]
+        if known:
+            forward = _best_on_anchors(candidates, *known, generator)
+        else:
+            forward, ties = _best_on_sets(candidates, a[:_FINE_SETS], b[:_FINE_SETS])
+    inverse = np.linalg.lstsq(forward(pools[0]) - forward(pools[0].mean(0)), pools[0], rcond=1e-6)[
+        0
+    ]
+    backward = align.Affine(inverse, pools[0].mean(0) - forward(pools[0].mean(0)) @ inverse)
+    maps = {FORWARD: forward, BACKWARD: backward}
+    weights = {name: set_mappings.affine_weights(*each) for name, each in maps.items()}
+    return Start(weights, (_AMBIGUOUS,) if ties else ())
+
+
+class _Slices(NamedTuple):
+    """Describes a set by quantiles of its projections on D x K `directions`.
+
+    The sets' centres and their shapes are weighted so that both vary alike among B's sets.
+    Otherwise scattered sets would be told apart by place alone.
+    """
+
+    directions: np.ndarray
+    centre_weight: float = 1.0
+
+    @classmethod
+    def fitted(cls, b: np.ndarray) -> "_Slices":
+        # Whole orthogonal bases, so that no direction counts for more than another.
+        columns = b.shape[2]
+        draws = np.random.default_rng(0).normal(size=(-(-_DIRECTIONS // columns), columns, columns))
+        directions = np.hstack(list(np.linalg.qr(draws)[0])).astype(np.float32)
+        shapes, centres = cls(directions, 0)(b).var(0).mean(), np.nanmean(b, 1).var(0).mean()
+        return cls(directions, min(float(np.sqrt(shapes / max(centres, 1e-12))), 1) or 1)
+
+    def weighted(self, sets: np.ndarray) -> np.ndarray:
+        return sets - (1 - self.centre_weight) * np.nanmean(sets, 1, keepdims=True)
+
+    def __call__(self, sets: np.ndarray) -> np.ndarray:
+        return _quantiles(self.weighted(sets), self.directions)[0]
+
+
+def _quantiles(sets: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """N x (K ranks) quantiles, and the N x K x ranks x D rows that stand at them."""
+    projected = directions.T.astype(np.float32) @ sets.swapaxes(1, 2)
+    real = padding.mask(sets)
+    order = np.where(real[:, None], projected, np.inf).argsort(2)
+    ranks = (np.arange(_RANKS) + 0.5) / _RANKS * real.sum(1)[:, None, None]
+    chosen = np.take_along_axis(order, ranks.astype(int), 2)
+    values = np.take_along_axis(projected, chosen, 2).reshape(len(sets), -1)
+    return values, sets[np.arange(len(sets))[:, None, None], chosen]
+
+
+def _turned(
+    a: np.ndarray, b: np.ndarray, proposals: list[align.Affine], generator: np.random.Generator
+) -> list[align.Affine]:
+    """Any invertible affine map is a rotation between the whitened sides."""
+    (mean_a, frame_a), (mean_b, frame_b) = _frame(a), _frame(b)
+    if not frame_b.shape[1] == (axes := frame_a.shape[1]) <= _MAX_AXES:
+        return []
+    x, y = (
+        ((s[:_FINE_SETS] - m) @ f).astype(np.float32)
+        for s, m, f in ((a, mean_a, frame_a), (b, mean_b, frame_b))
+    )
+    given = [_polar(np.linalg.pinv(frame_a) @ each.matrix @ frame_b) for each in proposals]
+    flips = itertools.product((1.0, -1.0), repeat=min(axes, _FLIPPED_AXES))
+    starts = [np.diag([*signs, *[1.0] * (axes - len(signs))]) for signs in flips]
+    if 1 < axes <= _FLIPPED_AXES:
+        starts += list(stats.ortho_group.rvs(axes, _RANDOM_STARTS, random_state=generator))
+    slices, few = _Slices.fitted(y), slice(_COARSE_SETS)
+    coarse = [_refined(x[few], y[few], start, slices, rounds=8) for start in starts]
+    turns = [turn for _, turn in sorted(coarse, key=lambda fit: fit[0])]
+    rows = _rows(x[few])
+    unlike = distances.distinct(
+        [rows @ turn for turn in turns], unit=distances.typical_distance(rows)
+    )
+    finalists = [*given, *(turns[at] for at in unlike[:_FINALISTS])]
+    turns = [_refined(x, y, turn, slices, rounds=15)[1] for turn in finalists]
+    matrices = [frame_a @ turn @ np.linalg.pinv(frame_b) for turn in turns]
+    return [align.Affine(matrix, mean_b - mean_a @ matrix) for matrix in matrices]
+
+
+def _frame(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' mean, and a whitening along the axes in which the sets' spreads vary most."""
+    rows = _rows(sets).astype(np.float64)
+    mean = rows.mean(0)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
+    varying = variances > 1e-8 * variances[-1]
+    whitening = axes[:, varying] / np.sqrt(variances[varying])
+    white = np.nan_to_num((sets[:_FINE_SETS] - mean) @ whitening)
+    moments = white.swapaxes(1, 2) @ white / padding.mask(sets[:_FINE_SETS]).sum(1)[:, None, None]
+    squares = np.tensordot(moments, moments, ((0, 2), (0, 2)))
+    return mean, whitening @ np.linalg.eigh(squares)[1][:, ::-1]
+
+
+def _refined(
+    x: np.ndarray, y: np.ndarray, turn: np.ndarray, slices: _Slices, *, rounds: int
+) -> tuple[float, np.ndarray]:
+    """Alternates matching whole sets, and Procrustes between the matched sets' quantiles."""
+    x, targets = slices.weighted(x), slices(y)
+    best, plain, speed = (np.inf, turn), turn, np.zeros_like(turn)
+    for _ in range(rounds):
+        values, rows = _quantiles(x, turn @ slices.directions)
+        gaps = squared_distances(values, targets)
+        mine, theirs = optimize.linear_sum_assignment(gaps)
+        if (cost := float(gaps[mine, theirs].mean())) >= best[0]:
+            if turn is plain:
+                break
+            turn, speed = plain, 0 * speed
+            continue
+        wanted = targets[theirs].reshape(len(theirs), -1, 1, _RANKS)
+        plain = _polar((wanted @ rows[mine]).sum((0, 2)).T @ slices.directions.T)
+        # Procrustes takes short steps, as it holds the order of the rows fixed.
+        best, speed = (cost, turn), _MOMENTUM * speed + _STRIDE * (plain - turn)
+        turn = _polar(turn + speed)
+    return best
+
+
+def _best_on_sets(
+    candidates: list[align.Affine], a: np.ndarray, b: np.ndarray
+) -> tuple[align.Affine, int]:
+    """Also counts the unlike maps that tie. If any do, the first wins, as it is the simplest."""
+    slices = _Slices.fitted(b)
+    a, b = a[: len(b)], b[: len(a)]
+    outputs, targets = [each(a).astype(np.float32) for each in candidates], slices(b)
+    gaps = (squared_distances(slices(output), targets) for output in outputs)
+    costs = np.array([each[optimize.linear_sum_assignment(each)] for each in gaps])  # of each set
+    excess = costs - costs[costs.mean(1).argmin()]
+    tied = np.flatnonzero(excess.mean(1) <= _TIE * excess.std(1) / np.sqrt(len(a)))
+    rows, unit = [_rows(outputs[at]) for at in tied], distances.typical_distance(_rows(b))
+    ties = len(distances.distinct(rows, unit=unit)) - 1
+    return candidates[tied[0] if ties else costs.mean(1).argmin()], ties
+
+
+def _best_on_anchors(
+    candidates: list[align.Affine], a: np.ndarray, b: np.ndarray, generator: np.random.Generator
+) -> align.Affine:
+    """Their ridge fit, unless a candidate does better on them than that does on rows left out."""
+    ridge, searched = candidates[1], [candidates[0], *candidates[2:]]
+    errors = [np.square(each(a) - b).sum() for each in searched]
+    left_out = np.inf
+    if len(a) > 1:
+        folds = np.array_split(generator.permutation(len(a)), min(_FOLDS, len(a)))
+        fits = (align.ridge(np.delete(a, fold, 0), np.delete(b, fold, 0)) for fold in folds)
+        left_out = sum(
+            np.square(fit(a[at]) - b[at]).sum() for fit, at in zip(fits, folds, strict=True)
+        )
+    return searched[np.argmin(errors)] if min(errors) < left_out else ridge
+
+
+def _rows(sets: np.ndarray) -> np.ndarray:
+    return sets[padding.mask(sets)]
+
+
+def _polar(matrix: np.ndarray) -> Any:
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right

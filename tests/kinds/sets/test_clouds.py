@@ -1,0 +1,201 @@
+"""Clouds of unequal size: how they are read, mapped and scored."""
+
+import dataclasses
+import io
+
+import jax
+import numpy as np
+import pytest
+import trimesh
+
+import mcm
+from mcm import InputError
+from mcm.data import padding, streams
+from mcm.data.domains import array_digest
+from mcm.data.splits import split_rows
+from mcm.evaluation.scorer import matched_error, score_pairs
+from mcm.kinds import loading
+from mcm.kinds import sets as kind
+from mcm.kinds.kind import Mapper
+from mcm.kinds.sets.format import SetFormat
+from mcm.runtime.mapping import Mapping
+
+MATRIX = np.array([[2.0, 1, 0], [0, 1, 0], [0, 0, -3]])
+FORMAT = SetFormat(8, (1.0, 2.0, 3.0), 2.0, unequal=True, least_padding=2)
+
+
+def clouds(count, least, most, seed=0):
+    generator = np.random.default_rng(seed)
+    return [generator.normal(3, 1, (n, 3)) for n in generator.integers(least, most + 1, count)]
+
+
+def listed(sets):
+    return np.fromiter(sets, object)
+
+
+def with_zeros(sets):
+    return np.nan_to_num(padding.pad(sets))
+
+
+def apply(input, output, function=lambda sets: [each @ MATRIX + 0.25 for each in sets]):
+    return kind.KIND.map_files(Mapper(function, FORMAT, FORMAT), input, output)
+
+
+@pytest.fixture(scope="module")
+def mapping():
+    architecture = {"family": "equivariant", "depth": 0, "width": 4, "outputs": 3}
+    layers = {"own": {"kernel": MATRIX, "bias": np.ones(3)}, "shared": {"kernel": MATRIX.T}}
+    weights = jax.tree.map(np.float32, {"params": {"affine": layers}})
+    return Mapping(architecture, weights, FORMAT, FORMAT, depth=0, seed=0)
+
+
+def expected(cloud):
+    x = (cloud - FORMAT.mean) / FORMAT.scale
+    return FORMAT.decode(x @ MATRIX + x.mean(0) @ MATRIX.T + 1)
+
+
+def test_a_mapping_takes_any_number_of_points(mapping):
+    inputs = [*clouds(5, 1, 30), *clouds(1, 8, 8), *clouds(1, 500, 500)]
+    outputs = mapping(inputs)
+    assert isinstance(outputs, list)
+    for cloud, output in zip(inputs, outputs, strict=True):
+        np.testing.assert_allclose(output, expected(cloud), atol=1e-4)
+    np.testing.assert_allclose(mapping(inputs[0][None]), outputs[0][None], atol=1e-5)
+    assert mapping([]) == []
+    assert mapping([np.empty((0, 3))])[0].shape == (0, 3)
+    with pytest.raises(InputError, match="set 2, column 1"):
+        mapping([inputs[0], np.full((2, 3), np.nan)])
+
+
+def test_zero_padding_comes_back_as_padding_from_the_portable_file_too(mapping, tmp_path):
+    inputs = clouds(6, 3, 12)
+    batch, wanted = with_zeros(inputs), with_zeros(list(map(expected, inputs)))
+    np.testing.assert_allclose(mapping(batch), wanted, atol=1e-4)
+    mcm.export_file(mapping, tmp_path / "h.jax")
+    exported = jax.export.deserialize(bytearray((tmp_path / "h.jax").read_bytes()))
+    np.testing.assert_allclose(exported.call(np.float32(batch)), wanted, atol=1e-4)
+
+
+def test_a_released_mapping_keeps_its_ways_and_takes_other_sizes(mapping):
+    form = SetFormat(8, FORMAT.mean, FORMAT.scale)
+    released = dataclasses.replace(mapping, source=form, target=form)
+    batch = with_zeros([*clouds(1, 8, 8), *clouds(1, 4, 4)])
+    assert released(list(batch)).shape == (2, 8, 3)
+    np.testing.assert_allclose(released(batch)[1], expected(batch[1]), atol=1e-4)
+    np.testing.assert_allclose(released([batch[0, :5]])[0], expected(batch[0, :5]), atol=1e-4)
+    flat = {"family": "flat", "depth": 0, "width": 4, "outputs": 3}
+    with pytest.raises(InputError, match="exactly 8 rows"):
+        dataclasses.replace(released, architecture=flat)(batch[:, :5])
+
+
+def test_both_sides_are_subsampled_to_like_sizes_and_come_with_masks():
+    known = clouds(2, 200, 300)
+    anchors = {"anchors_a": listed(known), "anchors_b": listed([2 * each for each in known])}
+    task, _ = loading.load(a=listed(clouds(50, 5, 20)), b=listed(clouds(50, 300, 900)), **anchors)
+    sizes = [
+        sorted(padding.mask(np.vstack([s.train, s.validation])).sum(1)) for s in (task.a, task.b)
+    ]
+    assert sizes[0] == sizes[1] == sorted(map(len, clouds(50, 5, 20)))
+    assert task.b.format.mean == pytest.approx((3, 3, 3), abs=0.2)
+    assert padding.mask(task.anchors.a).sum() == sum(map(len, known))
+    batch = streams.draw(list(streams.of_task(task).values()), size=8, seed=0, step=0)
+    for side in "ab":
+        np.testing.assert_array_equal(batch[side].any(2), batch[f"{side}_mask"])
+    inputs, targets = (
+        task.a.format.decode(batch["anchor_a"]),
+        task.b.format.decode(batch["anchor_b"]),
+    )
+    assert inputs.shape == batch["a"].shape
+    np.testing.assert_allclose(2 * inputs, targets, atol=1e-4)
+
+
+def test_zero_padding_is_noticed_unless_the_sets_are_taken_as_stored():
+    sets = clouds(50, 3, 7)
+    task, _ = loading.load(a=with_zeros(sets), b=with_zeros(sets))
+    assert task.a.digest == loading.load(a=listed(sets), b=listed(sets))[0].a.digest
+    assert any("taken as padding" in note for note in task.notes)
+    stored, _ = loading.load(a=with_zeros(sets), b=with_zeros(sets), as_stored=True)
+    parts = (with_zeros(sets)[rows] for rows in split_rows(50, source="A", side="a"))
+    assert stored.a.digest == array_digest(*parts)
+    counts = np.random.default_rng(0).poisson(0.5, (50, 6, 2))
+    assert loading.load(a=counts, b=counts)[0].a.format.least_padding == 0
+
+
+def test_scores_leave_the_padding_out():
+    targets = clouds(20, 4, 9)
+    scores = score_pairs(padding.pad([each + 0.1 for each in targets]), padding.pad(targets))
+    error = 0.01 / (2 * np.vstack(targets).var(0).mean())
+    assert scores == pytest.approx({"l1": 0.1, "top1": 1, "relative_error": error})
+    reversed_ = padding.pad([each[::-1] for each in targets])
+    assert matched_error(reversed_, padding.pad(targets)) == {"matched_error": 0}
+
+
+def test_a_folder_of_mixed_formats_is_read_and_mapped(tmp_path):
+    sets, folder = clouds(42, 3, 9), tmp_path / "in"
+    folder.mkdir()
+    for index, cloud in enumerate(sets):
+        path = folder / f"{index:02}.{('npy', 'xyz', 'ply')[index % 3]}"
+        if path.suffix == ".ply":
+            trimesh.PointCloud(cloud).export(path)
+        else:
+            (np.save if path.suffix == ".npy" else np.savetxt)(path, cloud)
+    task, same = (loading.load(a=a, b=listed(sets))[0] for a in (folder, listed(sets)))
+    np.testing.assert_allclose(task.a.train, same.a.train, atol=1e-6)
+    assert apply(folder, tmp_path / "out") == 42
+    read = {"00.npy": np.load, "01.xyz": np.loadtxt, "02.ply": lambda p: trimesh.load(p).vertices}
+    for cloud, (name, load) in zip(sets, read.items(), strict=False):
+        np.testing.assert_allclose(load(tmp_path / "out" / name), cloud @ MATRIX + 0.25, atol=1e-5)
+    apply(folder / "00.npy", tmp_path / "one.ply")
+    np.testing.assert_allclose(trimesh.load(tmp_path / "one.ply").vertices, sets[0] @ MATRIX + 0.25)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_a_mesh_keeps_its_faces_and_colours_and_its_normals_follow(tmp_path, encoding):
+    mesh = trimesh.creation.icosphere(1)
+    mesh.visual.vertex_colors = np.random.default_rng(0).integers(0, 256, (42, 4))
+    mesh.vertex_normals = mesh.vertices
+    mesh.export(tmp_path / "in.ply", encoding=encoding, vertex_normal=True)
+    apply(tmp_path / "in.ply", tmp_path / "out.ply")
+    content = (tmp_path / "out.ply").read_bytes()
+    mapped, normals = (
+        trimesh.exchange.ply.load_ply(io.BytesIO(content)),
+        mesh.vertices @ np.linalg.inv(MATRIX).T,
+    )
+    assert encoding.encode() in content[:30]
+    np.testing.assert_allclose(mapped["vertices"], mesh.vertices @ MATRIX + 0.25, atol=1e-5)
+    np.testing.assert_allclose(mapped["vertex_normals"], trimesh.unitize(normals), atol=1e-5)
+    np.testing.assert_array_equal(mapped["faces"], mesh.faces)
+    np.testing.assert_array_equal(mapped["vertex_colors"], mesh.visual.vertex_colors)
+
+
+def test_whole_number_coordinates_become_doubles(tmp_path):
+    names = "".join(f"property short {name}\n" for name in ("x", "y", "z", "label"))
+    header = f"ply\nformat binary_big_endian 1.0\nelement vertex 2\n{names}end_header\n"
+    values = np.array([[1, 2, 3, 7], [4, 5, 6, 9]], ">i2")
+    (tmp_path / "in.ply").write_bytes(header.encode() + values.tobytes())
+    apply(tmp_path / "in.ply", tmp_path / "out.ply")
+    mapped = trimesh.load(tmp_path / "out.ply")
+    np.testing.assert_array_equal(mapped.vertices, values[:, :3] @ MATRIX + 0.25)
+    assert mapped.metadata["_ply_raw"]["vertex"]["data"]["label"].tolist() == [7, 9]
+
+
+def test_an_xyz_file_keeps_its_further_columns(tmp_path):
+    (tmp_path / "in.xyz").write_text("# scan\n1,0,0,0,0,1,255\n0,1,0,0,0,-1,17\n")
+    apply(tmp_path / "in.xyz", tmp_path / "out.xyz")
+    wanted = [[2.25, 1.25, 0.25, 0, 0, -1, 255], [0.25, 1.25, 0.25, 0, 0, 1, 17]]
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "out.xyz"), wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("bad.xyz", "x y z\n1 2 3\n", "not a table of points"),
+        ("bad.xyz", "1 2\n", "2 columns"),
+        ("bad.xyz", "1 2 3\n1 nan 3\n", "point 2, column 2"),
+        ("bad.ply", "ply\nformat ascii 1.0\nelement vertex 2\n", "not a whole PLY"),
+    ],
+)
+def test_bad_clouds_are_named(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        apply(tmp_path / name, tmp_path / "out.npy")
