@@ -1,10 +1,13 @@
 """The mapping experiments on a user's own sets."""
 
+import json
+
 import jax
 import numpy as np
 import pytest
 
 import mcm
+from benchmarks import clouds
 from mcm.kinds import loading
 
 QUICK = {"num_seeds": 1, "train.steps": 20, "train.batch_size": 32, "network.width": 8}
@@ -81,3 +84,27 @@ def test_the_dpm_search_finds_a_mirror_image(make_config, spirals, tmp_path):
 def test_other_data_are_refused(make_config, tmp_path, experiment):
     with pytest.raises(mcm.InputError, match="needs sets"):
         mcm.run(make_config({"experiment": experiment, "data.task": "ramps"}), tmp_path)
+
+
+@pytest.mark.slow
+def test_clouds_of_unequal_size_are_fitted_with_an_anchor_and_scored(tmp_path):
+    data = clouds.draw(clouds.Task(clouds.box, (10, 30), (40, 90), a_side=100, anchors=1), seed=0)
+    known = {key: data[key] for key in ("pairs", "anchors")}
+    settings = {"num_seeds": 1, "train": {"h_steps": 20, "batch_size": 16}}
+    mapping = mcm.fit(*data["sides"], workdir=tmp_path, **known, **settings)
+    (inputs, targets), ridge = data["pairs"], mcm.align.ridge(*map(np.vstack, data["anchors"]))
+    error = clouds.error(mapping(inputs), targets)
+    assert error <= 1.001 * clouds.error(list(map(ridge, inputs)), targets) < 0.01
+    rows = json.loads((tmp_path / "summary.json").read_text())["rows"]
+    assert rows[0]["metrics"]["relative_error"] == pytest.approx(error, rel=0.01)
+
+
+@pytest.mark.slow
+def test_a_run_that_took_zeros_for_points_goes_on_so(tmp_path):
+    a, b = np.random.default_rng(0).exponential(size=(2, 60, 6, 1))
+    a[::2, 4:] = b[::2, 4:] = 0
+    settings = {"k1": 0, "num_seeds": 1, "train": {"h_steps": 2, "batch_size": 8}}
+    first = mcm.fit(a, b, workdir=tmp_path, data={"as_stored": True}, **settings)
+    again = mcm.fit(a, b, workdir=tmp_path, **settings)
+    np.testing.assert_array_equal(again(a), first(a))
+    assert again(a)[0, 4:].all()

@@ -9,7 +9,7 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, spatial, stats
 
 from mcm import align
 from mcm.data import padding
@@ -20,10 +20,10 @@ from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.stage import Start
 from mcm.theory.discrepancy import squared_distances
 
-_POOLED_ROWS, _SAMPLED_SETS = 5000, 5000
+_POOLED_ROWS, _CLOSEST_ROWS, _SAMPLED_SETS = 5000, 10_000, 5000
 _COARSE_SETS, _FINE_SETS = 100, 600
 _DIRECTIONS, _RANKS = 12, 8
-_MAX_AXES, _FLIPPED_AXES = 32, 5
+_MAX_AXES, _FEW_AXES = 32, 5
 _RANDOM_STARTS, _FINALISTS = 48, 6
 _STRIDE, _MOMENTUM = 3, 0.7
 _TIE = 3  # standard errors
@@ -43,20 +43,16 @@ def solve(task: Task, *, seed: int, margin: float = 0) -> Start:
     if task.anchors:
         encoded = task.a.format.encode(task.anchors.a), task.b.format.encode(task.anchors.b)
         known = _rows(encoded[0]), _rows(encoded[1])
-    pools = [generator.permutation(_rows(sets))[:_POOLED_ROWS] for sets in (a, b)]
-    forward, ties = align.search(pools[0], pools[1], known, seed=seed, margin=margin)[0], 0
-    if not margin:
-        proposals = [forward, *([align.ridge(*known)] if known else [])]
-        candidates = [*proposals, *_turned(a, b, proposals, generator)]
-        if known:
-            forward = _best_on_anchors(candidates, *known, generator)
-        else:
-            forward, ties = _best_on_sets(candidates, a[:_FINE_SETS], b[:_FINE_SETS])
-    inverse = np.linalg.lstsq(forward(pools[0]) - forward(pools[0].mean(0)), pools[0], rcond=1e-6)[
-        0
-    ]
-    backward = align.Affine(inverse, pools[0].mean(0) - forward(pools[0].mean(0)) @ inverse)
-    maps = {FORWARD: forward, BACKWARD: backward}
+    x, y = (generator.permutation(_rows(sets))[:_POOLED_ROWS] for sets in (a, b))
+    forward, ties = align.search(x, y, known, seed=seed, margin=margin)[0], 0
+    if known and not margin:
+        turned = _turned(a, b, [forward, align.ridge(*known)], generator)
+        forward = _best_on_anchors([forward, *turned], *known, generator)
+    elif not margin:
+        forward, ties = _best_on_sets([forward, *_turned(a, b, [forward], generator)], a, b)
+    centre = x.mean(0)
+    inverse = np.linalg.lstsq((x - centre) @ forward.matrix, x - centre, rcond=1e-6)[0]
+    maps = {FORWARD: forward, BACKWARD: align.Affine(inverse, centre - forward(centre) @ inverse)}
     weights = {name: set_mappings.affine_weights(*each) for name, each in maps.items()}
     return Start(weights, (_AMBIGUOUS,) if ties else ())
 
@@ -110,9 +106,9 @@ def _turned(
         for s, m, f in ((a, mean_a, frame_a), (b, mean_b, frame_b))
     )
     given = [_polar(np.linalg.pinv(frame_a) @ each.matrix @ frame_b) for each in proposals]
-    flips = itertools.product((1.0, -1.0), repeat=min(axes, _FLIPPED_AXES))
+    flips = itertools.product((1.0, -1.0), repeat=min(axes, _FEW_AXES))
     starts = [np.diag([*signs, *[1.0] * (axes - len(signs))]) for signs in flips]
-    if 1 < axes <= _FLIPPED_AXES:
+    if 1 < axes <= _FEW_AXES:
         starts += list(stats.ortho_group.rvs(axes, _RANDOM_STARTS, random_state=generator))
     slices, few = _Slices.fitted(y), slice(_COARSE_SETS)
     coarse = [_refined(x[few], y[few], start, slices, rounds=8) for start in starts]
@@ -127,13 +123,15 @@ def _turned(
     return [align.Affine(matrix, mean_b - mean_a @ matrix) for matrix in matrices]
 
 
-def _frame(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' mean, and a whitening along the axes in which the sets' spreads vary most."""
-    rows = _rows(sets).astype(np.float64)
-    mean = rows.mean(0)
+def _whitening(rows: np.ndarray) -> np.ndarray:
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
     varying = variances > 1e-8 * variances[-1]
-    whitening = axes[:, varying] / np.sqrt(variances[varying])
+    return axes[:, varying] / np.sqrt(variances[varying])
+
+
+def _frame(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' mean, and a whitening along the axes in which the sets' spreads vary most."""
+    mean, whitening = _rows(sets).mean(0, dtype=np.float64), _whitening(_rows(sets))
     white = np.nan_to_num((sets[:_FINE_SETS] - mean) @ whitening)
     moments = white.swapaxes(1, 2) @ white / padding.mask(sets[:_FINE_SETS]).sum(1)[:, None, None]
     squares = np.tensordot(moments, moments, ((0, 2), (0, 2)))
@@ -166,25 +164,57 @@ def _refined(
 def _best_on_sets(
     candidates: list[align.Affine], a: np.ndarray, b: np.ndarray
 ) -> tuple[align.Affine, int]:
-    """Also counts the unlike maps that tie. If any do, the first wins, as it is the simplest."""
-    slices = _Slices.fitted(b)
-    a, b = a[: len(b)], b[: len(a)]
-    outputs, targets = [each(a).astype(np.float32) for each in candidates], slices(b)
-    gaps = (squared_distances(slices(output), targets) for output in outputs)
-    costs = np.array([each[optimize.linear_sum_assignment(each)] for each in gaps])  # of each set
-    excess = costs - costs[costs.mean(1).argmin()]
-    tied = np.flatnonzero(excess.mean(1) <= _TIE * excess.std(1) / np.sqrt(len(a)))
-    rows, unit = [_rows(outputs[at]) for at in tied], distances.typical_distance(_rows(b))
-    ties = len(distances.distinct(rows, unit=unit)) - 1
-    return candidates[tied[0] if ties else costs.mean(1).argmin()], ties
+    """The first candidate is the simplest. Also counts the unlike maps that tie with the result."""
+    count = min(len(a), len(b), _FINE_SETS)
+    slices = _Slices.fitted(b[:count])
+    targets = slices(b[:count])
+
+    def costs(candidate: align.Affine) -> np.ndarray:
+        gaps = squared_distances(slices(candidate(a[:count]).astype(np.float32)), targets)
+        return gaps[optimize.linear_sum_assignment(gaps)]
+
+    by_set = list(map(costs, candidates))
+    best = int(np.mean(by_set, 1).argmin())
+
+    def ties_with_best(own: np.ndarray) -> bool:
+        excess = own - by_set[best]
+        return bool(excess.mean() <= _TIE * excess.std() / np.sqrt(count))
+
+    tied = [each for each, own in zip(candidates, by_set, strict=True) if ties_with_best(own)]
+    outputs, unit = [each(_rows(a[:count])) for each in tied], distances.typical_distance(_rows(b))
+    ties, matrix = len(distances.distinct(outputs, unit=unit)) - 1, tied[0].matrix
+    only_rescales = not (matrix * (1 - np.eye(*matrix.shape))).any()
+    if ties or only_rescales:
+        return tied[0], ties
+    polished = _polished(candidates[best], slices.weighted(a), slices.weighted(b))
+    polished = polished._replace(offset=_rows(b).mean(0) - _rows(a).mean(0) @ polished.matrix)
+    return polished if ties_with_best(costs(polished)) else candidates[best], 0
+
+
+def _polished(start: align.Affine, a: np.ndarray, b: np.ndarray) -> align.Affine:
+    """Iterates closest points: with a right start, many rows settle a turn better than few sets."""
+    x, y = (_rows(sets) - _rows(sets).mean(0) for sets in (a, b))
+    frame_a, frame_b = _whitening(x), _whitening(y)
+    if not frame_a.shape[1] == frame_b.shape[1] <= _FEW_AXES:
+        return start
+    x, y = (
+        np.random.default_rng(0).permutation(z)[:_CLOSEST_ROWS] for z in (x @ frame_a, y @ frame_b)
+    )
+    turn, speed = _polar(np.linalg.pinv(frame_a) @ start.matrix @ frame_b), 0
+    in_x, in_y = spatial.KDTree(x), spatial.KDTree(y)
+    for _ in range(30):
+        forth, back = y[in_y.query(x @ turn)[1]], x[in_x.query(y @ turn.T)[1]]
+        plain = _polar(x.T @ forth / len(x) + back.T @ y / len(y))
+        speed = _MOMENTUM * speed + _STRIDE / 2 * (plain - turn)
+        turn = _polar(turn + speed)
+    return start._replace(matrix=frame_a @ turn @ np.linalg.pinv(frame_b))
 
 
 def _best_on_anchors(
     candidates: list[align.Affine], a: np.ndarray, b: np.ndarray, generator: np.random.Generator
 ) -> align.Affine:
     """Their ridge fit, unless a candidate does better on them than that does on rows left out."""
-    ridge, searched = candidates[1], [candidates[0], *candidates[2:]]
-    errors = [np.square(each(a) - b).sum() for each in searched]
+    errors = [np.square(each(a) - b).sum() for each in candidates]
     left_out = np.inf
     if len(a) > 1:
         folds = np.array_split(generator.permutation(len(a)), min(_FOLDS, len(a)))
@@ -192,7 +222,7 @@ def _best_on_anchors(
         left_out = sum(
             np.square(fit(a[at]) - b[at]).sum() for fit, at in zip(fits, folds, strict=True)
         )
-    return searched[np.argmin(errors)] if min(errors) < left_out else ridge
+    return candidates[np.argmin(errors)] if min(errors) < left_out else align.ridge(a, b)
 
 
 def _rows(sets: np.ndarray) -> np.ndarray:
