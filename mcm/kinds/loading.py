@@ -133,7 +133,8 @@ def _kind_of(source: Source, npz_key: str) -> str:
     else:
         path = Path(source).expanduser()
         if found := [name for name, kind in KINDS.items() if kind.takes_path(path)]:
-            return found[-1]  # images take any folder, and a later kind only one of its own files
+            # Images take any folder, and sets only one that holds clouds.
+            return "sets" if "sets" in found else found[0]
         with files.reading(path):
             if not (codec := formats.codecs(path).get("array")) or not codec.shape:
                 raise InputError(

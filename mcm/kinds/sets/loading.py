@@ -1,6 +1,7 @@
 """Reads sets: two collections into a task, or the built-in ones."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,18 +43,22 @@ class SetOptions(Options):
 
 
 class _Side(NamedTuple):
-    """Sets with the number of rows that each has, padding aside, and their files' stems if any."""
+    """Sets with the number of rows that each has, padding aside.
+
+    `names` are their files' stems, if any, and `lengths` their rows as the source holds them.
+    """
 
     sets: Sets
     sizes: np.ndarray
     names: list[str]
     least_padding: int = 0
+    lengths: Sequence[int] = ()
 
     def take(self, kept: np.ndarray) -> "_Side":
         listed = isinstance(self.sets, list)
         sets = [self.sets[index] for index in kept] if listed else self.sets[kept]
         names = [self.names[index] for index in kept] if self.names else []
-        return self._replace(sets=sets, sizes=self.sizes[kept], names=names)
+        return _Side(sets, self.sizes[kept], names, self.least_padding)
 
     def stacked(self, kept: np.ndarray, rows: int = 0) -> np.ndarray:
         """Pads a random `kept[i]` rows of each set i."""
@@ -128,12 +133,12 @@ def open_array(path: Path, options: SetOptions, columns: int = 0) -> Sets:
 
 def _read(source: Source, key: str, options: SetOptions, form: SetFormat | None = None) -> _Side:
     """`form` is that of the side to which these sets belong, if they are not the side itself."""
-    columns, names = len(form.mean) if form else 0, list[str]()
+    columns, names, lengths = len(form.mean) if form else 0, list[str](), list[int]()
     if isinstance(source, np.ndarray):
         name, listed = f"Array {key}", source.dtype == object and source.ndim == 1
         sets = as_sets(list(source) if listed else source, source=name, columns=columns)
     elif (path := Path(source).expanduser()).is_dir():
-        name, (sets, names) = str(source), _read_folder(path, options, columns)
+        name, (sets, names, lengths) = str(source), _read_folder(path, options, columns)
     elif takes_path(path):
         raise InputError(f"{source} is one cloud. Give a folder of them, with a file for each.")
     else:
@@ -146,21 +151,24 @@ def _read(source: Source, key: str, options: SetOptions, form: SetFormat | None 
     check_values(sets, source=name)
     least = 0 if options.as_stored else form.least_padding if form else sizes.least_padding(sets)
     form = form or SetFormat(0, (), 1, least_padding=least)
-    return _Side(sets, form.sizes(sets), names, least)
+    return _Side(sets, form.sizes(sets), names, least, lengths or list(map(len, sets)))
 
 
-def _read_folder(folder: Path, options: SetOptions, columns: int) -> tuple[Sets, list[str]]:
-    names, clouds = formats.find(folder, "cloud"), []
+def _read_folder(
+    folder: Path, options: SetOptions, columns: int
+) -> tuple[Sets, list[str], list[int]]:
+    names, clouds, lengths = formats.find(folder, "cloud"), [], []
     if not names:
         known = ", ".join(formats.suffixes("cloud"))
         raise InputError(f"{folder} holds no clouds. Give a file for each, as one of: {known}.")
     for index, name in enumerate(progress.bar(names, desc=f"Reading {folder}", delay=2)):
         points = read_cloud(folder / name, options, columns).points
         columns = points.shape[1]
+        lengths.append(len(points))
         # Memory then stays bounded, however large the files are.
         limit = len(points) if options.as_stored else _MAX_SET_VALUES // columns or 1
         clouds.append(padding.subsample(points, limit, seed=index))
-    return clouds, list(map(formats.stem, names))
+    return clouds, list(map(formats.stem, names)), lengths
 
 
 def _paired(
@@ -172,11 +180,12 @@ def _paired(
     both = f"{key}_a and {key}_b"
     splits.check_paired(a.sets, b.sets, names=both, items="sets", otherwise="drop them")
     common = np.minimum(a.sizes, b.sizes)  # either side may show the padding
-    for at, (first, second) in enumerate(zip(a.sets, b.sets, strict=True)):
-        if len(first) != len(second) and a.sizes[at] != b.sizes[at]:
+    for at, (first, second) in enumerate(zip(a.lengths, b.lengths, strict=True)):
+        padded = a.sizes[at] < len(a.sets[at]) or b.sizes[at] < len(b.sets[at])
+        if first != second and not (padded and a.sizes[at] == b.sizes[at]):
             raise InputError(
-                f"Set {a.names[at] if a.names else at + 1} of {both} has {len(first):,} and "
-                f"{len(second):,} rows. Row i of one must match row i of the other, so give both "
+                f"Set {a.names[at] if a.names else at + 1} of {both} has {first:,} and "
+                f"{second:,} rows. Row i of one must match row i of the other, so give both "
                 "the same points."
             )
     if not common.any():

@@ -28,6 +28,11 @@ _RANDOM_STARTS, _FINALISTS = 48, 6
 _STRIDE, _MOMENTUM = 3, 0.7
 _TIE = 3  # standard errors
 _FOLDS = 10
+_UNEXPLAINED = 0.5  # of the variance of the anchors' targets
+_UNMATCHED = (
+    "Unmatched anchors: no affine map carries the anchors' rows near their targets. Check that row "
+    "i of each anchor in A is the same point as row i of its match in B."
+)
 _AMBIGUOUS = (
     "Ambiguous: the search found different affine maps that match B's sets about equally well. The "
     "data may be symmetric, too few to tell the maps apart, or far from affine. Check some outputs "
@@ -54,7 +59,13 @@ def solve(task: Task, *, seed: int, margin: float = 0) -> Start:
     inverse = np.linalg.lstsq((x - centre) @ forward.matrix, x - centre, rcond=1e-6)[0]
     maps = {FORWARD: forward, BACKWARD: align.Affine(inverse, centre - forward(centre) @ inverse)}
     weights = {name: set_mappings.affine_weights(*each) for name, each in maps.items()}
-    return Start(weights, (_AMBIGUOUS,) if ties else ())
+    unmatched = (
+        known
+        and np.square(forward(known[0]) - known[1]).mean()
+        > _UNEXPLAINED * known[1].var(0).mean()
+        > 0
+    )
+    return Start(weights, (_AMBIGUOUS,) if ties else (_UNMATCHED,) if unmatched else ())
 
 
 class _Slices(NamedTuple):

@@ -41,3 +41,9 @@ def test_a_symmetry_is_reported_unless_an_anchor_settles_it(monkeypatch, anchors
     if anchors:
         ridge, (inputs, targets) = align.ridge(*map(np.vstack, data["anchors"])), data["pairs"]
         assert error <= 1.001 * clouds.error(list(map(ridge, inputs)), targets) < 0.01
+
+
+def test_anchors_whose_rows_do_not_match_are_warned_of():
+    a, b = np.random.default_rng(0).exponential(size=(2, 40, 3, 1))
+    task, _ = loading.load(a=a, b=b, anchors_a=a, anchors_b=b)
+    assert "Unmatched anchors" in search.solve(task, seed=0).warnings[0]
