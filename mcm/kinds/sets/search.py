@@ -27,7 +27,7 @@ _MAX_AXES, _FEW_AXES = 32, 5
 _RANDOM_STARTS, _FINALISTS = 48, 6
 _STRIDE, _MOMENTUM = 3, 0.7
 _TIE = 3  # standard errors
-_FOLDS = 10
+_FOLDS, _CLEARLY_NEARER = 10, 0.8
 _UNEXPLAINED = 0.5  # of the variance of the anchors' targets
 _UNMATCHED = (
     "Unmatched anchors: no affine map carries the anchors' rows near their targets. Check that row "
@@ -49,7 +49,8 @@ def solve(task: Task, *, seed: int, margin: float = 0) -> Start:
         encoded = task.a.format.encode(task.anchors.a), task.b.format.encode(task.anchors.b)
         known = _rows(encoded[0]), _rows(encoded[1])
     x, y = (generator.permutation(_rows(sets))[:_POOLED_ROWS] for sets in (a, b))
-    forward, ties = align.search(x, y, known, seed=seed, margin=margin)[0], 0
+    # Without the anchors, which could not fairly judge a proposal that was fitted to them.
+    forward, ties = align.search(x, y, seed=seed, margin=margin)[0], 0
     if known and not margin:
         turned = _turned(a, b, [forward, align.ridge(*known)], generator)
         forward = _best_on_anchors([forward, *turned], *known, generator)
@@ -224,7 +225,7 @@ def _polished(start: align.Affine, a: np.ndarray, b: np.ndarray) -> align.Affine
 def _best_on_anchors(
     candidates: list[align.Affine], a: np.ndarray, b: np.ndarray, generator: np.random.Generator
 ) -> align.Affine:
-    """Their ridge fit, unless a candidate does better on them than that does on rows left out."""
+    """Their ridge fit, unless a candidate is clearly nearer to them than that is to rows left out."""
     errors = [np.square(each(a) - b).sum() for each in candidates]
     left_out = np.inf
     if len(a) > 1:
@@ -233,7 +234,11 @@ def _best_on_anchors(
         left_out = sum(
             np.square(fit(a[at]) - b[at]).sum() for fit, at in zip(fits, folds, strict=True)
         )
-    return candidates[np.argmin(errors)] if min(errors) < left_out else align.ridge(a, b)
+    return (
+        candidates[np.argmin(errors)]
+        if min(errors) < _CLEARLY_NEARER * left_out
+        else align.ridge(a, b)
+    )
 
 
 def _rows(sets: np.ndarray) -> np.ndarray:
