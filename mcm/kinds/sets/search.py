@@ -225,7 +225,7 @@ def _polished(start: align.Affine, a: np.ndarray, b: np.ndarray) -> align.Affine
 def _best_on_anchors(
     candidates: list[align.Affine], a: np.ndarray, b: np.ndarray, generator: np.random.Generator
 ) -> align.Affine:
-    """Their ridge fit, unless a candidate is clearly nearer to them than that is to rows left out."""
+    """Their ridge fit, unless a candidate clearly beats its error on rows left out."""
     errors = [np.square(each(a) - b).sum() for each in candidates]
     left_out = np.inf
     if len(a) > 1:
