@@ -34,7 +34,8 @@ def between(x: np.ndarray, y: np.ndarray, generator: np.random.Generator) -> lis
     leading = min(x.shape[1], _LEADING_AXES)
     starts = [np.diag(signs) for signs in itertools.product((1.0, -1.0), repeat=leading)]
     if leading > 1:  # axes of nearly equal spread are mixed, not only flipped
-        starts += list(stats.ortho_group.rvs(leading, _RANDOM_STARTS, random_state=generator))
+        count = min(4 * leading**2, _RANDOM_STARTS)
+        starts += list(stats.ortho_group.rvs(leading, count, random_state=generator))
     few_x, few_y = x[:_COARSE_ROWS, :leading], y[:_COARSE_ROWS, :leading]
     coarse = sorted((_refine(few_x, few_y, start, rounds=12) for start in starts), key=_cost)
     outputs = [few_x @ fit.rotation for fit in coarse]

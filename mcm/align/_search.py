@@ -132,23 +132,27 @@ def _tied(
     """
     count = min(len(x), len(y), _MATCHED_ROWS)
     outputs, reference = [candidate(x[:count]) for candidate in candidates], y[:count]
-    costs = np.array([distances.matching_cost(output, reference) for output in outputs])
-    best, unit, kept = int(costs.argmin()), distances.typical_distance(y), np.arange(len(costs))
+    unit, kept = distances.typical_distance(y), np.arange(len(candidates))
     if anchors is not None:  # they outrank the costs, which unequal proportions can mislead
         errors = np.array([np.abs(each(anchors[0]) - anchors[1]).mean(1) for each in candidates])
         excess = errors - errors[errors.mean(1).argmin()]
         noise = excess.std(1) / np.sqrt(max(excess.shape[1] - 1, 1))
         kept = kept[excess.mean(1) <= np.clip(2 * noise, 0.05 * unit, distances.DISTINCT * unit)]
-        best = int(kept[costs[kept].argmin()])
-    # On symmetric data, the costs of maps that are equally right differed by up to about this.
-    margins = np.full(len(costs), (8 / count + 0.003) * y.var(0).sum())
-    if favoured:
-        margins[0] += max(distances.transport(outputs[best], reference), 0) / 4
-    tied = kept[costs[kept] <= costs[best] + margins[kept]]
-    if len(distances.distinct([outputs[best], outputs[tied[0]]], unit=unit)) == 1:
-        tied[0] = best  # the simplest one's better-fitting twin
-    unlike = distances.distinct([outputs[at] for at in tied], unit=unit)
-    return [candidates[at] for at in tied[unlike]]
+    # Matching is slow, so a third of the rows first rule out most candidates.
+    for size, slack in ((count // 3 + 1, 2), (count, 1)):
+        if len(kept) == 1:
+            return [candidates[kept[0]]]
+        costs = np.array([distances.matching_cost(outputs[at][:size], y[:size]) for at in kept])
+        best = kept[costs.argmin()]
+        # On symmetric data, the costs of maps that are equally right differed by up to about this.
+        margins = np.full(len(costs), slack * (8 / size + 0.003) * y.var(0).sum())
+        if favoured and kept[0] == 0:
+            margins[0] += max(distances.transport(outputs[best], reference), 0) / 4
+        kept = kept[costs <= costs.min() + margins]
+    if len(distances.distinct([outputs[best], outputs[kept[0]]], unit=unit)) == 1:
+        kept[0] = best  # the simplest one's better-fitting twin
+    unlike = distances.distinct([outputs[at] for at in kept], unit=unit)
+    return [candidates[at] for at in kept[unlike]]
 
 
 def _by_column(a: np.ndarray, b: np.ndarray) -> _Linear:
@@ -161,7 +165,9 @@ def _frames(
     a: np.ndarray, b: np.ndarray, generator: np.random.Generator, *, whiten: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Axes for each table, between which the true map is a rotation."""
-    (axes_a, spread_a), (axes_b, spread_b) = (_axes.leading(x, _MAX_AXES, generator) for x in (a, b))
+    (axes_a, spread_a), (axes_b, spread_b) = (
+        _axes.leading(x, _MAX_AXES, generator) for x in (a, b)
+    )
     rank = min(len(spread_a), len(spread_b))
     axes_a, axes_b = axes_a[:, :rank], axes_b[:, :rank]
     spread_a, spread_b = spread_a[:rank], spread_b[:rank]

@@ -92,7 +92,8 @@ def _default_ladder(config: ConfigDict, arrays: dict[str, np.ndarray]) -> str:
     own = arrays or config.data.a or config.data.root or config.data.task in loading.NATIVE_TASKS
     if config.g:
         export = run_directory.find_mapping(Path(config.g).expanduser(), role="g")
-        own = getattr(load_mapping(export).source, "native", False)
+        g = load_mapping(export)
+        own = getattr(g.source, "native", False) or g.architecture["family"] == "table"
     return "full" if own and not validation.paper_only(config) else "paper"
 
 

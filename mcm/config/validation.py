@@ -17,7 +17,7 @@ from mcm.runtime import devices
 _MAX_SEED = 2**31
 _NOT_WITH_FULL = ("experiment", "compare", "preset", "k1", "k2", "network.noise")
 # With ladder=full, the others shape the paper's networks on top of it.
-_OF_THE_PAPER = (*_NOT_WITH_FULL, "depths", "recipe", "start_from_g", "network.family")
+_OF_THE_PAPER = (*_NOT_WITH_FULL, "depths", "recipe", "start_from_g", "search", "network.family")
 _CHOICES: dict[str, Collection[str]] = {
     "experiment": EXPERIMENTS,
     "ladder": ("full", "paper"),
@@ -75,8 +75,10 @@ def check_task(config: ConfigDict, task: Task) -> None:
     """Refuses what does not apply to this kind of data."""
     if config.preset and task.kind != "images":
         raise InputError("The paper's preset is for images. Drop --config.preset.")
-    if config.ladder == "full" and task.kind != "images":
-        raise InputError("Only images have a full ladder. Drop --config.ladder.")
+    if config.ladder == "full" and not (task.kind == "images" or task.for_full_ladder):
+        raise InputError(
+            "Only images and your own tables have a full ladder. Drop --config.ladder."
+        )
     if (only := EXPERIMENTS[config.experiment].only) not in ("", task.kind):
         raise InputError(
             f"This experiment needs {only}. Give some, with --config.data.kind={only}."

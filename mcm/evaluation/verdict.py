@@ -1,5 +1,6 @@
 """What can be said of a mapping without true pairs."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -106,6 +107,118 @@ def rung_warnings(
             f"Halves disagree: fits to two halves of the images differ by {disagreement:.0%} of "
             "the distance between unrelated items, so the data do not settle the map. Add images."
         )
+
+
+@dataclasses.dataclass
+class TableFacts:
+    """What is known of the rung that was chosen for two tables.
+
+    Attributes:
+        closure: How much of B's shape it gives beyond the covariance, from 0 to 1.
+        disagreement: The mean gap between it and its folds' fits.
+        has_rival: Whether an unlike map matches B as well.
+        searched: Whether it mixes the columns by a search.
+        shared_rows: If proportions were set aside, the share of the rows that was left.
+        predicted_columns: Those of B that no column of A stands for.
+    """
+
+    words: str
+    distance: float
+    error: float
+    matches: bool
+    closure: float
+    disagreement: float
+    has_rival: bool
+    searched: bool
+    unchanged: bool
+    shared_rows: float | None
+    shared_coordinates: bool
+    by_name: bool
+    predicted_columns: Sequence[str]
+
+
+def of_table_rung(facts: TableFacts, *, count: int, threshold: float) -> Iterator[str]:
+    why = (
+        "held-out rows cannot tell from the best" if facts.matches else "keeps B's shape about best"
+    )
+    yield (
+        f"The simplest of {count} rungs that {why} is {facts.words}. Its distance is "
+        f"{facts.distance:z.3f} ± {facts.error:.3f}, where {threshold:g} or less counts as a match."
+    )
+    if facts.searched:
+        yield (
+            f"Its closure is {facts.closure:z.2f}, where a map that only has B's covariance scores 0 "
+            "and a perfect one 1."
+        )
+    elif facts.by_name:
+        yield "Columns were matched by name."
+    else:
+        yield "This assumes that each column of A measures what B's column in its place does."
+    if facts.shared_coordinates and facts.matches:
+        yield "A and B already share their coordinates: the map mostly keeps each column in place."
+    if facts.shared_rows is None:
+        yield "It assumes that A and B hold their populations in the same proportions."
+    else:
+        yield (
+            f"A and B seem to differ in the proportions of their populations, by "
+            f"{1 - facts.shared_rows:.0%} of the rows. The outputs keep A's proportions."
+        )
+
+
+def table_warnings(facts: TableFacts, *, threshold: float, diversity: float) -> Iterator[str]:
+    anchors = "About ten known pairs, as --config.data.anchors_a and anchors_b, would settle it."
+    if not facts.matches:
+        yield (
+            f"Poor match: the distance of {facts.distance:.2f} is over the threshold of "
+            f"{threshold:g}. B may hold much that A does not, or other populations, and then the "
+            f"map may be right in part or not at all. {anchors}"
+            if facts.distance > threshold
+            else "No match: the outputs have B's spread, but no more of its shape than a random "
+            f"map gives. They are probably wrong. Give more rows, of like things. {anchors}"
+        )
+    if 2 * facts.error > threshold:
+        yield (
+            f"Few items: the distance is known only to within {2 * facts.error:.2f}, so the choice "
+            "of rung is uncertain. More rows would settle that."
+        )
+    if facts.disagreement > distances.DISTINCT:
+        yield (
+            f"Ambiguous: fits to different samples of the rows differ by {facts.disagreement:.0%} "
+            f"of the distance between unrelated rows, so the data do not settle the map. {anchors}"
+        )
+    elif facts.has_rival:
+        yield (
+            "Ambiguous: different maps match B about equally well. The data may be symmetric, or "
+            f"too few to tell the maps apart. {anchors}"
+        )
+    if facts.searched and facts.by_name:
+        yield (
+            "Columns mixed: A and B share the names of columns, but no map that respects them "
+            "matched B. Check that the names mean the same in both, and that the rows are of like "
+            "populations."
+        )
+    if facts.predicted_columns and not facts.searched:
+        names, more = ", ".join(facts.predicted_columns[:5]), len(facts.predicted_columns) > 5
+        yield (
+            f"Columns predicted: A has nothing for B's {names}{' and others' * more}, so the "
+            "outputs there are only a linear prediction from the shared columns. If A does have "
+            "them, give them the same names."
+        )
+    if diversity < DIVERSITY_LIMIT:
+        yield f"Collapse: the outputs vary only {diversity:.0%} as much as B does."
+    if facts.unchanged and facts.shared_rows is None:
+        yield (
+            "Copying: no rung matched B clearly better than doing nothing, so the mapping leaves "
+            "the values as they are. Check that A and B really differ."
+        )
+
+
+def agreement_of_folds(facts: TableFacts, *, warned: bool) -> str:
+    finding = (
+        f"Fits to different samples of the rows disagree by {facts.disagreement:.2f}, where "
+        f"unrelated rows differ by 1 and the limit is {distances.DISTINCT:g}."
+    )
+    return finding if warned else f"{finding} No warnings; agreement is evidence, not proof."
 
 
 def inverse_warnings(error: float, before: float) -> Iterator[str]:

@@ -15,6 +15,7 @@ from mcm.experiments import (
     generalization,
     norms,
     sets,
+    table_ladder,
     toy,
 )
 from mcm.experiments.study import Study
@@ -47,7 +48,10 @@ EXPERIMENTS = {
 _COMPARISON = Experiment(comparison.run, lambda ladder: {"descriptor": ladder.descriptor})
 
 
+_FULL = {"images": full_ladder.run, "vectors": table_ladder.run}
+
+
 def of_config(config: ConfigDict) -> Experiment:
     if config.ladder == "full":
-        return Experiment(full_ladder.run)
+        return Experiment(lambda study, pairs: _FULL[study.task.kind](study, pairs))
     return _COMPARISON if config.compare else EXPERIMENTS[config.experiment]

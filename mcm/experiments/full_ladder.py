@@ -1,9 +1,7 @@
-"""Algorithm 1 on the full ladder: the low rungs in both directions, then the paper's networks."""
+"""Algorithm 1 on the full ladder for images: the low rungs in both directions, then the paper's networks."""
 
 import dataclasses
-import math
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,12 @@ import numpy as np
 from mcm.data.domains import Pairs
 from mcm.evaluation import distances, verdict
 from mcm.experiments import alg1, search, stages
+from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
-from mcm.kinds.ladder import LowLadder, LowRung, Tried, load_mapping
+from mcm.kinds.images.rungs import LocalLadder
+from mcm.kinds.ladder import LowRung, load_mapping
 from mcm.reporting import figures, report
 from mcm.reporting.report import Section
-from mcm.reporting.tables import Row
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.mapping import BACKWARD, Mapping
 
@@ -26,22 +25,24 @@ _CONTENT = 10  # times the best rung's distance: a rung that leaves more misses 
 _SHARP = 0.1  # of the threshold: about what the paper's networks reach where they work
 _LEAST_WHOLES = 16  # fewer are held out of a small collection, or fit in memory of large photos
 
-_Tried = dict[LowRung, Result]
-
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
-    config, make = study.config, study.ladder.low
-    assert make
+    config = study.config
     export = config.g and run_directory.find_mapping(Path(config.g).expanduser(), role="g")
     if export:
         task = study.ladder.adopt(study.task, load_mapping(export), export)
         study = dataclasses.replace(study, task=task)
     study.begin()
-    low = make(study.task, study.scorer.evaluator, steps=config.train.steps, seed=config.seed)
+    steps = config.train.steps
+    low = LocalLadder(study.task, study.scorer.evaluator, steps=steps, seed=config.seed)
     if export:
-        tried, g = _Tried(), stages.supplied_rung(study, low, export)
+        tried, g = Climbed(), stages.supplied_rung(study, low, export)
     else:
-        tried = _climb(study, low)
+        print(f"Each rung's patch distance, where {study.threshold:g} is a match:", file=sys.stderr)
+        settled = _SETTLED * study.threshold
+        tried = search.climb_low(
+            study, low, search.simplest_rung, lambda best: search.matches(best, settled)
+        )
         g = _refit(study, low, tried)
     g = study.add("g", g, **g.facts)
     final = _stage_two(study, low, g)
@@ -53,45 +54,19 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     return _write_report(study, low, tried, g, final, sections, pairs)
 
 
-def _climb(study: Study, low: LowLadder) -> _Tried:
-    tried = _Tried()
-
-    def chosen(test: Callable[[LowRung], bool]) -> LowRung | None:
-        passing = {rung: result for rung, result in tried.items() if test(rung)}
-        return _simplest(passing) if passing else None
-
-    def distance(rung: LowRung | None) -> float:
-        return tried[rung].discrepancy if rung else math.inf
-
-    print(f"Each rung's patch distance, where {study.threshold:g} is a match:", file=sys.stderr)
-    for tier in low.tiers(Tried(chosen, distance)):
-        for rung in tier:
-            below = rung.below and tried.get(rung.below)
-            if result := study.attempt(
-                stages.cross_validated, study, low, rung, below, independent=False
-            ):
-                tried[rung] = result
-                print(f"{result.facts['rung']}: {result.discrepancy:z.3f}", file=sys.stderr)
-        if search.matches(tried[_simplest(tried)], _SETTLED * study.threshold):
-            break
-    return tried
-
-
-def _simplest(tried: _Tried) -> LowRung:
-    best = search.simplest(list(tried.values()))
-    return next(rung for rung, result in tried.items() if result is best)
-
-
-def choose(tried: _Tried, threshold: float) -> LowRung:
+def choose(tried: Climbed, threshold: float) -> LowRung:
     if matching := {r: result for r, result in tried.items() if search.matches(result, threshold)}:
-        return _simplest(matching)
+        return search.simplest_rung(matching)
     # What no rung explains may be a difference in content, which flexible rungs would recolour.
-    start, best = next(iter(tried.values())).discrepancy, tried[_simplest(tried)].discrepancy
+    start, best = (
+        next(iter(tried.values())).discrepancy,
+        tried[search.simplest_rung(tried)].discrepancy,
+    )
     enough = min(best + _LEFT * (start - best), _CONTENT * best)
     return next(rung for rung, result in tried.items() if search.matches(result, enough))
 
 
-def _refit(study: Study, low: LowLadder, tried: _Tried) -> Result:
+def _refit(study: Study, low: LocalLadder, tried: Climbed) -> Result:
     """The chosen rung on all the data, and the best the other way, which `reverse` opens."""
     rung = choose(tried, study.threshold)
     others = {r: result for r, result in tried.items() if r.reverse != rung.reverse}
@@ -112,7 +87,7 @@ def _refit(study: Study, low: LowLadder, tried: _Tried) -> Result:
     return g
 
 
-def _stage_two(study: Study, low: LowLadder, g: Result) -> Result:
+def _stage_two(study: Study, low: LocalLadder, g: Result) -> Result:
     """Returns the final mapping."""
     if g.direction == BACKWARD:
         inverse = study.add("h", stages.from_rung(study, low, g.export))
@@ -137,11 +112,7 @@ def _stage_two(study: Study, low: LowLadder, g: Result) -> Result:
     better = (
         h and search.simplest(rivals) is rivals[1] and search.matches(rivals[1], study.threshold)
     )
-    study.findings.append(
-        "The final mapping is h, which adds layers to g and matched B clearly better."
-        if better
-        else "The final mapping is g, as the deeper h did not match B clearly better."
-    )
+    study.findings.append(search.about_h(bool(better)))
     return h if h and better else g
 
 
@@ -201,21 +172,23 @@ def _as_whole_images(
     return evaluator(outputs)["relative_discrepancy"], evaluator.noise
 
 
-def _ladder_sections(study: Study, low: LowLadder, tried: _Tried, g: Result) -> list[Section]:
+def _ladder_sections(study: Study, low: LocalLadder, tried: Climbed, g: Result) -> list[Section]:
     points = {r.facts["rung"]: (r.discrepancy, r.error) for r in tried.values()}
     caption = (
         "Each rung was fitted to half of the images and scored on the other half, both ways round. "
         "Lower is better, and the bars are standard errors."
     )
-    picture = figures.ladder(points, g.facts["rung"], study.threshold) if tried else b""
+    picture = (
+        figures.ladder(points, g.facts["rung"], study.threshold, "patch distance") if tried else b""
+    )
     words, drawing = study.ladder.explain(g.mapping, low.inputs(reverse=g.direction == BACKWARD))
     return [Section("The ladder", caption, picture), Section("The chosen rung", words, drawing)]
 
 
 def _write_report(
     study: Study,
-    low: LowLadder,
-    tried: _Tried,
+    low: LocalLadder,
+    tried: Climbed,
     g: Result,
     final: Result,
     sections: list[Section],
@@ -251,13 +224,5 @@ def _write_report(
     ]
     fields = {"succeeded": True, "disagreement": disagreement, "rung": g.facts["rung"]}
     return study.write(
-        [*_candidates(study, tried), *rows], [], sections, g=g, final=final, **fields
+        [*search.rung_rows(study, tried), *rows], [], sections, g=g, final=final, **fields
     )
-
-
-def _candidates(study: Study, tried: _Tried) -> list[Row]:
-    def row(result: Result) -> Row:
-        metrics = {"discrepancy": result.discrepancy, "standard_error": result.error}
-        return study.row(dataclasses.replace(result, role="rung", metrics=metrics))
-
-    return list(map(row, tried.values()))

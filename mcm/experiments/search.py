@@ -1,5 +1,8 @@
 """The one search over a ladder of rungs, and the one rule that selects among its results."""
 
+import dataclasses
+import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -7,8 +10,11 @@ import numpy as np
 from mcm import theory
 from mcm.experiments import stages
 from mcm.experiments.study import Result, Study
-from mcm.kinds.ladder import Rung
+from mcm.kinds.ladder import LowLadder, LowRung, Rung, Tried
 from mcm.reporting.metrics import COUNTS
+from mcm.reporting.tables import Row
+
+Climbed = dict[LowRung, Result]
 
 _UNEXPLAINED = 0.5
 _CLOSE = 0.25  # of the typical distance between unrelated items of B
@@ -36,6 +42,54 @@ def climb(
         for seed in study.seeds if seeds is None else seeds:
             if result := study.attempt(fit, study, rung, seed, independent=every):
                 yield study.add(role, result)
+
+
+def climb_low(
+    study: Study,
+    low: LowLadder,
+    choose: Callable[[Climbed], LowRung],
+    settled: Callable[[Result], bool],
+) -> Climbed:
+    """Cross-validates the low rungs a tier at a time, until the choice so far is `settled`."""
+    tried = Climbed()
+
+    def chosen(test: Callable[[LowRung], bool]) -> LowRung | None:
+        passing = {rung: result for rung, result in tried.items() if test(rung)}
+        return choose(passing) if passing else None
+
+    def distance(rung: LowRung | None) -> float:
+        return tried[rung].discrepancy if rung else math.inf
+
+    for tier in low.tiers(Tried(chosen, distance, lambda rung: tried[rung].folds, study.threshold)):
+        for rung in tier:
+            below = rung.below and tried.get(rung.below)
+            if result := study.attempt(
+                stages.cross_validated, study, low, rung, below, independent=False
+            ):
+                tried[rung] = result
+                print(f"{result.facts['rung']}: {result.discrepancy:z.3f}", file=sys.stderr)
+        if settled(tried[choose(tried)]):
+            break
+    return tried
+
+
+def simplest_rung(tried: Climbed) -> LowRung:
+    best = simplest(list(tried.values()))
+    return next(rung for rung, result in tried.items() if result is best)
+
+
+def about_h(is_better: bool) -> str:
+    if is_better:
+        return "The final mapping is h, which adds layers to g and matched B clearly better."
+    return "The final mapping is g, as the deeper h did not match B clearly better."
+
+
+def rung_rows(study: Study, tried: Climbed) -> list[Row]:
+    def row(result: Result) -> Row:
+        metrics = {"discrepancy": result.discrepancy, "standard_error": result.error}
+        return study.row(dataclasses.replace(result, role="rung", metrics=metrics))
+
+    return list(map(row, tried.values()))
 
 
 def select(candidates: Iterable[Result], limit: float) -> Result | None:

@@ -12,11 +12,13 @@ import jax
 import numpy as np
 
 from mcm import losses, recipes
+from mcm.data import padding
 from mcm.data import streams as data_streams
 from mcm.errors import DivergedError
 from mcm.experiments import methods
 from mcm.experiments.study import Result, Study
 from mcm.io import files
+from mcm.kinds.images.rungs import LocalLadder
 from mcm.kinds.ladder import LowLadder, LowRung, Rung, load_mapping
 from mcm.networks import families
 from mcm.networks.families import Architecture
@@ -26,7 +28,7 @@ from mcm.runtime.stage import Intervals, Stage, Start
 from mcm.training import Method, Objective, Term
 from mcm.training.transforms import Params
 
-_RESTART_ITEMS = 5000
+_RESTART_ITEMS, _FEW_ANCHORS = 5000, 30
 
 
 def rung_at(study: Study, depth: int) -> Rung:
@@ -54,17 +56,38 @@ def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0) -> Result:
     return builder.run(name, depth=rung.depth, seed=seed)
 
 
-def guided(study: Study, export: Path, depth: int, seed: int, lam: float) -> Result:
+def guided(
+    study: Study, export: Path, depth: int, seed: int, lam: float, label: str = ""
+) -> Result:
     """Trains h beside a frozen g. Whoever trained g, and whenever, it is read from its export."""
     g, builder, weights = load_mapping(export), Builder(study), {}
     if builder.settings["start_from_g"]:
         h = study.ladder.family_of(g).deepen(g, depth)
+        if h.get("width") == 0:  # a low rung has no hidden layers to take it from
+            h["width"] = builder.settings["network.width"]
         weights[FORWARD] = families.learned_part(g.weights)
     else:
         h = builder.forward(rung_at(study, depth), noise=g.noise_size)
     builder.settings.read["lam"] = lam
-    builder.taught(methods.objective(builder.settings, two_way=False), h, export, lam, weights)
-    return builder.run(f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}", depth=depth, seed=seed)
+    objective = builder.anchored(methods.objective(builder.settings, two_way=False))
+    builder.taught(objective, h, export, lam, weights)
+    return builder.run(
+        f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}{label}", depth=depth, seed=seed
+    )
+
+
+def grown(study: Study, below: Result, depth: int, label: str = "") -> Result:
+    """Trains a low rung with hidden layers added, in both directions."""
+    builder, seed = Builder(study), study.config.seed
+    deepen = study.ladder.family_of(below.mapping).deepen
+    size = {"width": builder.settings["network.width"]}
+    networks = {name: deepen(each, depth) | size for name, each in below.mappings.items()}
+    objective = builder.anchored(methods.objective(builder.settings, two_way=True))
+    builder.build(objective, networks, steps="train.steps")
+    builder.settings.read["shallower network"] = exports.digest(below.export)
+    weights = {name: families.learned_part(each.weights) for name, each in below.mappings.items()}
+    builder.start = functools.partial(Start, weights)
+    return builder.run(f"network-k{depth}-seed{seed}{label}", depth=depth, seed=seed)
 
 
 def imitating(study: Study, name: str, export: Path) -> Result:
@@ -93,6 +116,19 @@ def supplied(study: Study, export: Path) -> Result:
     for name, each in mappings.items():
         hosts.by_leader(functools.partial(exports.save, directory / exports.FOLDERS[name], each))
     return study.result(directory, mappings)
+
+
+def derived(study: Study, name: str, source: Result, changed: Mapping) -> Result:
+    """Saves a mapping that was made from another, and from the anchors, without training."""
+    directory = study.directory(f"{name}-{source.directory.name}")
+
+    def work() -> records.Record:
+        exports.save(directory / exports.FOLDERS[FORWARD], changed)
+        return {}
+
+    fingerprint = {"seed": source.mapping.seed, "g": exports.digest(source.export)}
+    records.complete(directory, fingerprint | _anchors(study), work, fields={})
+    return study.result(directory, {FORWARD: load_mapping(directory / exports.FOLDERS[FORWARD])})
 
 
 def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[Result]:
@@ -125,16 +161,16 @@ def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[
 
 
 def cross_validated(study: Study, low: LowLadder, rung: LowRung, below: Result | None) -> Result:
-    """Fits a low rung to each half of the data, and scores each fit on the other half."""
+    """Fits a low rung for each fold, and scores each fit on items that it has not seen."""
     directory, direction = study.directory(_name("rung", study, rung)), _direction(rung)
-    folders = [directory / f"fold{fold}" / exports.FOLDERS[direction] for fold in range(2)]
+    folders = [directory / f"fold{fold}" / exports.FOLDERS[direction] for fold in range(low.folds)]
 
     def work() -> records.Record:
-        starts = below.folds if below else (None, None)
+        starts = below.folds if below else [None] * low.folds
         folds = [low.fit(rung, fold, start) for fold, start in enumerate(starts)]
         for folder, each in zip(folders, folds, strict=True):
             exports.save(folder, each)
-        value, influence = low.estimate(folds, reverse=rung.reverse)
+        value, influence = low.estimate(rung, folds)
         return {"discrepancy": value, "influence": influence.tolist()}
 
     fields = {"discrepancy": float, "influence": list}
@@ -154,8 +190,7 @@ def refitted(study: Study, low: LowLadder, chosen: dict[LowRung, Result]) -> Res
 
     def work() -> records.Record:
         for each, tried in chosen.items():
-            start = tried.folds[0] if each.effort else None
-            exports.save(folders[_direction(each)], low.fit(each, None, start))
+            exports.save(folders[_direction(each)], low.refit(each, tried.folds))
         return {"mappings": list(folders)}
 
     records.complete(directory, _rung_fingerprint(study, rung), work, fields={"mappings": list})
@@ -168,8 +203,9 @@ def supplied_rung(study: Study, low: LowLadder, export: Path) -> Result:
     g, directory = load_mapping(export), study.directory(f"g-supplied-{exports.digest(export)[:8]}")
     sources = {FORWARD: study.task.a.format, BACKWARD: study.task.b.format}
     ways = [way for way, source in sources.items() if source == g.source]
+    rungs = {way: LowRung("supplied", "", reverse=way == BACKWARD) for way in ways}
     value, direction = hosts.by_leader(
-        lambda: min((low.estimate([g, g], reverse=way == BACKWARD).value, way) for way in ways)
+        lambda: min((low.estimate(rung, [g, g]).value, way) for way, rung in rungs.items())
     )
     hosts.by_leader(lambda: exports.save(directory / exports.FOLDERS[direction], g))
     facts = {"rung": "the supplied g" + ", from B to A" * (direction == BACKWARD)}
@@ -177,7 +213,7 @@ def supplied_rung(study: Study, low: LowLadder, export: Path) -> Result:
     return Result(directory, {direction: g}, value, facts=facts, folds=[g])
 
 
-def from_rung(study: Study, low: LowLadder, export: Path) -> Result:
+def from_rung(study: Study, low: LocalLadder, export: Path) -> Result:
     """Trains h from a low rung, which is read from its export."""
     builder, reverse = Builder(study), export.name == exports.FOLDERS[BACKWARD]
     lam = 1.0 if reverse else builder.settings["lam"]
@@ -212,10 +248,14 @@ def _name(prefix: str, study: Study, rung: LowRung) -> str:
     return f"{prefix}-{rung.name}{'-reverse' * rung.reverse}-seed{study.config.seed}"
 
 
+def _anchors(study: Study) -> records.Record:
+    return {"data.anchors": study.task.anchors.digest} if study.task.anchors else {}
+
+
 def _rung_fingerprint(study: Study, rung: LowRung) -> records.Record:
     data = {"data.a": study.task.a.digest, "data.b": study.task.b.digest}
     steps = {"train.steps": study.config.train.steps} if rung.effort else {}
-    return data | steps | {"seed": study.config.seed, "parts": rung.parts}
+    return data | _anchors(study) | steps | {"seed": study.config.seed, "parts": rung.parts}
 
 
 class Builder:
@@ -258,8 +298,16 @@ class Builder:
                 objective += Objective(terms={f"nearness_{side}": term})
         backward = rung.architecture(self.study.task.a.item_shape)
         mappings = {FORWARD: self.forward(rung, noise), BACKWARD: backward}
-        self.build(objective, mappings, steps="train.steps")
+        self.build(self.anchored(objective), mappings, steps="train.steps")
         return self
+
+    def anchored(self, objective: Objective) -> Objective:
+        """Adds the error on any anchors. A few count for less, as a network would bend to them."""
+        if not (known := self.study.task.anchors):
+            return objective
+        self.settings.read |= _anchors(self.study)
+        count = int(padding.mask(known.a).sum()) if known.a.ndim == 3 else len(known.a)  # of rows
+        return objective + recipes.supervised(weight=count / (count + _FEW_ANCHORS))
 
     def taught(
         self, objective: Objective, h: Architecture, export: Path, lam: float, weights: Params

@@ -196,7 +196,7 @@ class Study:
             raise StagesRemainError
 
         def against_truth(mapping: Mapping) -> Scores:
-            sizes: Any = {"full_size": True} if self.ladder.low else {}
+            sizes: Any = {"full_size": True} if mapping.is_tiled else {}
             return self.scorer.against_truth(lambda items: mapping(items, **sizes), pairs)
 
         for result in self.results:
@@ -268,9 +268,8 @@ class Study:
         """Writes the experiment's `own` tables, the report and the summary, which it returns."""
         own = [table for table in own if table.lines]
         if idle := ", ".join(f"--config.{key}" for key in self.changed if key not in self.read):
-            how = (
-                "on the full ladder" if self.ladder.low else f"with the recipe {self.config.recipe}"
-            )
+            is_full, recipe = self.config.ladder == "full", self.config.recipe
+            how = "on the full ladder" if is_full else f"with the recipe {recipe}"
             self.notes.append(
                 f"No effect: nothing that this run trained, {how}, depends on {idle}."
             )

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from mcm.data.domains import Task
-from mcm.data.streams import Stream
 from mcm.errors import InputError
 from mcm.evaluation.patches import Estimate
 from mcm.evaluation.scorer import Measures
@@ -18,7 +17,6 @@ from mcm.reporting.figures import Draw
 from mcm.runtime import exports
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Start
-from mcm.training import Objective
 
 Shape = tuple[int, ...]  # of one encoded item
 
@@ -63,39 +61,26 @@ class Tried(NamedTuple):
 
     best: Callable[[Callable[..., bool]], LowRung | None]
     distance: Callable[[LowRung | None], float]
-
-
-class StageTwo(NamedTuple):
-    """How h is trained from a low rung. `trained` is the form of `exported` that training runs."""
-
-    exported: Architecture
-    trained: Architecture
-    depth: int
-    objective: Objective
-    stream: Stream
-    start: Callable[[], dict[str, Any]]
-    # Shares of the config's learning rate and steps, as a good start needs less of both.
-    rate: float = 1
-    length: float = 1
+    folds: Callable[[LowRung], Sequence[Mapping]]
+    threshold: float
 
 
 class LowLadder(Protocol):
-    """A kind's low rungs on one task. `images.rungs.LocalLadder` describes each member."""
+    """A kind's low rungs on one task, each of which is cross-validated over `folds` folds."""
 
-    baselines: Any
-    same_channels: bool
+    folds: int
 
-    def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]: ...
+    def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
+        """Groups of rungs, simplest first. Later ones build on the best of those `tried` so far."""
 
-    def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping: ...
+    def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
+        """For one fold, or on all the data. `start` is a fit of this or a lower rung."""
 
-    def estimate(self, folds: Sequence[Mapping], *, reverse: bool) -> Estimate: ...
+    def estimate(self, rung: LowRung, folds: Sequence[Mapping]) -> Estimate:
+        """Scores each fold's mapping on items that it was not fitted to."""
 
-    def inputs(self, *, reverse: bool) -> np.ndarray: ...
-
-    def round_trip(self, g: Mapping, h: Mapping) -> tuple[float, float]: ...
-
-    def stage_two(self, g: Mapping, *, reverse: bool, lam: float) -> StageTwo: ...
+    def refit(self, rung: LowRung, folds: Sequence[Mapping]) -> Mapping:
+        """On all the data, given the folds' fits."""
 
 
 class Family(NamedTuple):
@@ -128,7 +113,7 @@ class Ladder(NamedTuple):
         adopt: Fits a task to a g that was trained elsewhere, or refuses that export.
         aids: Changes to `defaults` that help Algorithm 1, but would confound a test of the paper.
         full: What takes its place under `ladder=full`, if the kind has lower rungs than these.
-        low, explain: In such a ladder, makes those rungs, and gives one in words and a PNG.
+        explain: In such a ladder, gives a rung in words and a PNG.
     """
 
     recipe: str
@@ -142,7 +127,6 @@ class Ladder(NamedTuple):
     adopt: Callable[[Task, Mapping, Path], Task]
     aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
     full: "Ladder | None" = None
-    low: Callable[..., LowLadder] | None = None
     explain: Callable[[Mapping, np.ndarray], tuple[str, bytes]] = lambda mapping, inputs: ("", b"")
 
     def named(self, name: str) -> "Ladder":

@@ -30,6 +30,7 @@ FAMILIES = {
     "patch_critic": _residual.PatchCritic,
     "dense": vectors.DenseMapping,
     "mlp": vectors.DenseMapping,
+    "table": vectors.TableMapping,
     "dense_critic": vectors.DenseCritic,
     "equivariant": set_mappings.EquivariantMapping,
     "flat": set_mappings.FlatMapping,
@@ -40,7 +41,7 @@ FAMILIES = {
     "deep_sets": sets.DeepSets,
 }
 # Others may use XLA's convolution, whose gradient on a CPU is many times slower within a loop.
-_FAST_IN_LOOPS = ("encoder_decoder", "image_critic", "dense", "mlp", "dense_critic")
+_FAST_IN_LOOPS = ("encoder_decoder", "image_critic", "dense", "mlp", "table", "dense_critic")
 
 
 def calibrate(module: nn.Module, weights: Weights, batch: jax.Array, **inputs: Any) -> Weights:

@@ -1,6 +1,6 @@
 """Dense Leaky ReLU networks for tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -39,14 +39,14 @@ class DenseMapping(nn.Module):
 
     @nn.nowrap
     def _layers(
-        self, x: jax.Array, noise: jax.Array | None, layer: Callable[..., Any]
+        self, x: jax.Array, noise: jax.Array | None, layer: Callable[..., Any], mix: bool = True
     ) -> jax.Array:
         # An affine map to fewer columns drops directions that the later layers may need.
         inputs = [x] if x.shape[-1] > self.outputs else []
         if noise is not None:  # the rows of a set share theirs
             shared = jnp.expand_dims(noise, range(1, x.ndim - 1))
             inputs.append(jnp.broadcast_to(shared, (*x.shape[:-1], noise.shape[1])))
-        x = layer(self.outputs, name="affine")(x)
+        x = layer(self.outputs, name="affine")(x) if mix else x
         for index in range(self.depth):
             # Random biases spread the kinks over the data, not all through its mean.
             hidden = layer(self.width, bias_init=initializers.normal(1.0), name=f"in_{index}")
@@ -54,6 +54,47 @@ class DenseMapping(nn.Module):
             output = layer(self.outputs, kernel_init=start, name=f"out_{index}")
             x += output(nn.leaky_relu(hidden(jnp.concatenate([x, *inputs], -1)), SLOPE))
         return x
+
+
+class TableMapping(DenseMapping):
+    """The rungs of the ladder for tables: some of these `parts` in order, then `depth` layers.
+
+    "unit" undoes the scaling of the columns and gives each row a length of 1. `columns`, if any,
+    then picks and orders the columns. "curves" passes each through a broken line of `knots`
+    pieces, "gain" scales and shifts each, and "affine" mixes them. If `anchored`, the result
+    is a share of all that, plus an affine map of the input.
+    """
+
+    parts: Sequence[str] = ()
+    columns: Sequence[int] = ()
+    knots: int = 0
+    anchored: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
+        def fitted(name: str, *rows: int) -> jax.Array:
+            return jax.lax.stop_gradient(self.param(name, initializers.ones, (*rows, x.shape[1])))
+
+        inputs = x
+        if "unit" in self.parts:
+            x = x * fitted("unit_factor") + fitted("unit_offset")
+            x *= jax.lax.rsqrt(jnp.square(x).sum(1, keepdims=True) + 1e-20)
+            x = x * fitted("direction_factor") + fitted("direction_offset")
+        if self.columns:
+            x = x[:, np.array(self.columns)]
+        if "curves" in self.parts:
+            starts, slopes = fitted("knots", self.knots), fitted("slopes", self.knots)
+            # The first and the last piece go on without end.
+            low = jnp.zeros_like(starts).at[0].set(-jnp.inf)
+            high = jnp.diff(starts, axis=0, append=jnp.inf)
+            x = fitted("level") + (jnp.clip(x[:, None] - starts, low, high) * slopes).sum(1)
+        if "gain" in self.parts:
+            x = x * fitted("gain") + fitted("offset")
+        x = self._layers(x, noise, nn.Dense, mix="affine" in self.parts)
+        if not self.anchored:
+            return x
+        share = self.param("share", initializers.ones, (1,))
+        return share * x + nn.Dense(self.outputs, name="anchored")(inputs)
 
 
 class DenseCritic(nn.Module):

@@ -48,7 +48,9 @@ def against_depth(rows: Sequence[Row], *, threshold: float) -> bytes:
     return to_png(figure)
 
 
-def ladder(points: Mapping[str, tuple[float, float]], chosen: str, threshold: float) -> bytes:
+def ladder(
+    points: Mapping[str, tuple[float, float]], chosen: str, threshold: float, unit: str
+) -> bytes:
     """Each rung's distance and standard error, by its name, from the simplest down the page."""
     figure = Figure(figsize=(9.6, 0.9 + 0.27 * len(points)), layout="constrained")
     axis = figure.subplots()
@@ -58,7 +60,7 @@ def ladder(points: Mapping[str, tuple[float, float]], chosen: str, threshold: fl
     axis.axvline(threshold, color="#c5221f", linestyle="--")
     axis.set_xscale("symlog", linthresh=0.01)
     axis.set_yticks(range(len(points)), list(points), fontsize=9)
-    axis.set(xlabel="patch distance (dashed: the threshold; green: chosen)", ylim=(len(points), -1))
+    axis.set(xlabel=f"{unit} (dashed: the threshold; green: chosen)", ylim=(len(points), -1))
     axis.xaxis.set_major_formatter("{x:g}")
     axis.grid(axis="y", alpha=0.3)
     return to_png(figure)

@@ -59,6 +59,12 @@ METRICS = {
         "error",
         "Squared error against the true targets, over a shuffled pairing's.",
     ),
+    "cosine": ("cosine", "The mean cosine between an output and its true target."),
+    "cosine_top1": ("cosine top-1", "How often no other target has a higher cosine."),
+    "foscttm": (
+        "FOSCTTM",
+        "The fraction of samples closer than the true match: 0 at best, and 0.5 by chance.",
+    ),
     "matched_error": ("matched error", "That error once a set's rows are put in their best order."),
     "item_correlation": (
         "by item",

@@ -15,7 +15,16 @@ from mcm.reporting.metrics import METRICS
 Row = dict[str, Any]  # as in summary.json
 
 SPREAD = "Mean ± standard deviation"
-_BRIEF = ("discrepancy", "relative_discrepancy", "psnr", "ssim", "l1", "top1", "relative_error")
+_BRIEF: tuple[str, ...] = (
+    "discrepancy",
+    "relative_discrepancy",
+    "psnr",
+    "ssim",
+    "l1",
+    "top1",
+    "relative_error",
+)
+_BRIEF += ("cosine", "cosine_top1", "foscttm")
 _ROLES = {"dpm": "A to A", "baseline": "plain", "g_repeat": "g again", "reinhard": "Reinhard"}
 _ROLES["gaussian_blur"] = "Gaussian blur"
 _HEADINGS = {"role": "", "lam": "lambda"}

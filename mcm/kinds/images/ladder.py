@@ -11,7 +11,7 @@ from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
 from mcm.evaluation.patches import PatchEvaluator, Side
 from mcm.evaluation.scorer import Measures
-from mcm.kinds.images import labels, pictures, rungs
+from mcm.kinds.images import labels, pictures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.networks import images
 from mcm.networks.families import Architecture
@@ -216,7 +216,6 @@ _FULL = _PAPER._replace(
     draw=pictures.draw_crops,
     adopt=_adopt_rung,
     aids=lambda task, recipe: {},
-    low=rungs.LocalLadder,
     explain=pictures.explain,
 )
 LADDER = _PAPER._replace(full=_FULL)

@@ -3,19 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mcm import recipes
 from mcm.data.domains import Task
-from mcm.data.streams import Computed
+from mcm.data.streams import Computed, Stream
 from mcm.evaluation import patches
 from mcm.evaluation.patches import Estimate, PatchEvaluator
 from mcm.kinds.images import fitting
-from mcm.kinds.ladder import LowRung, StageTwo, Tried
+from mcm.kinds.ladder import LowRung, Tried
 from mcm.networks import families, jpeg, local
+from mcm.networks.families import Architecture
 from mcm.runtime.mapping import Mapping
 from mcm.training import Objective, Term
 
@@ -34,12 +35,27 @@ _BLOCKS, _H_WINDOW = 2, 24
 _ANY = 2**62  # streams of windows are indexed by random whole numbers
 
 
+class StageTwo(NamedTuple):
+    """How h is trained from a low rung. `trained` is the form of `exported` that training runs."""
+
+    exported: Architecture
+    trained: Architecture
+    depth: int
+    objective: Objective
+    stream: Stream
+    start: Callable[[], dict[str, Any]]
+    # Shares of the config's learning rate and steps, as a good start needs less of both.
+    rate: float = 1
+    length: float = 1
+
+
 class LocalLadder:
     """Fits maps between the crops of a task's two sides, in either direction.
 
     `evaluator` is that of A to B. A rung is trained for `steps` times its effort.
     """
 
+    folds = 2
     baselines = (
         ("histogram_matching", HISTOGRAM),
         ("reinhard", GAIN),
@@ -53,7 +69,6 @@ class LocalLadder:
         self.same_channels = task.a.item_shape == task.b.item_shape
 
     def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
-        """Groups of rungs, simplest first. Later ones build on the best of those `tried` so far."""
         pointwise = [NOTHING, GAIN, HISTOGRAM, AFFINE, COLOUR]
         if not self.same_channels:  # no closed form says how to mix the channels
             pointwise = [AFFINE._replace(effort=1), COLOUR]
@@ -71,7 +86,6 @@ class LocalLadder:
             yield [_grown(bank, "texture", "a filter bank", "a small convolutional network")]
 
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
-        """On one of the two folds, or on all the data. `start` is a fit of this or a lower rung."""
         evaluator = self._evaluators[rung.reverse]
         source, target, straight = evaluator.source, evaluator.target, rung.name == GAIN.name
         params = fitting.closed_form(rung.parts, source, target, fold, straight=straight)
@@ -90,9 +104,12 @@ class LocalLadder:
         depth = len(set(rung.parts) - {"constant", "noise", "shape"})
         return Mapping(architecture, {"params": params}, a, b, depth, self._seed)
 
-    def estimate(self, folds: Sequence[Mapping], *, reverse: bool) -> Estimate:
+    def refit(self, rung: LowRung, folds: Sequence[Mapping]) -> Mapping:
+        return self.fit(rung, None, folds[0] if rung.effort else None)
+
+    def estimate(self, rung: LowRung, folds: Sequence[Mapping]) -> Estimate:
         """Scores each fold's mapping, with its noise and compression, on the other fold."""
-        return self._evaluators[reverse].cross_validated([_with_noise(m) for m in folds])
+        return self._evaluators[rung.reverse].cross_validated([_with_noise(m) for m in folds])
 
     def inputs(self, *, reverse: bool) -> np.ndarray:
         """Some crops of the side that a mapping reads."""

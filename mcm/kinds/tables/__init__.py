@@ -21,4 +21,5 @@ KIND = Kind(
     takes_shape=lambda shape: len(shape) <= 2,
     takes_path=loading.takes_path,
     tasks=loading.TASKS,
+    has_full_ladder=True,
 )

@@ -11,10 +11,12 @@ import numpy as np
 from mcm import align
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
-from mcm.evaluation import descriptors, distances
+from mcm.evaluation import descriptors, distances, scorer
+from mcm.evaluation.rows import RowEvaluator
 from mcm.evaluation.scorer import Measures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.kinds.tables import pictures
+from mcm.kinds.tables.rungs import WIDE
 from mcm.networks import vectors
 from mcm.networks.families import Architecture, Weights
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
@@ -103,14 +105,26 @@ def _adopt(task: Task, g: Mapping, export: Path) -> Task:
     return dataclasses.replace(task, a=a, b=b)
 
 
-LADDER = Ladder(
+def _true_scores(outputs: np.ndarray, truth: np.ndarray, form: Any) -> dict[str, float]:
+    is_embedding = form.row_length or truth.shape[1] >= WIDE
+    cosines = scorer.cosine_scores(outputs, truth) if is_embedding else {}
+    return cosines | scorer.foscttm(outputs, truth)
+
+
+_TABLE = dense("dense", _search)  # a low rung, deepened. From nothing, it is a dense network
+_PAPER = Ladder(
     recipe="transport",
     defaults=_defaults,
     depths=tuple(range(65)),
-    families={name: dense(name, _search) for name in ("dense", "mlp")},
+    families={name: dense(name, _search) for name in ("dense", "mlp")} | {"table": _TABLE},
     critics={"dense": {"family": "dense_critic"}},
-    measures=Measures(distances.transport),
+    measures=Measures(distances.transport, true_scores=_true_scores),
     descriptor=descriptors.DOWNLOAD_FREE,
     draw=pictures.draw,
     adopt=_adopt,
 )
+_FULL = _PAPER._replace(
+    defaults=lambda task, recipe: _defaults(task, recipe) | {"threshold": 0.15},
+    measures=_PAPER.measures._replace(evaluator=lambda task: RowEvaluator(task.b)),
+)
+LADDER = _PAPER._replace(full=_FULL)

@@ -1,0 +1,83 @@
+"""Finds the populations in two samples of rows, so that their proportions can be set aside.
+
+A population is a group of rows that a clear gap parts from the rest. A sample with no such gap is
+one population: there, other proportions could not be told from a shift.
+"""
+
+import numpy as np
+
+_MOST, _STARTS, _MARKERS, _ROUNDS = 12, 6, 4, 6
+_BINS, _LEAST_ROWS = 24, 60
+_DEPTH, _CERTAINTY = 0.6, 3.0  # a gap's height beside its lower bank, and in standard errors
+
+
+def common(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Masks that thin x and y, N x D and M x D, to the same proportions of each population."""
+    labels = label(np.vstack([x, y]))
+    sides = labels[: len(x)], labels[len(x) :]
+    shares = np.minimum(*(np.bincount(side, minlength=_MOST) / len(side) for side in sides))
+    masks = []
+    for side in sides:
+        # Fixed by a row's place, so that like maps thin alike.
+        luck, kept = np.random.default_rng(0).permutation(len(side)), np.zeros(len(side), bool)
+        for population, share in enumerate(shares):
+            members = luck[side[luck] == population]
+            kept[members[: round(share * len(side))]] = True
+        masks.append(kept)
+    return masks[0], masks[1]
+
+
+def label(rows: np.ndarray) -> np.ndarray:
+    """Each row's population, by cutting at the clearest gap until none is left."""
+    generator, labels = np.random.default_rng(0), np.zeros(len(rows), int)
+    waiting, count = [0], 1
+    while waiting and count < _MOST:
+        members = np.flatnonzero(labels == waiting[0])
+        if (beyond := _cut(rows[members], generator)) is None:
+            waiting.pop(0)
+        else:
+            labels[members[beyond]] = count
+            waiting, count = [*waiting[1:], waiting[0], count], count + 1
+    return labels
+
+
+def _cut(rows: np.ndarray, generator: np.random.Generator) -> np.ndarray | None:
+    """In many columns any rows seem to part, so half of them propose and the others decide."""
+    if len(rows) < _LEAST_ROWS:
+        return None
+    proposing, deciding = np.array_split(generator.permutation(rows), 2)
+    centred = proposing - proposing.mean(0)
+    # One marker can set a population apart, which a random start would seldom find.
+    starts = [generator.normal(size=rows.shape[1]) for _ in range(_STARTS)]
+    starts += list(np.eye(rows.shape[1])[np.argsort([-_gap(c)[0] for c in centred.T])[:_MARKERS]])
+    directions = [_sharpened(centred, start) for start in starts]
+    certainty, place, direction = max(
+        ((*_gap(deciding @ each), each) for each in directions), key=lambda found: found[0]
+    )
+    return rows @ direction > place if certainty > _CERTAINTY else None
+
+
+def _sharpened(centred: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """Splits the rows in two along a direction, takes Fisher's discriminant of that, and repeats."""
+    covariance = centred.T @ centred / len(centred)
+    damping = covariance.trace() * (1 / len(centred) + 0.1 / len(covariance)) or 1
+    precision = np.linalg.inv(covariance + damping * np.eye(len(covariance)))
+    counts = np.arange(1, len(centred))
+    for _ in range(_ROUNDS):
+        order = np.argsort(centred @ direction)
+        sums = np.cumsum(centred[order] @ direction)[:-1]
+        below = (sums**2 / (counts * counts[::-1])).argmax() + 1  # Otsu's threshold
+        direction = precision @ centred[order[below:]].sum(0)
+        direction /= np.linalg.norm(direction) or 1
+    return direction
+
+
+def _gap(values: np.ndarray) -> tuple[float, float]:
+    """The certainty and the place of the deepest gap between two heaps of values."""
+    counts, edges = np.histogram(values, _BINS, tuple(np.quantile(values, (0.005, 0.995))))
+    heights = np.convolve(counts, np.ones(3), "same")
+    banks = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    certainties = (banks - heights) / np.sqrt(banks + heights + 1) * (heights <= _DEPTH * banks)
+    deepest = np.flatnonzero(certainties == certainties.max())
+    place = deepest[len(deepest) // 2]
+    return float(certainties[place]), float(edges[place : place + 2].mean())

@@ -1,0 +1,276 @@
+"""Algorithm 1 on the full ladder for tables: the low rungs, then networks grown from the choice."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcm.data.domains import Anchors, Pairs
+from mcm.evaluation import verdict
+from mcm.experiments import alg1, search, stages
+from mcm.experiments.search import Climbed
+from mcm.experiments.study import Result, Study
+from mcm.kinds.ladder import LowRung
+from mcm.kinds.tables import anchors, rungs
+from mcm.kinds.tables.rungs import TableLadder
+from mcm.reporting import figures, report
+from mcm.reporting.report import Section
+from mcm.runtime import hosts
+
+_LEAST_GAIN = 0.01  # for which a rung may mix the columns, or a network be added
+_STALLED = 0.85  # of the last depth's distance: a depth that leaves more ends the climb
+_OWN_TERMS = 1.5  # times the best rung's distance, where none matches
+
+_Train = Callable[[Study, str], Result]  # takes a label for its stage's name
+
+
+def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
+    if study.config.g:
+        return _from_supplied(study, pairs)
+    study.begin()
+    low = TableLadder(study.task, study.scorer.evaluator, seed=study.config.seed)
+    print(f"Each rung's distance, where {study.threshold:g} is a match:", file=sys.stderr)
+    tried = search.climb_low(
+        study,
+        low,
+        functools.partial(choose, low, threshold=study.threshold),
+        lambda result: _leaves_nothing(result) and low.holds_anchors(result.folds),
+    )
+    rung = choose(low, tried, threshold=study.threshold)
+    both = {rung: tried[rung], rung._replace(reverse=True): tried[rung]}
+    g = stages.refitted(study, low, both)
+    facts = hosts.by_leader(lambda: _evidence(low, tried, rung, g, study.threshold))
+    study.findings += [
+        "The search used ladder=full.",
+        *verdict.of_table_rung(facts, count=len(tried), threshold=study.threshold),
+    ]
+    g, final, predicted = _deepened(study, low, rung, g, facts)
+    if low.anchors:
+        final = _held_by_anchors(study, low, final, predicted)
+    study.warnings += verdict.table_warnings(
+        facts, threshold=study.threshold, diversity=final.metrics["diversity"]
+    )
+    study.findings.append(verdict.agreement_of_folds(facts, warned=bool(study.warnings)))
+    # Every choice is made before the pairs are first passed on.
+    return _write_report(study, low, tried, g, final, pairs, facts.disagreement)
+
+
+def choose(low: TableLadder, tried: Climbed, *, threshold: float) -> LowRung:
+    """The simplest rung that matches B as well as any, of those that the anchors do not rule out."""
+    if low.anchors:
+        errors = [low.anchor_errors(low.predicted_anchors(r.folds)) for r in tried.values()]
+        tried = {r: tried[r] for r, ok in zip(tried, anchors.plausible(errors), strict=True) if ok}
+    if matching := [rung for rung in tried if _matches(low, rung, tried[rung], threshold)]:
+        # What mixes columns can trade one right map for a wrong twin, so it must gain more.
+        return search.simplest_rung(
+            {
+                rung: dataclasses.replace(
+                    tried[rung],
+                    discrepancy=tried[rung].discrepancy + _LEAST_GAIN * rungs.risk(rung),
+                )
+                for rung in matching
+            }
+        )
+    # Where B holds much that A does not, a flexible rung fills that in with whatever it has.
+    # What then tells is how well each keeps the shape, under its own way of scaling.
+    own = {
+        rung: min(result.discrepancy, low.in_own_terms(rung, result.folds)[0])
+        if rungs.is_search(rung)
+        else result.discrepancy
+        for rung, result in tried.items()
+    }
+    best = min(own, key=own.__getitem__)
+    enough = max(_OWN_TERMS * own[best], own[best] + tried[best].error)
+    return next(rung for rung in tried if own[rung] <= enough)
+
+
+def _matches(low: TableLadder, rung: LowRung, result: Result, threshold: float) -> bool:
+    if result.discrepancy - min(2 * result.error, threshold) > threshold:
+        return False
+    return low.closure(rung, result.folds) >= rungs.CLOSED
+
+
+def _leaves_nothing(result: Result) -> bool:
+    """Whether no higher rung could be clearly better."""
+    return result.discrepancy <= max(2 * result.error, _LEAST_GAIN)
+
+
+def _evidence(
+    low: TableLadder, tried: Climbed, rung: LowRung, g: Result, threshold: float
+) -> verdict.TableFacts:
+    # Other rungs that match as well, where nothing says that the columns correspond.
+    is_free = rungs.risk(rung) and not (low.pairing.by_name and rung == rungs.TRANSPORT)
+    twins = [
+        result.folds[0]
+        for other, result in tried.items()
+        if is_free and not low.anchors and rungs.risk(other) == rungs.risk(rung)
+        if _matches(low, other, result, threshold)
+        if result.discrepancy <= g.discrepancy + np.linalg.norm(result.influence - g.influence)
+    ]
+    shift = tried.get(rungs.SHIFT)
+    return verdict.TableFacts(
+        words=g.facts["rung"],
+        distance=g.discrepancy,
+        error=g.error,
+        matches=_matches(low, rung, g, threshold),
+        closure=low.closure(rung, g.folds),
+        disagreement=float(np.mean([low.gap(rung, g.mapping, fold) for fold in g.folds])),
+        has_rival=low.has_rival(rung, g.mapping, twins),
+        searched=rungs.is_search(rung),
+        unchanged=rung.parts[0] == "nothing",
+        shared_rows=low.shared(g.mapping) if rungs.THINNED in rung.parts else None,
+        shared_coordinates=bool(shift and low.share_coordinates(g.mapping, shift.mapping)),
+        by_name=low.pairing.by_name,
+        predicted_columns=low.unpaired_columns(),
+    )
+
+
+def _deepened(
+    study: Study, low: TableLadder, rung: LowRung, g: Result, facts: verdict.TableFacts
+) -> tuple[Result, Result, np.ndarray | None]:
+    """g, the final mapping, and its outputs for any anchors when it has not seen them."""
+    config, start = study.config, g
+    predicted = low.anchors and low.predicted_anchors(g.folds)
+    reason = (
+        "a network would change the populations' proportions"
+        if rungs.THINNED in rung.parts
+        else "g leaves nothing that held-out rows could show"
+        if _leaves_nothing(g)
+        else "a batch has fewer rows than B has columns"
+        if study.task.b.item_shape[0] > config.train.batch_size
+        else ""
+    )
+    if reason:
+        study.findings.append(f"No h was trained, as {reason}.")
+        g = study.add("g", g, **g.facts)
+        return g, g, predicted
+
+    def wins(deeper: Result, rival: Result, train: _Train) -> bool:
+        nonlocal predicted
+        results = [stages.on_held_out(study, each) for each in (rival, deeper)]
+        if results[1].discrepancy + _LEAST_GAIN > results[0].discrepancy:
+            return False
+        if search.simplest(results) is results[0] or predicted is None:
+            return search.simplest(results) is results[1]
+        theirs = _by_halves(study, low, train)
+        if theirs is None or low.anchor_errors(theirs).sum() > low.anchor_errors(predicted).sum():
+            study.findings.append(f"Depth {deeper.mapping.depth} is further from the anchors.")
+            return False
+        predicted = theirs
+        return True
+
+    # g itself has seen the held-out rows, so its first fold stands for it.
+    rival = dataclasses.replace(g, mappings={g.direction: g.folds[0]})
+    if not facts.matches and (network := _shallowest(study, low, rung, g)):
+        depth = network.mapping.depth
+        if wins(network, rival, lambda half, label: stages.grown(half, start, depth, label)):
+            g = rival = network
+            g.role, g.facts = "g", {"rung": f"{facts.words}, and {_layers(depth)}"}
+            facts.matches, facts.distance = True, g.discrepancy
+            study.findings.append(
+                f"With {_layers(depth)} added it does match, at {g.discrepancy:z.3f}, and that is g."
+            )
+    g = g if g.role else study.add("g", g, **g.facts)
+    if not facts.matches:
+        study.findings.append("No h was trained, as it would distort the rows to match B.")
+        return g, g, predicted
+
+    def guided(study: Study, label: str) -> Result:
+        depth = g.mapping.depth + 2
+        return stages.guided(study, g.export, depth, config.seed, config.lam, label)
+
+    h = study.attempt(guided, study, "", independent=False)
+    h = h and study.add("h", h)
+    final = h if h and wins(h, rival, guided) else g
+    study.findings.append(search.about_h(final is h))
+    return g, final, predicted
+
+
+def _layers(depth: int) -> str:
+    return "one hidden layer" if depth == 1 else f"{depth} hidden layers"
+
+
+def _shallowest(study: Study, low: TableLadder, rung: LowRung, below: Result) -> Result | None:
+    for depth in sorted(set(study.config.depths) - {0}):
+        if not (found := study.attempt(stages.grown, study, below, depth, independent=False)):
+            return None
+        found = study.add("candidate", found)
+        print(f"With {_layers(depth)}: {found.discrepancy:z.3f}", file=sys.stderr)
+        closure = hosts.by_leader(functools.partial(low.closure, rung, [found.mapping]))
+        if search.matches(found, study.threshold) and closure >= rungs.CLOSED:
+            return found
+        if found.discrepancy > _STALLED * below.discrepancy:
+            break
+        below = found
+    return None
+
+
+def _by_halves(study: Study, low: TableLadder, train: _Train) -> np.ndarray | None:
+    """Each anchor's output from a network that was trained on the other half of them."""
+    known = study.task.anchors
+    assert known and low.anchors
+    outputs = np.empty_like(low.anchors[1])
+    for half in range(min(2, len(outputs))):
+        left_out = np.arange(len(outputs)) % 2 == half
+        kept = None if left_out.all() else Anchors(known.a[~left_out], known.b[~left_out])
+        other = dataclasses.replace(study, task=dataclasses.replace(study.task, anchors=kept))
+        if not (twin := study.attempt(train, other, f"-half{half}", independent=False)):
+            return None
+        outputs[left_out] = low.outputs(twin.mapping, low.anchors[0][left_out])
+    return outputs
+
+
+def _held_by_anchors(study: Study, low: TableLadder, final: Result, predicted: Any) -> Result:
+    """Moves the mapping towards the anchors' ridge fit, unless it is clearly better than that."""
+    assert low.anchors
+    blend = hosts.by_leader(lambda: anchors.blend(low.anchors, predicted, low.source, low.weights))
+    study.findings.append(blend.finding)
+    study.warnings += blend.warnings
+    if blend.share == 1:
+        return final
+    mapping = blend.applied_to(final.mapping)
+    return study.add("anchored", stages.derived(study, "anchored", final, mapping))
+
+
+def _from_supplied(study: Study, pairs: Pairs | None) -> dict[str, Any]:
+    study, g = alg1.find_g(study)
+    assert g
+    config = study.config
+    settings = g.export, g.mapping.depth + 2, config.seed, config.lam
+    h = study.attempt(stages.guided, study, *settings, independent=False)
+    results = [stages.on_held_out(study, r) for r in (g, h and study.add("h", h)) if r]
+    final = study.results[results.index(search.simplest(results))]
+    study.findings.append(search.about_h(final is not g))
+    return alg1.write_report(study, final, pairs)
+
+
+def _write_report(
+    study: Study,
+    low: TableLadder,
+    tried: Climbed,
+    g: Result,
+    final: Result,
+    pairs: Pairs | None,
+    disagreement: float,
+) -> dict[str, Any]:
+    baselines = low.baselines()
+    rows = study.score(pairs, baselines)
+    points = {result.facts["rung"]: (result.discrepancy, result.error) for result in tried.values()}
+    chosen = max((words for words in points if g.facts["rung"].startswith(words)), key=len)
+    caption = (
+        f"Each rung was fitted {low.folds} times, each time without some of the rows, and scored on "
+        "those. Lower is better, and the bars are standard errors."
+    )
+    shown = {"result": final.mapping} | {role.replace("_", " "): m for role, m in baselines.items()}
+    sections = [
+        study.samples(pairs, shown),
+        report.results(rows, report.TABLE_ROLES),
+        Section("The ladder", caption, figures.ladder(points, chosen, study.threshold, "distance")),
+        study.training([result for result in study.results if result.mapping.depth]),
+    ]
+    fields = {"succeeded": True, "disagreement": disagreement, "rung": g.facts["rung"]}
+    rows = [*search.rung_rows(study, tried), *rows]
+    return study.write(rows, [], sections, g=g, final=final, **fields)

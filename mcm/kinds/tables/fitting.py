@@ -1,0 +1,195 @@
+"""Fits a table's rungs to encoded rows, as the settings and weights of a `TableMapping`."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcm import align
+from mcm.evaluation.discrepancy import principal_axes
+from mcm.kinds.tables.format import TableFormat
+
+Params = dict[str, Any]
+Rows = tuple[np.ndarray, np.ndarray]  # of A, and of B
+
+_MOST_KNOTS, _CURVE_ROWS = 32, 10_000
+_TAIL = 4.0  # deviations, at which values are cut off before they are averaged
+_ROWS_PER_AXIS, _AXES_ROWS = 4, 2000
+
+
+class Fit(NamedTuple):
+    """`settings` are those of the module, without its sizes."""
+
+    settings: dict[str, Any]
+    params: Params
+
+
+class Pairing(NamedTuple):
+    """Column `source[i]` of A measures what column `target[i]` of B does."""
+
+    source: tuple[int, ...] = ()
+    target: tuple[int, ...] = ()
+    by_name: bool = False
+
+    def reversed(self) -> "Pairing":
+        pairs = sorted(zip(self.source, self.target, strict=True))
+        return Pairing(tuple(b for _, b in pairs), tuple(a for a, _ in pairs), self.by_name)
+
+
+def pair_columns(a: TableFormat, b: TableFormat) -> Pairing:
+    """By name, or else by place. Names that only count, like PC1 and PC2, promise nothing."""
+    exact = {name: at for at, name in enumerate(a.columns)}
+    loose = {name.strip().casefold(): exact[name] for name in exact.keys() - set(b.columns)}
+    places = [exact.get(name, loose.get(name.strip().casefold())) for name in b.columns]
+    found = {at: place for at, place in enumerate(places) if place is not None}
+    stems = {re.sub(r"\d+$", "", b.columns[at]) for at in found}
+    by_name = len(stems) > 1 or (len(found) == 1 and not b.columns[min(found)][-1:].isdigit())
+    if a.shape == b.shape:  # one that was renamed, as for its new unit, is still in its place
+        free = set(range(b.shape[0])) - set(found.values()) - found.keys()
+        found |= {at: at for at in free}
+    return Pairing(tuple(found[at] for at in sorted(found)), tuple(sorted(found)), by_name)
+
+
+def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: Pairing) -> Fit:
+    """A map that keeps each column's meaning. Columns that only B has follow from B's others."""
+    (source, target), (a, b) = map(list, pairing[:2]), formats
+    x, y = rows[0][:, source], rows[1][:, target]
+    settings: dict[str, Any] = {"parts": ["curves" if method == "curves" else "gain"]}
+    if source != list(range(a.shape[0])):
+        settings["columns"] = source
+    gain, unmoved = a.factors[source] / b.factors[target], np.array(a.mean)[source]
+    (centre_x, spread_x), (centre_y, spread_y) = _moments(x), _moments(y)
+    if method != "shift" and method != "nothing":
+        gain = np.divide(spread_y, spread_x, out=gain * (spread_y > 0), where=spread_x > 0)
+    params: Params = {"gain": gain, "offset": centre_y - centre_x * gain}
+    if method == "nothing":
+        params["offset"] = (unmoved - np.array(b.mean)[target]) / b.factors[target]
+    elif method == "curves":
+        params = _curves(x[:_CURVE_ROWS], y[:_CURVE_ROWS], gain)
+        settings["knots"] = len(params["knots"])
+    steps = []
+    if method == "transport":
+        axes = min(len(x), len(y), 256 * _ROWS_PER_AXIS) // _ROWS_PER_AXIS
+        steps.append(align.gaussian_transport(x * gain + params["offset"], y, axes=axes))
+    if len(target) < b.shape[0]:
+        matrix, offset = align.ridge(y, rows[1])
+        matrix[:, target], offset[target] = np.eye(len(target)), 0
+        steps.append(align.Affine(matrix, offset))
+    if steps:
+        settings["parts"].append("affine")
+        chained = functools.reduce(
+            lambda f, g: align.Affine(f.matrix @ g.matrix, g(f.offset)), steps
+        )
+        params |= _dense(chained)
+    return Fit(settings, params)
+
+
+def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and deviations that a long tail cannot sway.
+
+    Medians and quartiles would do that too, but they jump when a column has two heaps.
+    """
+    low, high = np.quantile(rows[:_CURVE_ROWS], (0.005, 0.995), axis=0)
+    centre, spread = rows.mean(0, dtype=float), rows.std(0, dtype=float)
+    low, high = np.minimum(low, centre - _TAIL * spread), np.maximum(high, centre + _TAIL * spread)
+    cut = np.clip(rows, low.astype(rows.dtype), high.astype(rows.dtype))
+    return cut.mean(0, dtype=float), cut.std(0, dtype=float) * (np.ptp(rows, axis=0) > 0)
+
+
+def _curves(x: np.ndarray, y: np.ndarray, gain: np.ndarray) -> Params:
+    """Broken lines through matching quantiles, which lie closer together in the tails."""
+    count = min(len(x), len(y))
+    pieces, edge = int(np.clip(count**0.5 / 2, 3, _MOST_KNOTS)), min(count**-0.75, 0.1)
+    shares = edge + (1 - 2 * edge) * (1 - np.cos(np.linspace(0, np.pi, pieces + 1))) / 2
+    knots = np.quantile(x, shares, axis=0, method="nearest")
+    # Equal values, such as zeros, share their middle rank.
+    ranks = np.array([((x < knot).mean(0) + (x <= knot).mean(0)) / 2 for knot in knots])
+    levels = np.take_along_axis(np.sort(y, axis=0), (ranks * len(y)).astype(int), axis=0)
+    runs, rises = np.diff(knots, axis=0), np.diff(levels, axis=0)
+    slopes = np.divide(rises, runs, out=np.zeros_like(runs), where=runs > 0)
+    # Beyond the data the line goes on at the slope of its last few pieces.
+    first, last = (
+        np.divide(rises[end].sum(0), run := runs[end].sum(0), out=gain.copy(), where=run > 0)
+        for end in (slice(pieces // 8 + 1), slice(-pieces // 8 - 1, None))
+    )
+    starts = np.vstack([knots[:1], knots])
+    return {"knots": starts, "slopes": np.vstack([first, slopes, last]), "level": levels[0]}
+
+
+class View:
+    """The coordinates in which a rotation is looked for, which one way of scaling gives.
+
+    With "columns" they are the encoded ones. With "whole", each table keeps its own proportions.
+    With "unit", so it does too, after each row is given one length.
+    """
+
+    def __init__(self, scaling: str, rows: Rows, formats: Sequence[TableFormat]) -> None:
+        self._formats, self._unit, self._sample = formats, Params(), rows[1][-_AXES_ROWS:]
+        self._scales = [
+            np.ones(form.shape)
+            if scaling == "columns"
+            else form.factors / np.linalg.norm(form.factors)
+            for form in formats
+        ]
+        if scaling == "unit":
+            directions = _unit(formats[0].unconstrained.decode(rows[0]))
+            spread, size = np.sqrt(directions.var(0).mean()) or 1, formats[0].factors.max()
+            self._scales[0] = np.ones_like(self._scales[0])
+            self._unit = {
+                "unit_factor": formats[0].factors / size,
+                "unit_offset": np.array(formats[0].mean) / size,
+                "direction_factor": np.full(formats[0].shape, 1 / spread),
+                "direction_offset": -directions.mean(0) / spread,
+            }
+            lengths = np.linalg.norm(formats[1].unconstrained.decode(rows[1]), axis=1)
+            self._length = np.sqrt(np.square(lengths).mean())
+
+    def of(self, rows: Rows, *, both: bool) -> Rows:
+        """Unless `both`, B's rows keep their lengths."""
+        x, y = rows
+        if unit := self._unit:
+            x = _unit(x * unit["unit_factor"] + unit["unit_offset"])
+            x = x * unit["direction_factor"] + unit["direction_offset"]
+        return x * self._scales[0].astype(x.dtype), self.target(y, as_unit=both)
+
+    def target(self, y: np.ndarray, *, as_unit: bool = True) -> np.ndarray:
+        if self._unit and as_unit:
+            form = self._formats[1].unconstrained
+            y = form.encode(self._length * _unit(form.decode(y)))
+        return y * self._scales[1].astype(y.dtype)
+
+    @functools.cached_property
+    def axes(self) -> np.ndarray:
+        """B's leading principal axes."""
+        sample = self.target(self._sample)
+        return principal_axes(sample - sample.mean(0))
+
+    def fit(self, found: align.Affine) -> Fit:
+        ours, theirs = self._scales
+        dense = _dense(align.Affine(ours[:, None] * found.matrix / theirs, found.offset / theirs))
+        return Fit({"parts": ["unit"] * bool(self._unit) + ["affine"]}, self._unit | dense)
+
+    def start(self, params: Params) -> align.Affine:
+        """Undoes `fit`."""
+        (ours, theirs), layer = self._scales, params["affine"]
+        return align.Affine(layer["kernel"] / ours[:, None] * theirs, layer["bias"] * theirs)
+
+
+def inverse(x: np.ndarray, outputs: np.ndarray) -> Fit:
+    """The affine map that best returns the outputs to their rows."""
+    centred = outputs - outputs.mean(0)
+    products = (centred.T @ centred).astype(float)
+    products[np.diag_indices_from(products)] += 1e-5 * products.diagonal().mean() + 1e-12
+    matrix = np.linalg.solve(products, centred.T @ x)
+    found = align.Affine(matrix, x.mean(0) - outputs.mean(0) @ matrix)
+    return Fit({"parts": ["affine"]}, _dense(found))
+
+
+def _dense(found: align.Affine) -> Params:
+    return {"affine": {"kernel": found.matrix, "bias": found.offset}}
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
