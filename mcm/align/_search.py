@@ -78,7 +78,7 @@ def rotations(
     start: Affine | None = None,
     seed: int = 0,
 ) -> list[Affine]:
-    """Finds the rotation or reflection, scale and shift that best carry `a`, N x D, onto `b`, M x E.
+    """Finds the rotation or reflection, scale and shift that carry `a`, N x D, onto `b`, M x E.
 
     It starts from each table's principal axes, so these should differ in spread; `landmarks` needs
     no such order. The maps cover up to 64 axes, and drop the rest.

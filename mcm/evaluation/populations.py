@@ -48,8 +48,8 @@ def _cut(rows: np.ndarray, generator: np.random.Generator) -> np.ndarray | None:
     proposing, deciding = np.array_split(generator.permutation(rows), 2)
     centred = proposing - proposing.mean(0)
     # One marker can set a population apart, which a random start would seldom find.
-    starts = [generator.normal(size=rows.shape[1]) for _ in range(_STARTS)]
-    starts += list(np.eye(rows.shape[1])[np.argsort([-_gap(c)[0] for c in centred.T])[:_MARKERS]])
+    markers = np.eye(rows.shape[1])[np.argsort([-_gap(c)[0] for c in centred.T])[:_MARKERS]]
+    starts = np.vstack([generator.normal(size=(_STARTS, rows.shape[1])), markers])
     directions = [_sharpened(centred, start) for start in starts]
     certainty, place, direction = max(
         ((*_gap(deciding @ each), each) for each in directions), key=lambda found: found[0]
@@ -58,7 +58,7 @@ def _cut(rows: np.ndarray, generator: np.random.Generator) -> np.ndarray | None:
 
 
 def _sharpened(centred: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    """Splits the rows in two along a direction, takes Fisher's discriminant of that, and repeats."""
+    """Splits the rows in two along a direction, takes Fisher's discriminant, and repeats."""
     covariance = centred.T @ centred / len(centred)
     damping = covariance.trace() * (1 / len(centred) + 0.1 / len(covariance)) or 1
     precision = np.linalg.inv(covariance + damping * np.eye(len(covariance)))

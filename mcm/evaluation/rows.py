@@ -110,7 +110,7 @@ def beside_chance(x: np.ndarray, y: np.ndarray, axes: np.ndarray) -> tuple[float
     x, y = (((rows - y.mean(0)) @ axes).astype(np.float32) for rows in (x, y))
     if axes.shape[1] == _AXES:
         x, y = (rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-20) for rows in (x, y))
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), x.shape)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), x.shape)
     return _by_neighbours(x, y)[0], _by_neighbours(x * signs, y)[0]
 
 

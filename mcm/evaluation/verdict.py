@@ -147,15 +147,15 @@ def of_table_rung(facts: TableFacts, *, count: int, threshold: float) -> Iterato
     )
     if facts.searched:
         yield (
-            f"Its closure is {facts.closure:z.2f}, where a map that only has B's covariance scores 0 "
+            f"Its closure is {facts.closure:z.2f}, where a map with only B's covariance scores 0 "
             "and a perfect one 1."
         )
     elif facts.by_name:
         yield "Columns were matched by name."
-    else:
+    elif not facts.shared_coordinates:
         yield "This assumes that each column of A measures what B's column in its place does."
-    if facts.shared_coordinates and facts.matches:
-        yield "A and B already share their coordinates: the map mostly keeps each column in place."
+    if facts.shared_coordinates:
+        yield "A and B already share coordinates: their columns are correlated in the same way."
     if facts.shared_rows is None:
         yield "It assumes that A and B hold their populations in the same proportions."
     else:

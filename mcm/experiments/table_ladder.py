@@ -59,32 +59,26 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
 
 
 def choose(low: TableLadder, tried: Climbed, *, threshold: float) -> LowRung:
-    """The simplest rung that matches B as well as any, of those that the anchors do not rule out."""
+    """The simplest rung that matches B as well as any, among those that the anchors allow."""
     if low.anchors:
         errors = [low.anchor_errors(low.predicted_anchors(r.folds)) for r in tried.values()]
         tried = {r: tried[r] for r, ok in zip(tried, anchors.plausible(errors), strict=True) if ok}
     if matching := [rung for rung in tried if _matches(low, rung, tried[rung], threshold)]:
         # What mixes columns can trade one right map for a wrong twin, so it must gain more.
+        raised = {rung: tried[rung].discrepancy + _LEAST_GAIN * rungs.risk(rung) for rung in tried}
         return search.simplest_rung(
-            {
-                rung: dataclasses.replace(
-                    tried[rung],
-                    discrepancy=tried[rung].discrepancy + _LEAST_GAIN * rungs.risk(rung),
-                )
-                for rung in matching
-            }
+            {rung: dataclasses.replace(tried[rung], discrepancy=raised[rung]) for rung in matching}
         )
     # Where B holds much that A does not, a flexible rung fills that in with whatever it has.
     # What then tells is how well each keeps the shape, under its own way of scaling.
-    own = {
-        rung: min(result.discrepancy, low.in_own_terms(rung, result.folds)[0])
-        if rungs.is_search(rung)
-        else result.discrepancy
-        for rung, result in tried.items()
-    }
+    kept = [rung for rung in tried if not (low.columns_correspond and rungs.risk(rung))] or tried
+    own = {rung: tried[rung].discrepancy for rung in kept}
+    for rung in kept:
+        if rungs.is_search(rung) or low.shares_coordinates:
+            own[rung] = min(own[rung], low.in_own_terms(rung, tried[rung].folds)[0])
     best = min(own, key=own.__getitem__)
     enough = max(_OWN_TERMS * own[best], own[best] + tried[best].error)
-    return next(rung for rung in tried if own[rung] <= enough)
+    return next(rung for rung in own if own[rung] <= enough)
 
 
 def _matches(low: TableLadder, rung: LowRung, result: Result, threshold: float) -> bool:
@@ -102,7 +96,7 @@ def _evidence(
     low: TableLadder, tried: Climbed, rung: LowRung, g: Result, threshold: float
 ) -> verdict.TableFacts:
     # Other rungs that match as well, where nothing says that the columns correspond.
-    is_free = rungs.risk(rung) and not (low.pairing.by_name and rung == rungs.TRANSPORT)
+    is_free = rungs.risk(rung) and not (low.columns_correspond and rung == rungs.TRANSPORT)
     twins = [
         result.folds[0]
         for other, result in tried.items()
@@ -110,7 +104,6 @@ def _evidence(
         if _matches(low, other, result, threshold)
         if result.discrepancy <= g.discrepancy + np.linalg.norm(result.influence - g.influence)
     ]
-    shift = tried.get(rungs.SHIFT)
     return verdict.TableFacts(
         words=g.facts["rung"],
         distance=g.discrepancy,
@@ -122,7 +115,7 @@ def _evidence(
         searched=rungs.is_search(rung),
         unchanged=rung.parts[0] == "nothing",
         shared_rows=low.shared(g.mapping) if rungs.THINNED in rung.parts else None,
-        shared_coordinates=bool(shift and low.share_coordinates(g.mapping, shift.mapping)),
+        shared_coordinates=low.shares_coordinates,
         by_name=low.pairing.by_name,
         predicted_columns=low.unpaired_columns(),
     )
@@ -133,17 +126,14 @@ def _deepened(
 ) -> tuple[Result, Result, np.ndarray | None]:
     """g, the final mapping, and its outputs for any anchors when it has not seen them."""
     config, start = study.config, g
-    predicted = low.anchors and low.predicted_anchors(g.folds)
-    reason = (
-        "a network would change the populations' proportions"
-        if rungs.THINNED in rung.parts
-        else "g leaves nothing that held-out rows could show"
-        if _leaves_nothing(g)
-        else "a batch has fewer rows than B has columns"
-        if study.task.b.item_shape[0] > config.train.batch_size
-        else ""
-    )
-    if reason:
+    predicted = low.predicted_anchors(g.folds) if low.anchors else None
+    reasons = {
+        "g leaves nothing that held-out rows could show": _leaves_nothing(g),
+        "it would change the populations' proportions": rungs.THINNED in rung.parts,
+        "it would make up the rows' lengths, which g does not see": low.invents_lengths(rung),
+        "B has more columns than a batch has rows": low.rows[1].shape[1] > config.train.batch_size,
+    }
+    if reason := next(filter(reasons.get, reasons), ""):
         study.findings.append(f"No h was trained, as {reason}.")
         g = study.add("g", g, **g.facts)
         return g, g, predicted
@@ -170,9 +160,7 @@ def _deepened(
             g = rival = network
             g.role, g.facts = "g", {"rung": f"{facts.words}, and {_layers(depth)}"}
             facts.matches, facts.distance = True, g.discrepancy
-            study.findings.append(
-                f"With {_layers(depth)} added it does match, at {g.discrepancy:z.3f}, and that is g."
-            )
+            study.findings.append(f"g adds {_layers(depth)}, and matches at {g.discrepancy:z.3f}.")
     g = g if g.role else study.add("g", g, **g.facts)
     if not facts.matches:
         study.findings.append("No h was trained, as it would distort the rows to match B.")
@@ -200,7 +188,11 @@ def _shallowest(study: Study, low: TableLadder, rung: LowRung, below: Result) ->
         found = study.add("candidate", found)
         print(f"With {_layers(depth)}: {found.discrepancy:z.3f}", file=sys.stderr)
         closure = hosts.by_leader(functools.partial(low.closure, rung, [found.mapping]))
-        if search.matches(found, study.threshold) and closure >= rungs.CLOSED:
+        error = stages.on_held_out(study, found).error
+        if (
+            search.matches(found, study.threshold + min(2 * error, study.threshold))
+            and closure >= rungs.CLOSED
+        ):
             return found
         if found.discrepancy > _STALLED * below.discrepancy:
             break
@@ -226,7 +218,7 @@ def _by_halves(study: Study, low: TableLadder, train: _Train) -> np.ndarray | No
 def _held_by_anchors(study: Study, low: TableLadder, final: Result, predicted: Any) -> Result:
     """Moves the mapping towards the anchors' ridge fit, unless it is clearly better than that."""
     assert low.anchors
-    blend = hosts.by_leader(lambda: anchors.blend(low.anchors, predicted, low.source, low.weights))
+    blend = anchors.blend(low.anchors, predicted, low.source, low.weights)
     study.findings.append(blend.finding)
     study.warnings += blend.warnings
     if blend.share == 1:
@@ -261,8 +253,8 @@ def _write_report(
     points = {result.facts["rung"]: (result.discrepancy, result.error) for result in tried.values()}
     chosen = max((words for words in points if g.facts["rung"].startswith(words)), key=len)
     caption = (
-        f"Each rung was fitted {low.folds} times, each time without some of the rows, and scored on "
-        "those. Lower is better, and the bars are standard errors."
+        f"Each rung was fitted {low.folds} times, each time without some of the rows, and scored "
+        "on those. Lower is better, and the bars are standard errors."
     )
     shown = {"result": final.mapping} | {role.replace("_", " "): m for role, m in baselines.items()}
     sections = [

@@ -28,8 +28,8 @@ RUNG_ROLES = (
     "The classical methods were fitted to all the images. Do nothing leaves A as it is."
 )
 TABLE_ROLES = (
-    "g is the chosen rung, a candidate adds hidden layers to it, and h is the deeper network that g "
-    "guided. A rung's discrepancy is cross-validated, and the others' are on the held-out rows. "
+    "g is the chosen rung, a candidate adds hidden layers to it, and h is the deeper network that "
+    "g guided. A rung's discrepancy is cross-validated, and the others' are on the held-out rows. "
     "Rescaling gives each column B's mean and spread. Do nothing leaves A as it is."
 )
 

@@ -44,7 +44,7 @@ def ridge(
 
     Those outputs choose the penalty, and whether A's columns are standardised.
     """
-    (x, y), fits = (rows.astype(float) for rows in anchors), []
+    (x, y), least = (rows.astype(float) for rows in anchors), np.inf
     for scales in (np.ones(source.shape), source.factors / source.factors.max()):
         left, values, _ = np.linalg.svd((x - x.mean(0)) * scales, full_matrices=False)
         along, typical = left.T @ (y - y.mean(0)), np.square(values).sum() / x.shape[1] or 1
@@ -52,9 +52,9 @@ def ridge(
             kept = values**2 / (values**2 + penalty * typical)
             free = np.maximum(1 - 1 / len(x) - np.square(left) @ kept, 1e-12)
             outputs = y - (y - y.mean(0) - left * kept @ along) / free[:, None]
-            fit = errors(outputs, y, weights).mean(), penalty, scales, outputs
-            fits = [min([*fits, fit], key=lambda each: each[0])]
-    _, penalty, scales, outputs = fits[0]
+            if (error := errors(outputs, y, weights).mean()) < least:
+                least, best = error, (penalty, scales, outputs)
+    penalty, scales, outputs = best
     matrix, offset = align.ridge(x * scales, y, penalty=penalty)
     return align.Affine(scales[:, None] * matrix, offset), outputs
 
@@ -69,8 +69,11 @@ class Blend(NamedTuple):
 
     def applied_to(self, mapping: Mapping) -> Mapping:
         assert self.ridge
-        kernel, bias = (np.float32((1 - self.share) * each) for each in self.ridge)
-        added = {"share": np.float32([self.share]), "anchored": {"kernel": kernel, "bias": bias}}
+        kernel, bias = (((1 - self.share) * each).astype(np.float32) for each in self.ridge)
+        added = {
+            "share": np.array([self.share], np.float32),
+            "anchored": {"kernel": kernel, "bias": bias},
+        }
         return dataclasses.replace(
             mapping,
             architecture=mapping.architecture | {"anchored": True},

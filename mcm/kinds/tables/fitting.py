@@ -9,13 +9,14 @@ import numpy as np
 
 from mcm import align
 from mcm.evaluation.discrepancy import principal_axes
-from mcm.kinds.tables.format import TableFormat
+from mcm.kinds.tables.format import WIDE, TableFormat
 
 Params = dict[str, Any]
 Rows = tuple[np.ndarray, np.ndarray]  # of A, and of B
 
 _MOST_KNOTS, _CURVE_ROWS = 32, 10_000
 _TAIL = 4.0  # deviations, at which values are cut off before they are averaged
+_COMPARED_COLUMNS, _ALIKE, _SURE = 512, 0.1, 8  # the last two: a correlation, and deviations
 _ROWS_PER_AXIS, _AXES_ROWS = 4, 2000
 
 
@@ -50,6 +51,26 @@ def pair_columns(a: TableFormat, b: TableFormat) -> Pairing:
         free = set(range(b.shape[0])) - set(found.values()) - found.keys()
         found |= {at: at for at in free}
     return Pairing(tuple(found[at] for at in sorted(found)), tuple(sorted(found)), by_name)
+
+
+def share_coordinates(rows: Rows, pairing: Pairing) -> bool:
+    """Whether two wide tables' columns are correlated alike, far more than shuffled ones are.
+
+    Embedding models that were tuned from one parent are, though their outputs differ.
+    """
+    if pairing.by_name or len(pairing.source) < WIDE:
+        return False
+    ours, theirs = (
+        x[:_AXES_ROWS, list(places[:_COMPARED_COLUMNS])]
+        for x, places in zip(rows, pairing[:2], strict=True)
+    )
+    upper = np.triu_indices(ours.shape[1], 1)
+    ours, theirs = (np.cov(x.T) for x in (ours, theirs))
+    generator = np.random.default_rng(0)
+    orders = [np.arange(len(ours)), *(generator.permutation(len(ours)) for _ in range(20))]
+    own, *shuffled = (ours[upper] @ theirs[order][:, order][upper] for order in orders)
+    size = np.linalg.norm(ours[upper]) * np.linalg.norm(theirs[upper])
+    return bool(own - np.mean(shuffled) > max(_ALIKE * size, _SURE * np.std(shuffled)))
 
 
 def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: Pairing) -> Fit:

@@ -9,6 +9,8 @@ import numpy as np
 from mcm.errors import InputError
 from mcm.io.table import as_rows, check_finite
 
+WIDE = 32  # columns, from which a table may be a space of embeddings
+
 _CONSTRAINTS: dict[str, Any] = {
     "constant": (),
     "non_negative": (),

@@ -16,7 +16,7 @@ from mcm.evaluation.rows import RowEvaluator
 from mcm.evaluation.scorer import Measures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.kinds.tables import pictures
-from mcm.kinds.tables.rungs import WIDE
+from mcm.kinds.tables.format import WIDE
 from mcm.networks import vectors
 from mcm.networks.families import Architecture, Weights
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping

@@ -18,10 +18,11 @@ from mcm.io.options import UnsettledError, flag
 from mcm.io.table import Expected, ReadOptions, Table, listing, open_array, rows_per_chunk
 from mcm.kinds.kind import Loaded, Source, Sources
 from mcm.kinds.tables import constraints, outliers
-from mcm.kinds.tables.format import TableFormat, column_name, ranges
+from mcm.kinds.tables.format import WIDE, TableFormat, column_name, ranges
 from mcm.kinds.tables.rows import Rows, read_all, read_sample, sample_size
 
 MAX_COLUMNS = 4096
+_DEAD = 1e-11  # of the median variance
 _GENERATED_ROWS = 5000
 _MAX_ANCHORS = 5000
 _NAMED_CELLS = 3
@@ -206,7 +207,10 @@ def _fit_format(
         for start in range(0, len(train), step):
             variance += np.square(train[start : start + step] - mean).sum(axis=0) / len(train)
         # A constant column has no scale of its own, and takes a usual one.
-        deviations = np.sqrt(np.where(varies, variance, np.median(variance[varies])))
+        usual = np.median(variance[varies])
+        # So does an embedding's dead unit, whose rounding errors would otherwise count in full.
+        is_live = varies & ((variance > _DEAD * usual) | (table.width < WIDE) | (not native))
+        deviations = np.sqrt(np.where(is_live, variance, usual))
         column_scales = np.where(native | (varies & options.standardize), deviations, 1.0)
         scale = float(np.sqrt(np.mean(variance / column_scales**2)))
     if not 0 < scale < np.inf:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -15,7 +15,7 @@ from mcm.evaluation.rows import RowEvaluator
 from mcm.kinds.ladder import LowRung, Tried
 from mcm.kinds.tables import anchors, fitting
 from mcm.kinds.tables.fitting import Fit, Rows
-from mcm.kinds.tables.format import column_name
+from mcm.kinds.tables.format import WIDE, TableFormat, column_name
 from mcm.runtime.mapping import Mapping
 
 # A rung's parts are its method, for a search its way of scaling, and perhaps `THINNED`.
@@ -38,7 +38,8 @@ THINNED = "thinned"
 
 _SEARCHES = ("landmarks", "rotation", "linear")
 _MOST_ROWS, _COMPARED_ROWS = 20_000, 2500
-WIDE, _MANY = 32, 1000  # columns and rows, from which landmarks are tried
+_MANY = 1000  # rows, from which landmarks are tried
+_MOST_AXES = 64  # that a search for any linear map covers
 _FOLD_AXES = 512
 EVEN = 0.95  # of the rows: where thinning keeps more, the proportions count as equal
 _THINNINGS = 3
@@ -57,14 +58,19 @@ class TableLadder:
 
     def __init__(self, task: Task, evaluator: RowEvaluator, *, seed: int) -> None:
         self._task, self._evaluator, self._seed = task, evaluator, seed
-        self._formats: Any = task.a.format, task.b.format
+        self._formats = cast(tuple[TableFormat, TableFormat], (task.a.format, task.b.format))
         self.source = self._formats[0]
         a, b = (np.vstack([side.held_out(), side.sample(_MOST_ROWS)]) for side in (task.a, task.b))
         self.rows: Rows = a, b
         self.folds = 5 if min(map(len, self.rows)) < 3 * rows.MOST_SCORED else 3
         self.pairing = fitting.pair_columns(*self._formats)
         known = task.anchors
-        self.anchors = known and (task.a.format.encode(known.a), task.b.format.encode(known.b))
+        self.anchors: Rows | None = None
+        if known:
+            self.anchors = task.a.format.encode(known.a), task.b.format.encode(known.b)
+        # Whether anything but the columns' places says that they correspond.
+        self.shares_coordinates = fitting.share_coordinates(self.rows, self.pairing)
+        self.columns_correspond = self.pairing.by_name or self.shares_coordinates
         self._refitted: dict[LowRung, Mapping] = {}
         self._own: dict[tuple[Mapping, ...], tuple[float, float]] = {}
         self._view = functools.cache(lambda name: fitting.View(name, self.rows, self._formats))
@@ -89,27 +95,33 @@ class TableLadder:
             waiting = []
         if min(x.shape[1] for x in self.rows) >= WIDE and min(map(len, self.rows)) >= _MANY:
             yield [*waiting, LANDMARKS]
-            if is_matched():
+            if is_matched() or self.shares_coordinates:
                 return
             waiting = []
         rotations = [ROTATIONS[scaling] for scaling in self._scalings()]
         yield [*waiting, *rotations]
         best = min(rotations, key=lambda rung: self.in_own_terms(rung, tried.folds(rung))[0])
-        parts, words = ("linear", best.parts[1]), best.words.replace("a rotation", "a linear map")
-        yield [
-            LowRung(f"near-{best.name}", f"{words}, near the rotation", parts, below=best),
-            LINEAR,
-        ]
+        if min(x.shape[1] for x in self.rows) <= _MOST_AXES:
+            words = best.words.replace("a rotation", "a linear map") + ", near the rotation"
+            yield [
+                LowRung(f"near-{best.name}", words, ("linear", best.parts[1]), below=best),
+                LINEAR,
+            ]
+
+    def invents_lengths(self, rung: LowRung) -> bool:
+        """Whether the rung sees only directions, while B's rows vary in length."""
+        return "unit" in rung.parts and self._varies_in_length(1)
+
+    def _varies_in_length(self, side: int) -> bool:
+        lengths = np.linalg.norm(self._formats[side].decode(self.rows[side][:_MANY]), axis=1)
+        return bool(lengths.std() > 0.1 * lengths.mean())
 
     def _scalings(self) -> Iterator[str]:
         """Those that differ from the ones before."""
         yield "whole"
-        if any(np.ptp(np.log(form.factors)) > 0.2 for form in self._formats):
+        if any(np.ptp(np.log(form.factors)) > 0.5 for form in self._formats):
             yield "columns"
-        sides = zip(self._formats, self.rows, strict=True)
-        lengths = [np.linalg.norm(form.decode(x[:_MANY]), axis=1) for form, x in sides]
-        is_narrow = min(x.shape[1] for x in self.rows) < 3
-        if not is_narrow and any(each.std() > 0.1 * each.mean() for each in lengths):
+        if min(x.shape[1] for x in self.rows) > 2 and any(map(self._varies_in_length, (0, 1))):
             yield "unit"
 
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
@@ -209,14 +221,6 @@ class TableLadder:
             others = [*others, *self._search(rung, self.rows, None, None)]
         return any(self.gap(rung, g, each) > distances.DISTINCT for each in others)
 
-    def share_coordinates(self, g: Mapping, shift: Mapping) -> bool:
-        """Whether two wide tables, whose columns need not have corresponded, do."""
-        if self.pairing.by_name or self.rows[1].shape[1] < WIDE:
-            return False
-        x = self.rows[0][:_MANY]
-        u, v = (each - each.mean(0) for each in (g.map_encoded(x), shift.map_encoded(x)))
-        return bool((u * v).sum() > 0.5 * np.linalg.norm(u) * np.linalg.norm(v))
-
     def unpaired_columns(self) -> list[str]:
         """Those of B that a rung which keeps the columns apart can only predict from the others."""
         form = self._formats[1]
@@ -267,15 +271,16 @@ class TableLadder:
         """Of the fits that match B about as well as the best, the one nearest to the others."""
         gaps = np.array([[self.gap(rung, one, other) for one in folds] for other in folds])
         if gaps.max() <= distances.DISTINCT or not is_search(rung):
-            return folds[gaps.sum(1).argmin()]
+            return folds[int(gaps.sum(1).argmin())]
         view, (x, y) = self._view_of(rung), (x[:_MANY] for x in self.rows)
         outputs = (view.target(self.outputs(mapping, x)) for mapping in folds)
         scores = np.array([rows.beside_chance(u, view.target(y), view.axes)[0] for u in outputs])
         is_close = scores <= scores.min() + max(_CLOSE * scores.min(), 0.5 / np.sqrt(len(x)))
-        return folds[np.where(is_close, gaps.sum(1), np.inf).argmin()]
+        return folds[int(np.where(is_close, gaps.sum(1), np.inf).argmin())]
 
     def _view_of(self, rung: LowRung) -> fitting.View:
-        return self._view(rung.parts[1] if is_search(rung) else "columns")
+        own = "whole" if self._formats[1].row_length else "columns"
+        return self._view(rung.parts[1] if is_search(rung) else own)
 
     def _by_column(self, rung: LowRung, seen: Rows) -> Mapping:
         return self._mapping(fitting.by_column(rung.parts[0], seen, self._formats, self.pairing))
@@ -295,6 +300,9 @@ class TableLadder:
             found = [align.landmarks(*arguments, axes=_FOLD_AXES * (1 + (fold is None)), **options)]
         else:
             found = align.rotations(*arguments, whiten=method == "linear", **options)
+        if both:  # rows of one length have another mean than B's own
+            centres = arguments[0].mean(0), view.target(seen[1], as_unit=False).mean(0)
+            found = [f._replace(offset=centres[1] - centres[0] @ f.matrix) for f in found]
         return [self._mapping(view.fit(each)) for each in found]
 
     def _reverse(self, rung: LowRung, forward: Mapping | None) -> Mapping:
