@@ -1,4 +1,4 @@
-"""Algorithm 1 on the full ladder for images: the low rungs in both directions, then the paper's networks."""
+"""Algorithm 1 on the full ladder for images: low rungs both ways, then the paper's networks."""
 
 import dataclasses
 import sys
@@ -10,9 +10,11 @@ import numpy as np
 from mcm.data.domains import Pairs
 from mcm.evaluation import distances, verdict
 from mcm.experiments import alg1, search, stages
+from mcm.experiments.anchored_rungs import AnchorCheck
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
-from mcm.kinds.images.rungs import LocalLadder
+from mcm.kinds.images import anchors
+from mcm.kinds.images.rungs import RIDGE, LocalLadder
 from mcm.kinds.ladder import LowRung, load_mapping
 from mcm.reporting import figures, report
 from mcm.reporting.report import Section
@@ -35,19 +37,25 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study.begin()
     steps = config.train.steps
     low = LocalLadder(study.task, study.scorer.evaluator, steps=steps, seed=config.seed)
+    check = AnchorCheck(study, low)
     if export:
         tried, g = Climbed(), stages.supplied_rung(study, low, export)
     else:
         print(f"Each rung's patch distance, where {study.threshold:g} is a match:", file=sys.stderr)
         settled = _SETTLED * study.threshold
         tried = search.climb_low(
-            study, low, search.simplest_rung, lambda best: search.matches(best, settled)
+            study,
+            low,
+            lambda some: search.simplest_rung(check.eligible(some)),
+            lambda best: search.matches(best, settled),
         )
-        g = _refit(study, low, tried)
+        g = _refit(study, low, tried, check)
     g = study.add("g", g, **g.facts)
-    final = _stage_two(study, low, g)
+    final = _stage_two(study, low, g, check)
+    if low.anchors:
+        final = _held_by_anchors(study, low, tried, final, check)
     sections = _ladder_sections(study, low, tried, g)
-    if paper := _by_paper_networks(study, g, final):
+    if paper := _by_paper_networks(study, g, final, check):
         squares = pairs.reduced() if pairs and pairs.reduced else None
         return alg1.write_report(*paper, squares, sections=sections[:1])
     # Every choice is made before the pairs are first passed on.
@@ -66,16 +74,21 @@ def choose(tried: Climbed, threshold: float) -> LowRung:
     return next(rung for rung, result in tried.items() if search.matches(result, enough))
 
 
-def _refit(study: Study, low: LocalLadder, tried: Climbed) -> Result:
+def _refit(study: Study, low: LocalLadder, tried: Climbed, check: AnchorCheck) -> Result:
     """The chosen rung on all the data, and the best the other way, which `reverse` opens."""
-    rung = choose(tried, study.threshold)
-    others = {r: result for r, result in tried.items() if r.reverse != rung.reverse}
+    eligible, left = check.eligible(tried), check.plausible(tried)
+    rung = choose(eligible, study.threshold)
+    others = {r: result for r, result in left.items() if r.reverse != rung.reverse}
     other = rung._replace(reverse=True) if not rung.parts else choose(others, study.threshold)
     g = stages.refitted(study, low, {rung: tried[rung], other: tried.get(other, tried[rung])})
     why = "held-out images cannot tell from the best"
     why = why if search.matches(g, study.threshold) else "gains most of what the best does"
+    why = f"the simplest of {len(eligible)} rungs that {why}"
+    if low.anchors:
+        why = why if len(eligible) > 1 else "the only rung that is left"
+        study.findings.append(f"The anchors leave {len(eligible)} of the {len(tried)} rungs tried.")
     study.findings += [
-        f"g is {g.facts['rung']}: the simplest of {len(tried)} rungs that {why}. "
+        f"g is {g.facts['rung']}: {why}. "
         f"Its patch distance is {g.discrepancy:z.3f} ± {g.error:.3f}, where "
         f"{study.threshold:g} or less counts as a match.",
     ]
@@ -87,7 +100,7 @@ def _refit(study: Study, low: LocalLadder, tried: Climbed) -> Result:
     return g
 
 
-def _stage_two(study: Study, low: LocalLadder, g: Result) -> Result:
+def _stage_two(study: Study, low: LocalLadder, g: Result, check: AnchorCheck) -> Result:
     """Returns the final mapping."""
     if g.direction == BACKWARD:
         inverse = study.add("h", stages.from_rung(study, low, g.export))
@@ -112,14 +125,42 @@ def _stage_two(study: Study, low: LocalLadder, g: Result) -> Result:
     better = (
         h and search.simplest(rivals) is rivals[1] and search.matches(rivals[1], study.threshold)
     )
+    if h and better and low.anchors and check.error(h) > check.error(g):
+        study.findings.append("The final mapping is g, as h is further from the anchors.")
+        return g
     study.findings.append(search.about_h(bool(better)))
     return h if h and better else g
 
 
-def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, Result] | None:
+def _held_by_anchors(
+    study: Study, low: LocalLadder, tried: Climbed, final: Result, check: AnchorCheck
+) -> Result:
+    """The search's best rung from A to B takes the place of a mapping that is clearly worse.
+
+    That can be an h that undoes g, or a supplied g, neither of which the search has compared.
+    """
+    ridge = tried.get(RIDGE) or stages.cross_validated(study, low, RIDGE, None)
+    forward = check.plausible({r: x for r, x in (tried | {RIDGE: ridge}).items() if not r.reverse})
+    rung = choose(forward, study.threshold)
+    if anchors.clearly_further(check.error(final), check.error(forward[rung])):
+        study.findings.append(
+            f"That mapping is clearly further from the anchors than {rung.words}, which therefore "
+            "takes its place as the final mapping."
+        )
+        final = stages.refitted(study, low, {rung: forward[rung]})
+        final = study.add("anchored", final, **final.facts)
+    check.report(final, ridge)
+    return final
+
+
+def _by_paper_networks(
+    study: Study, g: Result, final: Result, check: AnchorCheck
+) -> tuple[Study, Result] | None:
     """Their study and result, if whole images show a change of shape that they map better."""
     task, threshold = study.task, study.threshold
     if not (study.on_paper_ladder and task.wholes) or study.config.g:
+        return None
+    if task.anchors and check.error(final) <= anchors.CLOSE:  # what still differs is content
         return None
     wholes = task.wholes()
     # Where a crop is a whole image, the patch distance has seen all that there is to see.
@@ -135,7 +176,7 @@ def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, R
         return None
     print("Whole images still differ from B's. Trying the paper's networks.", file=sys.stderr)
     paper, found = alg1.find_g(paper)
-    if found and found.discrepancy < score - 2 * noise:
+    if found and found.discrepancy < score - 2 * noise and check.allows(paper, found, final):
         paper.findings[:0] = [
             f"ladder=full: the best local rung, {g.facts['rung']}, left whole images at a relative "
             f"discrepancy of {score:.3f}. The paper's networks did better, so the result is "
@@ -150,7 +191,7 @@ def _by_paper_networks(study: Study, g: Result, final: Result) -> tuple[Study, R
         return paper, alg1.train_h(paper, found)
     study.findings.append(
         f"Whole images have a relative discrepancy of {score:.3f}, and the paper's networks did "
-        "not match them clearly better."
+        f"not match {'both them and the anchors' if task.anchors else 'them'} clearly better."
     )
     if score > paper.config.threshold + 2 * noise:
         study.warnings.append(
@@ -214,6 +255,8 @@ def _write_report(
     )
     study.findings.append(verdict.agreement_of_halves(disagreement, warned=bool(study.warnings)))
     baselines = {role: low.fit(rung, None) for role, rung in low.baselines if low.same_channels}
+    if low.anchors:
+        baselines["ridge_on_anchors"] = low.fit(RIDGE, None)
     rows = study.score(pairs, baselines)
     shown = {"result": final.mapping} | {role.replace("_", " "): m for role, m in baselines.items()}
     sections = [

@@ -217,6 +217,23 @@ def test_noise_is_found_from_b_to_a_and_undone_also_from_a_supplied_g(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("supplied", [False, True])
+def test_anchors_overrule_a_rung_that_matches_b_and_is_wrong(supplied, monkeypatch, tmp_path):
+    """The sides look alike, but the anchors show that red and blue are swapped."""
+    lowest = [rungs.NOTHING, rungs.GAIN._replace(reverse=True)]
+    higher = [rungs.RIDGE, rungs.RIDGE._replace(reverse=True)]
+    monkeypatch.setattr(
+        rungs.LocalLadder, "tiers", lambda low, _: [lowest, higher * bool(low.anchors)]
+    )
+    (a, b), known, keys = halves(200), tiles("test")[::200], BRIEF | {"threshold": 1.0}
+    if supplied:
+        assert psnr(mcm.fit(a, b, workdir=tmp_path / "g", **keys)(CAT, full_size=True)) > 25
+        keys["g"] = str(tmp_path / "g")
+    mapping = mcm.fit(a, b, anchors=(known[..., ::-1], known), workdir=tmp_path / "run", **keys)
+    assert psnr(mapping(CAT[..., ::-1], full_size=True)) > 35
+
+
+@pytest.mark.slow
 def test_sides_with_other_content_warn_and_train_no_h(tmp_path):
     for side, name in {"a": "astronaut", "b": "hubble_deep_field"}.items():
         (tmp_path / side).mkdir()

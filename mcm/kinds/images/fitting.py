@@ -62,6 +62,13 @@ def regression_start(a: np.ndarray, b: np.ndarray) -> Params:
     return _as_arrays(found | {"affine": {"kernel": kernel, "bias": bias}})
 
 
+def affine(fit: align.Affine, start: Params) -> Params:
+    """The weights that apply `fit` to colours, in the scales of `start`."""
+    (mean, spread), gain, (matrix, offset) = start["levels"], start["gain"], fit
+    layer = {"kernel": spread[:, None] * matrix / gain, "bias": (mean @ matrix + offset) / gain}
+    return _as_arrays({"affine": layer})
+
+
 def windows(crops: np.ndarray, reach: int, picks: np.ndarray, size: int = _WINDOW) -> np.ndarray:
     """Squares of `size`, with a margin of `reach`. `picks` are random whole numbers.
 

@@ -6,12 +6,12 @@ import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
 from mcm.data import splits
-from mcm.data.domains import Domain, Task, array_digest
+from mcm.data.domains import Domain, Pairs, Task, array_digest
 from mcm.errors import InputError
 from mcm.io import formats, pixels
 from mcm.io.numpy_files import Wanted
@@ -23,10 +23,17 @@ from mcm.kinds.images.layouts import PRESETS
 from mcm.kinds.kind import Loaded, Source, Sources
 
 _WhichSides = Literal["auto", "none", "a", "b", "both"]
-_Tests = tuple[Collection, Collection] | None
+_Matched = tuple[Collection, Collection] | None
 
 _HALVES = (":left", ":right")
 _IN_ARRAYS = Wanted((3, 4), "images", "N x H x W x C or N x H x W")
+
+
+class _Known(NamedTuple):
+    """Images whose matches are known: the true pairs that are only scored, and the anchors."""
+
+    tests: _Matched
+    anchors: _Matched
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +93,7 @@ def load_sides(sources: Sources, options: ImageOptions, *, native: bool = False)
     a = Side(_source_name(sources.a) or "a", _open(sources.a, "Array A", options, native))
     b = Side(_source_name(sources.b) or "b", _open(sources.b, "Array B", options, native))
     sides = Sides(a, b, evidence="one side" if sources.one_sided else None)
-    return _load(sides, sources.pairs, options, native)
+    return _load(sides, sources.pairs, sources.anchors, options, native)
 
 
 def load_root(
@@ -116,7 +123,7 @@ def load_root(
         setting = f"the preset {preset}" if preset else "--config.data.attribute"
         raise InputError(f"{root} is not CelebA, which {setting} is for. Drop one of the two.")
     sides = sides._replace(a=sides.b, b=sides.a) if options.reverse else sides
-    return _load(sides, pairs, options, native)
+    return _load(sides, pairs, None, options, native)
 
 
 def _open(source: Source, array_label: str, options: ImageOptions, native: bool) -> Collection:
@@ -145,36 +152,44 @@ def _source_name(source: Source) -> str:
 
 
 def _load(
-    sides: Sides, given: tuple[Source, Source] | None, options: ImageOptions, native: bool
+    sides: Sides,
+    pairs: tuple[Source, Source] | None,
+    anchors: tuple[Source, Source] | None,
+    options: ImageOptions,
+    native: bool,
 ) -> Loaded:
-    tests = given and (
-        _open(given[0], "pairs_a", options, native),
-        _open(given[1], "pairs_b", options, native),
-    )
+    def matched(key: str, given: tuple[Source, Source] | None) -> _Matched:
+        return given and (
+            _open(given[0], f"{key}_a", options, native),
+            _open(given[1], f"{key}_b", options, native),
+        )
+
+    tests = matched("pairs", pairs)
     evidence = sides.evidence or pairing.evidence(sides.a.train, sides.b.train)
     disjoint, note = splits.needs_disjoint_split(options.paired, evidence)
     if not tests and disjoint and sides.a.test and sides.b.test:
         tests = sides.a.test, sides.b.test
     sides = sides._replace(notes=(*sides.notes, note))
-    return (_as_crops if native else _as_squares)(sides, tests, disjoint, options)
+    known = _Known(tests, matched("anchors", anchors))
+    return (_as_crops if native else _as_squares)(sides, known, disjoint, options)
 
 
-def _as_squares(sides: Sides, tests: _Tests, disjoint: bool, options: ImageOptions) -> Loaded:
+def _as_squares(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions) -> Loaded:
     train = _training(sides, disjoint)
     for images in train:  # Refuses a small B before spending minutes on A.
         splits.split_rows(len(images.names), source=images.label, side="a")
-    return _squares(sides, tests, train, _detected_formats(sides, options), options)
+    return _squares(sides, known, train, _detected_formats(sides, options), options)
 
 
 def _squares(
     sides: Sides,
-    tests: _Tests,
+    known: _Known,
     train: Sequence[Collection],
     forms: Sequence[ImageFormat],
     options: ImageOptions,
 ) -> Loaded:
     skip = options.skip_bad_files
-    pairs = pairing.load_pairs(*tests, forms, skip=skip) if tests else None
+    pairs = pairing.load_pairs(*known.tests, forms, skip=skip) if known.tests else None
     entries = [
         cache.load(images, format, cache_dir=options.cache_dir)
         for images, format in zip(train, forms, strict=True)
@@ -183,28 +198,30 @@ def _squares(
     skipped = check_bad(*zip(labels, (entry.bad for entry in entries), strict=True), skip=skip)
     (a, about_a), (b, about_b) = map(_domain, "ab", labels, entries, forms)
     lost = [note for images in train for note in _losses(images)]
-    return _task(sides, a, b, [*skipped, *lost, about_a, about_b]), pairs
+    task = _task(sides, a, b, [*skipped, *lost, about_a, about_b])
+    return _anchored(task, known.anchors, pairs, skip), pairs
 
 
-def _as_crops(sides: Sides, tests: _Tests, disjoint: bool, options: ImageOptions) -> Loaded:
+def _as_crops(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions) -> Loaded:
     both, skip = (sides.a.train, sides.b.train), options.skip_bad_files
     unsettled = _formats(sides, options, size=0, channels=(0, 0))
     a, b = crops.cut(both, unsettled, disjoint=disjoint, skip=skip, cache_dir=options.cache_dir)
     forms = [cast(ImageFormat, cut.domain.format) for cut in (a, b)]
-    pairs = pairing.load_native_pairs(*tests, forms, skip=skip) if tests else None
+    pairs = pairing.load_native_pairs(*known.tests, forms, skip=skip) if known.tests else None
     notes = [
         f"All {images.channels} channels of {images.label} are taken as data. If the last is "
         "opacity, set --config.data.alpha."
         for images in both
         if images.channels in (2, 4)
     ]
-    offer = "" if tests else layouts.unused_tests(*both)
+    offer = "" if known.tests else layouts.unused_tests(*both)
     task = _task(sides, a.domain, b.domain, [*notes, *a.notes, *b.notes, offer])
+    task = _anchored(task, known.anchors, pairs, skip)
     train = _training(sides, disjoint)
     if not all(map(_suits_squares, train, forms)):
         return task, pairs
     plain = _formats(sides, options, size=forms[0].size, channels=[f.channels for f in forms])
-    squares = functools.cache(lambda: _squares(sides, tests, train, plain, options))
+    squares = functools.cache(lambda: _squares(sides, known, train, plain, options))
     wholes = functools.partial(crops.wholes, both[0], a.held_out, forms[0])
     return crops.with_squares((task, pairs), squares, wholes)
 
@@ -242,6 +259,14 @@ def _task(sides: Sides, a: Domain, b: Domain, notes: Sequence[str]) -> Task:
     parts = (sides.source, sides.a.name, sides.b.name)
     name = "-".join(re.sub(r"[^\w-]+", "_", part).strip("_")[-40:] for part in parts if part)
     return Task(name, a, b, tuple(filter(None, (*sides.notes, *notes))))
+
+
+def _anchored(task: Task, given: _Matched, pairs: Pairs | None, skip: bool) -> Task:
+    if not given:
+        return task
+    forms = [cast(ImageFormat, side.format) for side in (task.a, task.b)]
+    anchors, notes = pairing.load_anchors(*given, forms, pairs, skip=skip)
+    return dataclasses.replace(task, anchors=anchors, notes=(*task.notes, *notes))
 
 
 def _domain(side: str, label: str, entry: cache.Entry, format: ImageFormat) -> tuple[Domain, str]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mcm.data import splits
-from mcm.data.domains import Pairs
+from mcm.data.domains import Anchors, Pairs
 from mcm.errors import InputError
 from mcm.io import formats, pixels
 from mcm.io.pixels import BadImageError
@@ -20,6 +20,7 @@ from mcm.kinds.images.format import ImageFormat
 # The endings by which a name says which side of a pair it is.
 _SIDE_MARK = re.compile(r"_(A|B|leftImg8bit|gtFine_labelIds|gtFine_color)$")
 _PAIR_SIDE, _PAIR_PIXELS, _PAIR_VALUES = 512, 2**23, 2**25
+_SCORED = "true pairs"
 _logger = logging.getLogger(__name__)
 
 
@@ -45,21 +46,23 @@ def disjoint_halves(a: Collection, b: Collection) -> tuple[Collection, Collectio
     return a.select(list(in_a), "A's half"), b.select(list(in_b), "B's half")
 
 
-def load_pairs(a: Collection, b: Collection, forms: Sequence[ImageFormat], *, skip: bool) -> Pairs:
-    """Decodes the matches that will be scored."""
+def load_pairs(
+    a: Collection, b: Collection, forms: Sequence[ImageFormat], *, skip: bool, role: str = _SCORED
+) -> Pairs:
+    """Decodes the matches that will be used. `role` is what messages call them."""
     matches = _matches(a, b)
     chosen = [matches[row] for row in splits.scored_pairs(len(matches))]
     in_a, in_b = (
-        dict(images.select(names, "true pairs").readable(format, "Decoding", skip=skip))
+        dict(images.select(names, role).readable(format, "Decoding", skip=skip))
         for images, names, format in zip((a, b), zip(*chosen, strict=True), forms, strict=True)
     )
     return _stacked([(in_a[x], in_b[y]) for x, y in chosen if x in in_a and y in in_b], a, b)
 
 
 def load_native_pairs(
-    a: Collection, b: Collection, forms: Sequence[ImageFormat], *, skip: bool
+    a: Collection, b: Collection, forms: Sequence[ImageFormat], *, skip: bool, role: str = _SCORED
 ) -> Pairs | None:
-    """Decodes the middles of the matches that will be scored, all of one size."""
+    """Decodes the middles of the matches that will be used, all of one size."""
     a, b = a.paged(), b.paged()
     matches = _matches(a, b)
     matches = [matches[row] for row in splits.scored_pairs(len(matches))]
@@ -69,9 +72,9 @@ def load_native_pairs(
     )
     matches = [(x, y) for x, y in matches if x in in_a and y in in_b]
     if unequal := [(x, y) for x, y in matches if in_a[x][:2] != in_b[y][:2]]:
-        x, y = unequal[0]
+        (x, y), fate = unequal[0], "not scored" if role == _SCORED else "left out"
         _logger.warning(
-            f"{len(unequal)} of {len(matches)} true pairs are not scored, because their two images "
+            f"{len(unequal)} of {len(matches)} {role} are {fate}, because their two images "
             f"differ in size: {x} in {a.label} is {in_a[x].width}x{in_a[x].height}, and {y} in "
             f"{b.label} is {in_b[y].width}x{in_b[y].height}. Resize them to match."
         )
@@ -97,6 +100,30 @@ def load_native_pairs(
     shape = (height, width)
     whole = [pair for pair in found if all(np.shape(image)[:2] == shape for image in pair)]
     return _stacked(whole, a, b)
+
+
+def load_anchors(
+    a: Collection, b: Collection, forms: Sequence[ImageFormat], pairs: Pairs | None, *, skip: bool
+) -> tuple[Anchors, list[str]]:
+    """Reads anchors as true pairs are read. Also returns notes, for which it takes the `pairs`."""
+    load = load_native_pairs if forms[0].native else load_pairs
+    if not (found := load(a, b, forms, skip=skip, role="anchors")):
+        raise InputError(
+            f"No anchor in {a.label} has the size of its match in {b.label}. Resize them so that "
+            "they align pixel by pixel."
+        )
+    count, height, width = found.inputs.shape[:3]
+    notes = [
+        f"Anchors: {count} known pair{'s' * (count > 1)}, matched by "
+        f"{'row' if a.numbered or b.numbered else 'name'}, at {height}x{width}."
+    ]
+    known = {image.tobytes() for image in found.inputs}
+    if pairs and (shared := sum(image.tobytes() in known for image in pairs.inputs)):
+        notes.append(
+            f"The anchors include {shared} of the {len(pairs.inputs)} true pairs, which flatters "
+            "the score on them. Score other pairs than the anchors."
+        )
+    return Anchors(found.inputs, found.targets), notes
 
 
 def _stacked(whole: Sequence[tuple[np.ndarray, np.ndarray]], a: Collection, b: Collection) -> Pairs:

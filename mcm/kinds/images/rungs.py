@@ -14,6 +14,7 @@ from mcm.data.streams import Computed, Stream
 from mcm.evaluation import patches
 from mcm.evaluation.patches import Estimate, PatchEvaluator
 from mcm.kinds.images import fitting
+from mcm.kinds.images.anchors import AlignedCrops
 from mcm.kinds.ladder import LowRung, Tried
 from mcm.networks import families, jpeg, local
 from mcm.networks.families import Architecture
@@ -25,6 +26,7 @@ GAIN = LowRung("gain", "a gain and an offset for each channel", ("tone",))
 TONE = LowRung("tone", "a smooth curve for each channel", ("tone",))
 HISTOGRAM = LowRung("histogram", "a free curve for each channel", ("curves",))
 AFFINE = LowRung("affine", "an affine map of colours", ("affine",))
+RIDGE = LowRung("ridge", "an affine map of colours fitted to the anchors", ("affine",))
 COLOUR = LowRung("colour", "a colour network", ("affine", "colour"), effort=2)
 SMOOTHING = LowRung("smoothing", "a Gaussian blur of one pixel", ("blur",))
 BLUR = LowRung("blur", "a round blur and noise", ("blur", "noise"), effort=1)
@@ -67,11 +69,15 @@ class LocalLadder:
         self._evaluators = {False: evaluator, True: evaluator.reversed()}
         self._quality = functools.cache(lambda reverse: jpeg.quality_of(self._crops(reverse)[1]))
         self.same_channels = task.a.item_shape == task.b.item_shape
+        ways = (False, True) if task.anchors else ()
+        self.anchors = {reverse: AlignedCrops(task, reverse=reverse) for reverse in ways}
 
     def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
         pointwise = [NOTHING, GAIN, HISTOGRAM, AFFINE, COLOUR]
         if not self.same_channels:  # no closed form says how to mix the channels
             pointwise = [AFFINE._replace(effort=1), COLOUR]
+        if self.anchors:
+            pointwise.insert(-1, RIDGE)
         yield [*pointwise, *(r._replace(reverse=True) for r in pointwise if r != NOTHING)]
         # A degraded side hides little from the distance, so it is the more telling target, and a
         # match that way is preferred to one the other way that seems as good.
@@ -90,6 +96,8 @@ class LocalLadder:
         source, target, straight = evaluator.source, evaluator.target, rung.name == GAIN.name
         params = fitting.closed_form(rung.parts, source, target, fold, straight=straight)
         params |= start.weights["params"] if start else {}
+        if rung.name == RIDGE.name:
+            params |= fitting.affine(self.anchors[rung.reverse].ridge(fold), params)
         if rung == SMOOTHING:
             params |= local.GAUSSIAN_OF_ONE_PIXEL
         architecture = {"family": "local", "outputs": target.crops.shape[3], "parts": [*rung.parts]}
@@ -110,6 +118,13 @@ class LocalLadder:
     def estimate(self, rung: LowRung, folds: Sequence[Mapping]) -> Estimate:
         """Scores each fold's mapping, with its noise and compression, on the other fold."""
         return self._evaluators[rung.reverse].cross_validated([_with_noise(m) for m in folds])
+
+    def anchor_error(self, rung: LowRung, folds: Sequence[Mapping]) -> float:
+        """How far a rung is from anchors that it was not fitted to."""
+        crops = self.anchors[rung.reverse]
+        if rung.name == RIDGE.name:
+            return crops.ridge_error
+        return float(np.mean([crops.error(mapping) for mapping in folds]))
 
     def inputs(self, *, reverse: bool) -> np.ndarray:
         """Some crops of the side that a mapping reads."""
@@ -166,7 +181,7 @@ class LocalLadder:
 
 
 def _blurs(tried: Tried, ways: Sequence[bool]) -> Iterator[LowRung]:
-    colour = tried.best(lambda rung: True)
+    colour = tried.best(lambda rung: rung.name != RIDGE.name)  # descent would lose the anchors
     yield from (BLUR._replace(reverse=way) for way in ways)
     if colour and colour != NOTHING:
         yield from (_composed(BLUR._replace(reverse=way), colour) for way in ways)
