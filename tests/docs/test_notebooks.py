@@ -15,6 +15,20 @@ import mcm
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "colabs").glob("*.ipynb"))
 
+# In place of a cell that downloads models: two noisy views of the clusters that texts fall into.
+_STAND_IN_MODELS = """
+def embed(name, texts):
+    generator = np.random.default_rng(0)
+    centres = generator.normal(size=(12, 6)) * np.linspace(3, 1, 6)
+    meanings = centres[generator.integers(12, size=1000)] + generator.normal(size=(1000, 6))
+    generator = np.random.default_rng(list(name.encode()))
+    axes = np.linalg.qr(generator.normal(size=(8 if name == OLD else 12, 6)))[0]
+    vectors = (meanings + generator.normal(0, 0.1, meanings.shape)) @ axes.T
+    vectors = vectors[[int(text.split()[-1]) for text in texts]]
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+"""
+_CHECKS = {"migrating_embeddings": "assert min(top_1.values()) > 0.8, top_1"}
+
 
 def _parameters(tiny, folder):
     searched = {key: value for key, value in tiny.items() if key != "k1"}
@@ -24,6 +38,14 @@ def _parameters(tiny, folder):
         "algorithm_1": {
             "SETTINGS": tiny | {"num_seeds": 1},
             **{f"FOLDER_{side.upper()}": str(folder / side) for side in "ab"},
+        },
+        "migrating_embeddings": {
+            "OLD": "old",
+            "NEW": "new",
+            "ROWS": 450,
+            "TEST_ROWS": 100,
+            "WORDNET": str(folder),
+            "SETTINGS": {"train.steps": 2, "train.h_steps": 2},
         },
         "why_depth_matters": {
             "TOY": {"num_seeds": 2, "depths": (0,), "train.steps": 5, "threshold": 50.0},
@@ -48,6 +70,8 @@ def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
         (tmp_path / side).mkdir()
         for index, pixels in enumerate(np.load(tiny_data[f"data.{side}"])):
             Image.fromarray(pixels[..., 0]).save(tmp_path / side / f"{index}.png")
+    entries = (f'{n:08} 03 n 01 word | the meaning {n}; "an example"' for n in range(1000))
+    (tmp_path / "data.noun").write_text("\n".join(["  1 A licence", *entries]))
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
@@ -57,6 +81,10 @@ def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
     for settings in (value for value in shipped.values() if isinstance(value, dict)):
         mcm.load_config("alg1", **settings)  # refuses a wrong key or type
     cell.source += "".join(f"\n{name} = {value!r}" for name, value in small.items())
+    for cell in (cell for cell in notebook.cells if "models" in cell.metadata.get("tags", ())):
+        compile(cell.source, path.name, "exec")
+        cell.source = _STAND_IN_MODELS
+    notebook.cells.append(nbformat.v4.new_code_cell(_CHECKS.get(path.stem, "")))
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for cell in (cell for cell in code if "mcm.report(" in cell.source):
