@@ -77,7 +77,7 @@ def symmetric(generator: np.random.Generator) -> Problem:
 
 
 def units(generator: np.random.Generator) -> Problem:
-    """Six correlated, skewed columns, whose sizes run from 0.1 to 10,000 in A and the other way in B."""
+    """Six correlated, skewed columns, of sizes from 0.1 to 10,000 in A and the reverse in B."""
     mixing = np.eye(6) + 0.3 * generator.random((6, 6))
     sizes = np.logspace(-1, 4, 6)
     return generator.gamma(
@@ -102,7 +102,7 @@ def mixed(generator: np.random.Generator) -> Problem:
 
 
 def shuffled(generator: np.random.Generator) -> Problem:
-    """Scikit-learn's breast cancer measurements, with the columns in another order and other units."""
+    """Scikit-learn's breast cancer data, with the columns in another order and other units."""
     order, sizes = generator.permutation(30), 10 ** generator.uniform(-1, 1, 30)
     rows = generator.permutation(datasets.load_breast_cancer().data)
     return rows, lambda x: x[:, order] * sizes
@@ -147,7 +147,7 @@ def _snare(generator: np.random.Generator, folder: Path, *, unit: bool, kept: fl
 
 
 def _mix_shift(generator: np.random.Generator, folder: Path) -> Tables:
-    """Gene expression under a small gain and offset, with another cell type thinned on each side."""
+    """Gene expression under a small gain and offset, with another cell type thinned a side."""
     _, rna, types = _snare_files(folder)
     rows, in_a = _unit(rna), generator.random(len(rna)) < 0.5
     changed = rows * generator.uniform(0.9, 1.1, 10) + generator.normal(0, 0.03, 10)
@@ -201,7 +201,7 @@ def _embeddings(
     turned: bool = False,
     corpus: str = "wordnet",
 ) -> Tables:
-    """From MiniLM-L6, in files of `benchmarks.embed`. A turn hides coordinates that models share."""
+    """From MiniLM-L6, in files of `benchmarks.embed`. A turn hides any shared coordinates."""
     a, b, inputs, targets = (
         np.load(folder / f"embeddings/{corpus}-{name}-{part}.npy").astype(np.float32)
         for name, part in (("l6", "a"), (model, "b"), ("l6", "test"), (model, "test"))

@@ -9,17 +9,18 @@ import operator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 from mcm.align import _axes
 from mcm.evaluation import distances
+from mcm.theory.discrepancy import squared_distances
 
 _LEADING_AXES = 5
 _ADDED_AXES = 3
 _FLIPPED_AXES = 16
 _RANDOM_STARTS = 96
 _FINALISTS = 8
-_COARSE_ROWS = 400
+_COARSE_ROWS, _SOURCE_ROUNDS = 400, 50
 _HOPELESS = 1.3  # times the best cost so far
 _cost = operator.attrgetter("cost")
 
@@ -42,6 +43,23 @@ def between(x: np.ndarray, y: np.ndarray, generator: np.random.Generator) -> lis
     finalists = distances.distinct(outputs, unit=distances.typical_distance(few_y))[:_FINALISTS]
     best, *others = _extend(x, y, [coarse[index] for index in finalists])
     return [fit.rotation for fit in (_flip_while_better(x, y, best), *others)]
+
+
+def by_sources(x: np.ndarray, y: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """The rotation between two whitened clouds that pairs their most skewed directions.
+
+    Where the rows mix independent sources, those directions are the sources. Their quantiles tell
+    them apart far more finely than nearest neighbours can.
+    """
+    turns, quantiles = [], []
+    for rows in (x, y):
+        turn = _axes.polar(generator.normal(size=(rows.shape[1],) * 2))
+        for _ in range(_SOURCE_ROUNDS):  # FastICA, with the third moment as its contrast
+            turn = _axes.polar(rows.T @ np.square(rows @ turn))
+        turns.append(turn)
+        quantiles.append(np.quantile(rows @ turn, np.linspace(0.005, 0.995, 100), axis=0).T)
+    ours, theirs = optimize.linear_sum_assignment(squared_distances(*quantiles))
+    return turns[0][:, ours] @ turns[1][:, theirs].T
 
 
 def refined(x: np.ndarray, y: np.ndarray, rotation: np.ndarray) -> np.ndarray:

@@ -112,6 +112,9 @@ def rotations(
         found = [sharpened(u.T @ (x[:_REFINED_ROWS] @ start.matrix @ frame_b))]
     else:
         found, known = _rotated(x, y, frames, generator), _affine.centred_anchors(anchors, *sides)
+        if whiten:
+            turn = _rotations.by_sources(u, v, generator)
+            found.insert(0, _product(frame_a @ turn, np.linalg.pinv(frame_b)))
         if known:
             found.append(sharpened((known[0] @ frame_a).T @ (known[1] @ frame_b)))
         found = _tied(found, x, y, known)

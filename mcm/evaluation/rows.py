@@ -12,19 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcm.data.domains import Domain
 from mcm.evaluation import populations
 from mcm.evaluation.discrepancy import principal_axes
 from mcm.evaluation.patches import Estimate
 from mcm.theory.discrepancy import squared_distances
 
-MOST_SCORED = 1000  # of a fold's rows
+MOST_SCORED, SAMPLE = 1000, 2000  # of a fold's rows: those left out, and the others
 
 _PIECES, _NEIGHBOURS, _AXES = 6, 4, 64
 _SOFT = 3.0  # deviations, beyond which values count by their logarithm
 _BLUR = 0.02  # of the squared distance between unrelated rows: any nearer count as equal
 _SURE = 4.0  # standard errors, by which one column among thousands must stand out
-_GROUPED_ROWS, _LEAST_SHARED = 3000, 0.3
+_LEAST_SHARED = 0.3
 
 
 class Parts(NamedTuple):
@@ -37,13 +36,16 @@ class Parts(NamedTuple):
 
 
 class RowEvaluator:
-    """Scores encoded rows, whose columns are standardised, against B's. It never sees a pair."""
+    """Scores encoded rows, whose columns are standardised, against B's. It never sees a pair.
+
+    `sample` holds other rows of B than `reference`. It gives the axes and the quantiles, which
+    would favour the rows that they came from.
+    """
 
     noise = 0.0  # each estimate has an error of its own
 
-    def __init__(self, target: Domain) -> None:
-        self._reference = target.held_out()[:MOST_SCORED]
-        self._sample = _softened(target.sample(_GROUPED_ROWS))
+    def __init__(self, sample: np.ndarray, reference: np.ndarray) -> None:
+        self._sample, self._reference = _softened(sample[:SAMPLE]), reference[:MOST_SCORED]
         self.count = len(self._reference)
         self.floor = {"discrepancy": 0.0, "relative_discrepancy": 0.0, "diversity": 1.0}
 

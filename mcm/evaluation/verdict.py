@@ -114,7 +114,7 @@ class TableFacts:
     """What is known of the rung that was chosen for two tables.
 
     Attributes:
-        closure: How much of B's shape it gives beyond the covariance, from 0 to 1.
+        closure: How much of B's shape it gives beyond the covariance, from 0 to 1, if B has any.
         disagreement: The mean gap between it and its folds' fits.
         has_rival: Whether an unlike map matches B as well.
         searched: Whether it mixes the columns by a search.
@@ -126,7 +126,7 @@ class TableFacts:
     distance: float
     error: float
     matches: bool
-    closure: float
+    closure: float | None
     disagreement: float
     has_rival: bool
     searched: bool
@@ -145,14 +145,14 @@ def of_table_rung(facts: TableFacts, *, count: int, threshold: float) -> Iterato
         f"The simplest of {count} rungs that {why} is {facts.words}. Its distance is "
         f"{facts.distance:z.3f} ± {facts.error:.3f}, where {threshold:g} or less counts as a match."
     )
-    if facts.searched:
+    if facts.closure is not None:
         yield (
             f"Its closure is {facts.closure:z.2f}, where a map with only B's covariance scores 0 "
             "and a perfect one 1."
         )
-    elif facts.by_name:
+    if facts.by_name and not facts.searched:
         yield "Columns were matched by name."
-    elif not facts.shared_coordinates:
+    elif not (facts.searched or facts.shared_coordinates):
         yield "This assumes that each column of A measures what B's column in its place does."
     if facts.shared_coordinates:
         yield "A and B already share coordinates: their columns are correlated in the same way."
@@ -165,7 +165,7 @@ def of_table_rung(facts: TableFacts, *, count: int, threshold: float) -> Iterato
         )
 
 
-def table_warnings(facts: TableFacts, *, threshold: float, diversity: float) -> Iterator[str]:
+def table_warnings(facts: TableFacts, *, threshold: float) -> Iterator[str]:
     anchors = "About ten known pairs, as --config.data.anchors_a and anchors_b, would settle it."
     if not facts.matches:
         yield (
@@ -204,8 +204,6 @@ def table_warnings(facts: TableFacts, *, threshold: float, diversity: float) -> 
             "outputs there are only a linear prediction from the shared columns. If A does have "
             "them, give them the same names."
         )
-    if diversity < DIVERSITY_LIMIT:
-        yield f"Collapse: the outputs vary only {diversity:.0%} as much as B does."
     if facts.unchanged and facts.shared_rows is None:
         yield (
             "Copying: no rung matched B clearly better than doing nothing, so the mapping leaves "

@@ -10,11 +10,12 @@ import numpy as np
 
 from mcm.data.domains import Anchors, Pairs
 from mcm.evaluation import verdict
+from mcm.evaluation.distances import DISTINCT
 from mcm.experiments import alg1, search, stages
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import LowRung
-from mcm.kinds.tables import anchors, rungs
+from mcm.kinds.tables import anchors, folds, rungs
 from mcm.kinds.tables.rungs import TableLadder
 from mcm.reporting import figures, report
 from mcm.reporting.report import Section
@@ -31,7 +32,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     if study.config.g:
         return _from_supplied(study, pairs)
     study.begin()
-    low = TableLadder(study.task, study.scorer.evaluator, seed=study.config.seed)
+    low = TableLadder(study.task, seed=study.config.seed)
     print(f"Each rung's distance, where {study.threshold:g} is a match:", file=sys.stderr)
     tried = search.climb_low(
         study,
@@ -50,9 +51,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     g, final, predicted = _deepened(study, low, rung, g, facts)
     if low.anchors:
         final = _held_by_anchors(study, low, final, predicted)
-    study.warnings += verdict.table_warnings(
-        facts, threshold=study.threshold, diversity=final.metrics["diversity"]
-    )
+    study.warnings += verdict.table_warnings(facts, threshold=study.threshold)
     study.findings.append(verdict.agreement_of_folds(facts, warned=bool(study.warnings)))
     # Every choice is made before the pairs are first passed on.
     return _write_report(study, low, tried, g, final, pairs, facts.disagreement)
@@ -60,31 +59,32 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
 
 def choose(low: TableLadder, tried: Climbed, *, threshold: float) -> LowRung:
     """The simplest rung that matches B as well as any, among those that the anchors allow."""
-    if low.anchors:
-        errors = [low.anchor_errors(low.predicted_anchors(r.folds)) for r in tried.values()]
+    if known := low.anchors:
+        errors = [known.misdirection(known.predicted(result.folds)) for result in tried.values()]
         tried = {r: tried[r] for r, ok in zip(tried, anchors.plausible(errors), strict=True) if ok}
-    if matching := [rung for rung in tried if _matches(low, rung, tried[rung], threshold)]:
+    risks = {rung: low.risk(rung, result.mapping) for rung, result in tried.items()}
+    order = sorted(tried, key=risks.__getitem__)
+    if matching := [rung for rung in order if _matches(low, rung, tried[rung], threshold)]:
         # What mixes columns can trade one right map for a wrong twin, so it must gain more.
-        raised = {rung: tried[rung].discrepancy + _LEAST_GAIN * rungs.risk(rung) for rung in tried}
+        raised = {rung: tried[rung].discrepancy + _LEAST_GAIN * risks[rung] for rung in matching}
         return search.simplest_rung(
             {rung: dataclasses.replace(tried[rung], discrepancy=raised[rung]) for rung in matching}
         )
     # Where B holds much that A does not, a flexible rung fills that in with whatever it has.
     # What then tells is how well each keeps the shape, under its own way of scaling.
-    kept = [rung for rung in tried if not (low.columns_correspond and rungs.risk(rung))] or tried
-    own = {rung: tried[rung].discrepancy for rung in kept}
-    for rung in kept:
+    order = [rung for rung in order if not (low.columns_correspond and risks[rung])] or order
+    own = {rung: tried[rung].discrepancy for rung in order}
+    for rung in order:
         if rungs.is_search(rung) or low.shares_coordinates:
-            own[rung] = min(own[rung], low.in_own_terms(rung, tried[rung].folds)[0])
+            own[rung] = min(own[rung], low.in_own_terms(rung, tried[rung].folds))
     best = min(own, key=own.__getitem__)
     enough = max(_OWN_TERMS * own[best], own[best] + tried[best].error)
-    return next(rung for rung in own if own[rung] <= enough)
+    return next(rung for rung in order if own[rung] <= enough)
 
 
 def _matches(low: TableLadder, rung: LowRung, result: Result, threshold: float) -> bool:
-    if result.discrepancy - min(2 * result.error, threshold) > threshold:
-        return False
-    return low.closure(rung, result.folds) >= rungs.CLOSED
+    is_near = result.discrepancy <= threshold + min(2 * result.error, threshold)
+    return is_near and low.has_shape(rung, result.folds)
 
 
 def _leaves_nothing(result: Result) -> bool:
@@ -95,15 +95,17 @@ def _leaves_nothing(result: Result) -> bool:
 def _evidence(
     low: TableLadder, tried: Climbed, rung: LowRung, g: Result, threshold: float
 ) -> verdict.TableFacts:
-    # Other rungs that match as well, where nothing says that the columns correspond.
-    is_free = rungs.risk(rung) and not (low.columns_correspond and rung == rungs.TRANSPORT)
-    twins = [
-        result.folds[0]
-        for other, result in tried.items()
-        if is_free and not low.anchors and rungs.risk(other) == rungs.risk(rung)
-        if _matches(low, other, result, threshold)
-        if result.discrepancy <= g.discrepancy + np.linalg.norm(result.influence - g.influence)
-    ]
+    risk, rivals = low.risk(rung, g.mapping), low.rivals(rung)
+    if risk and not (low.anchors or low.columns_correspond):  # others may mix the columns as well
+        rivals += [
+            result.mapping
+            for other, result in tried.items()
+            if result.discrepancy <= g.discrepancy + np.linalg.norm(result.influence - g.influence)
+            if other != rung and 0 < low.risk(other, result.mapping) <= risk
+            if _matches(low, other, result, threshold)
+        ]
+    has_rival = any(low.gap(rung, g.mapping, each) > DISTINCT for each in rivals)
+    is_arbitrary = rung == rungs.TRANSPORT and risk > 1 and not low.anchors
     return verdict.TableFacts(
         words=g.facts["rung"],
         distance=g.discrepancy,
@@ -111,10 +113,10 @@ def _evidence(
         matches=_matches(low, rung, g, threshold),
         closure=low.closure(rung, g.folds),
         disagreement=float(np.mean([low.gap(rung, g.mapping, fold) for fold in g.folds])),
-        has_rival=low.has_rival(rung, g.mapping, twins),
+        has_rival=has_rival or is_arbitrary,
         searched=rungs.is_search(rung),
         unchanged=rung.parts[0] == "nothing",
-        shared_rows=low.shared(g.mapping) if rungs.THINNED in rung.parts else None,
+        shared_rows=low.data.shared(g.mapping) if rungs.THINNED in rung.parts else None,
         shared_coordinates=low.shares_coordinates,
         by_name=low.pairing.by_name,
         predicted_columns=low.unpaired_columns(),
@@ -126,12 +128,13 @@ def _deepened(
 ) -> tuple[Result, Result, np.ndarray | None]:
     """g, the final mapping, and its outputs for any anchors when it has not seen them."""
     config, start = study.config, g
-    predicted = low.predicted_anchors(g.folds) if low.anchors else None
+    predicted = low.anchors.predicted(g.folds) if low.anchors else None
     reasons = {
         "g leaves nothing that held-out rows could show": _leaves_nothing(g),
         "it would change the populations' proportions": rungs.THINNED in rung.parts,
         "it would make up the rows' lengths, which g does not see": low.invents_lengths(rung),
-        "B has more columns than a batch has rows": low.rows[1].shape[1] > config.train.batch_size,
+        "B has more columns than a batch has rows": study.task.b.item_shape[0]
+        > config.train.batch_size,
     }
     if reason := next(filter(reasons.get, reasons), ""):
         study.findings.append(f"No h was trained, as {reason}.")
@@ -143,10 +146,10 @@ def _deepened(
         results = [stages.on_held_out(study, each) for each in (rival, deeper)]
         if results[1].discrepancy + _LEAST_GAIN > results[0].discrepancy:
             return False
-        if search.simplest(results) is results[0] or predicted is None:
+        if search.simplest(results) is results[0] or predicted is None or not low.anchors:
             return search.simplest(results) is results[1]
-        theirs = _by_halves(study, low, train)
-        if theirs is None or low.anchor_errors(theirs).sum() > low.anchor_errors(predicted).sum():
+        theirs, error = _by_halves(study, low.anchors.x, train), low.anchors.misdirection
+        if theirs is None or error(theirs).sum() > error(predicted).sum():
             study.findings.append(f"Depth {deeper.mapping.depth} is further from the anchors.")
             return False
         predicted = theirs
@@ -187,12 +190,8 @@ def _shallowest(study: Study, low: TableLadder, rung: LowRung, below: Result) ->
             return None
         found = study.add("candidate", found)
         print(f"With {_layers(depth)}: {found.discrepancy:z.3f}", file=sys.stderr)
-        closure = hosts.by_leader(functools.partial(low.closure, rung, [found.mapping]))
-        error = stages.on_held_out(study, found).error
-        if (
-            search.matches(found, study.threshold + min(2 * error, study.threshold))
-            and closure >= rungs.CLOSED
-        ):
+        judged = dataclasses.replace(stages.on_held_out(study, found), folds=[found.mapping])
+        if hosts.by_leader(functools.partial(_matches, low, rung, judged, study.threshold)):
             return found
         if found.discrepancy > _STALLED * below.discrepancy:
             break
@@ -200,25 +199,25 @@ def _shallowest(study: Study, low: TableLadder, rung: LowRung, below: Result) ->
     return None
 
 
-def _by_halves(study: Study, low: TableLadder, train: _Train) -> np.ndarray | None:
+def _by_halves(study: Study, inputs: np.ndarray, train: _Train) -> np.ndarray | None:
     """Each anchor's output from a network that was trained on the other half of them."""
     known = study.task.anchors
-    assert known and low.anchors
-    outputs = np.empty_like(low.anchors[1])
+    assert known
+    outputs = np.empty(known.b.shape)
     for half in range(min(2, len(outputs))):
         left_out = np.arange(len(outputs)) % 2 == half
         kept = None if left_out.all() else Anchors(known.a[~left_out], known.b[~left_out])
         other = dataclasses.replace(study, task=dataclasses.replace(study.task, anchors=kept))
         if not (twin := study.attempt(train, other, f"-half{half}", independent=False)):
             return None
-        outputs[left_out] = low.outputs(twin.mapping, low.anchors[0][left_out])
+        outputs[left_out] = folds.outputs(twin.mapping, inputs[left_out])
     return outputs
 
 
 def _held_by_anchors(study: Study, low: TableLadder, final: Result, predicted: Any) -> Result:
     """Moves the mapping towards the anchors' ridge fit, unless it is clearly better than that."""
     assert low.anchors
-    blend = anchors.blend(low.anchors, predicted, low.source, low.weights)
+    blend = low.anchors.blend(predicted)
     study.findings.append(blend.finding)
     study.warnings += blend.warnings
     if blend.share == 1:

@@ -1,62 +1,24 @@
 """What a few known pairs say of a mapping: which rungs they rule out, and how far to trust it."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mcm import align
+from mcm.data.domains import Anchors
 from mcm.kinds.tables.fitting import Rows
-from mcm.kinds.tables.format import TableFormat
+from mcm.kinds.tables.folds import Folds, outputs
 from mcm.runtime.mapping import Mapping
 
-FEWEST = 3  # that can be left out in turn
+_FEWEST = 3  # that can be left out in turn
 _PENALTIES = np.logspace(-6, 2, 17)
 _LEAST_EXCESS, _MOST_EXCESS = 0.02, 0.1  # in errors, of which a shuffled pairing's is 1
 _USELESS = 0.45  # B's mean scores 0.5
-
-
-def errors(outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each anchor's squared error over a shuffled pairing's. `weights` are the columns'."""
-    return np.square(outputs - targets) @ weights / 2
-
-
-def shrunk(outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The outputs drawn towards B's mean as far as that helps, so that only their direction counts.
-
-    Where A says little of B, a right map that keeps B's spread has a larger error than that mean.
-    """
-    along, size = ((outputs * each).sum(0) @ weights for each in (targets, outputs))
-    return outputs * np.clip(along / max(size, 1e-12), 0, 1)
-
-
-def plausible(by_rung: Sequence[np.ndarray]) -> np.ndarray:
-    """Which of some rungs' `errors` are not clearly above the lowest."""
-    excess = np.array(by_rung) - min(by_rung, key=np.mean)
-    return excess.mean(1) <= np.clip(2 * _standard_error(excess), _LEAST_EXCESS, _MOST_EXCESS)
-
-
-def ridge(
-    anchors: Rows, source: TableFormat, weights: np.ndarray
-) -> tuple[align.Affine, np.ndarray]:
-    """The best ridge fit to the anchors, and its output for each when that one is left out.
-
-    Those outputs choose the penalty, and whether A's columns are standardised.
-    """
-    (x, y), least = (rows.astype(float) for rows in anchors), np.inf
-    for scales in (np.ones(source.shape), source.factors / source.factors.max()):
-        left, values, _ = np.linalg.svd((x - x.mean(0)) * scales, full_matrices=False)
-        along, typical = left.T @ (y - y.mean(0)), np.square(values).sum() / x.shape[1] or 1
-        for penalty in _PENALTIES:
-            kept = values**2 / (values**2 + penalty * typical)
-            free = np.maximum(1 - 1 / len(x) - np.square(left) @ kept, 1e-12)
-            outputs = y - (y - y.mean(0) - left * kept @ along) / free[:, None]
-            if (error := errors(outputs, y, weights).mean()) < least:
-                least, best = error, (penalty, scales, outputs)
-    penalty, scales, outputs = best
-    matrix, offset = align.ridge(x * scales, y, penalty=penalty)
-    return align.Affine(scales[:, None] * matrix, offset), outputs
+_HELD = 0.05  # the share of B that may be nearer to an anchor's output than its match is
+_RANKED_ANCHORS, _RANKED_ROWS = 50, 500
 
 
 class Blend(NamedTuple):
@@ -81,34 +43,107 @@ class Blend(NamedTuple):
         )
 
 
-def blend(anchors: Rows, outputs: np.ndarray, source: TableFormat, weights: np.ndarray) -> Blend:
-    """The mixture that is nearest to anchors left out. `outputs` are a mapping's for those."""
-    targets = anchors[1]
-    own = errors(outputs, targets, weights)
-    finding = f"The mapping's error on the anchors is {own.mean():.3f}"
-    if len(own) < FEWEST:
-        return Blend(1, None, f"{finding}, but they are too few to leave any out.")
-    fit, theirs = ridge(anchors, source, weights)
-    rival = errors(theirs, targets, weights)
-    finding += (
-        f", and that of a ridge fit to them alone {rival.mean():.3f}, each when they are left out. "
-        "A shuffled pairing has 1."
-    )
-    share, gaps = 1.0, outputs - theirs
-    if (own - rival).mean() + 2 * _standard_error(own - rival) > 0:
-        along, size = ((gaps * each).sum(0) @ weights for each in (targets - theirs, gaps))
-        share = float(np.clip(along / max(size, 1e-12), 0, 1))
-    left = errors(theirs + share * gaps, targets, weights).mean()
-    if share < 1:
+class KnownPairs:
+    """Encoded anchors, of which each fold leaves out its share. `found` are outputs for them."""
+
+    def __init__(self, anchors: Anchors, data: Folds) -> None:
+        self._data, (self._source, target) = data, data.formats
+        self.x, self._y = self._source.encode(anchors.a), target.encode(anchors.b)
+        self._folds = np.arange(len(self.x)) % data.count
+        # An error is the mean of that in B's own units and that with every column alike.
+        own = target.factors**2 * data.rows[1].var(0)
+        self._weights = (own / own.sum() + (own > 0) / (own > 0).sum()) / 2
+
+    def seen(self, fold: int | None) -> Rows:
+        kept = (self._folds != fold) | (len(self.x) < _FEWEST)
+        return self.x[kept], self._y[kept]
+
+    def predicted(self, fits: Sequence[Mapping]) -> np.ndarray:
+        """Each anchor's output under the fold that left it out."""
+        found = np.empty_like(self._y)
+        for fold, mapping in enumerate(fits):
+            found[self._folds == fold] = outputs(mapping, self.x[self._folds == fold])
+        return found
+
+    def errors(self, found: np.ndarray) -> np.ndarray:
+        """Each anchor's squared error over a shuffled pairing's."""
+        return np.square(found - self._y) @ self._weights / 2
+
+    def misdirection(self, found: np.ndarray) -> np.ndarray:
+        """The errors once the outputs are drawn towards B's mean, as far as that helps.
+
+        Where A says little of B, a right map that keeps B's spread errs more than that mean does.
+        """
+        return self.errors(found * self._best_share(found, self._y))
+
+    def are_held(self, found: np.ndarray) -> bool:
+        """Judged by rank, as in many columns a right output is nearest despite a large error."""
+        others = self._data.rows[1][:_RANKED_ROWS]
+        nearer = [
+            np.square(output - others) @ self._weights / 2 < error
+            for output, error in zip(found[:_RANKED_ANCHORS], self.errors(found), strict=False)
+        ]
+        return bool(np.mean(nearer) <= _HELD)
+
+    @functools.cached_property
+    def ridge(self) -> tuple[align.Affine, np.ndarray] | None:
+        """The best ridge fit, and its output for each anchor when that one is left out.
+
+        Those outputs choose the penalty, and whether A's columns are standardised.
+        """
+        if len(self.x) < _FEWEST:
+            return None
+        x, y, least = self.x.astype(float), self._y - self._y.mean(0, dtype=float), np.inf
+        for scales in (np.ones(x.shape[1]), self._source.factors / self._source.factors.max()):
+            left, values, _ = np.linalg.svd((x - x.mean(0)) * scales, full_matrices=False)
+            along, typical = left.T @ y, np.square(values).sum() / x.shape[1] or 1
+            for penalty in _PENALTIES:
+                kept = values**2 / (values**2 + penalty * typical)
+                free = np.maximum(1 - 1 / len(x) - np.square(left) @ kept, 1e-12)
+                found = self._y - (y - left * kept @ along) / free[:, None]
+                if (error := self.errors(found).mean()) < least:
+                    least, best = error, (penalty, scales, found)
+        penalty, scales, found = best
+        matrix, offset = align.ridge(x * scales, self._y, penalty=penalty)
+        return align.Affine(scales[:, None] * matrix, offset), found
+
+    def blend(self, found: np.ndarray) -> Blend:
+        """The mixture with the ridge fit that is nearest to the anchors when they are left out."""
+        own = self.errors(found)
+        finding = f"The mapping's error on the anchors is {own.mean():.3f}"
+        if not self.ridge:
+            return Blend(1, None, f"{finding}, but they are too few to leave any out.")
+        fit, theirs = self.ridge
+        rival, share = self.errors(theirs), 1.0
         finding += (
-            f" The final mapping takes {1 - share:.0%} of its outputs from that fit, which gives "
-            f"{left:.3f}. Its outputs may vary less than B's rows do."
+            f", and that of a ridge fit to them alone {rival.mean():.3f}, each when they are left "
+            "out. A shuffled pairing has 1."
         )
-    warning = (
-        f"Anchors missed: on anchors that were left out, the error is {left:.2f}, where always "
-        "answering B's mean gives 0.5. Check that they are true pairs, and add more."
-    )
-    return Blend(share, fit, finding, (warning,) if left > _USELESS else ())
+        if (own - rival).mean() + 2 * _standard_error(own - rival) > 0:
+            share = self._best_share(found - theirs, self._y - theirs)
+        mixed = theirs + share * (found - theirs)
+        left = self.errors(mixed).mean()
+        if share < 1:
+            finding += (
+                f" The final mapping takes {1 - share:.0%} of its outputs from that fit, which "
+                f"gives {left:.3f}. Its outputs may vary less than B's rows do."
+            )
+        warning = (
+            f"Anchors missed: on anchors that were left out, the error is {left:.2f}, where always "
+            "answering B's mean gives 0.5. Check that they are true pairs, and add more."
+        )
+        is_missed = left > _USELESS and not self.are_held(mixed)
+        return Blend(share, fit, finding, (warning,) * is_missed)
+
+    def _best_share(self, given: np.ndarray, wanted: np.ndarray) -> float:
+        along, size = ((given * each).sum(0) @ self._weights for each in (wanted, given))
+        return float(np.clip(along / max(size, 1e-12), 0, 1))
+
+
+def plausible(by_rung: Sequence[np.ndarray]) -> np.ndarray:
+    """Which of some rungs' `errors` are not clearly above the lowest."""
+    excess = np.array(by_rung) - min(by_rung, key=np.mean)
+    return excess.mean(1) <= np.clip(2 * _standard_error(excess), _LEAST_EXCESS, _MOST_EXCESS)
 
 
 def _standard_error(values: np.ndarray) -> np.ndarray:

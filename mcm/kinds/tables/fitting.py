@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcm import align
-from mcm.evaluation.discrepancy import principal_axes
 from mcm.kinds.tables.format import WIDE, TableFormat
 
 Params = dict[str, Any]
@@ -17,7 +16,7 @@ Rows = tuple[np.ndarray, np.ndarray]  # of A, and of B
 _MOST_KNOTS, _CURVE_ROWS = 32, 10_000
 _TAIL = 4.0  # deviations, at which values are cut off before they are averaged
 _COMPARED_COLUMNS, _ALIKE, _SURE = 512, 0.1, 8  # the last two: a correlation, and deviations
-_ROWS_PER_AXIS, _AXES_ROWS = 4, 2000
+_ROWS_PER_AXIS, _COMPARED_ROWS = 4, 2000
 
 
 class Fit(NamedTuple):
@@ -61,7 +60,7 @@ def share_coordinates(rows: Rows, pairing: Pairing) -> bool:
     if pairing.by_name or len(pairing.source) < WIDE:
         return False
     ours, theirs = (
-        x[:_AXES_ROWS, list(places[:_COMPARED_COLUMNS])]
+        x[:_COMPARED_ROWS, list(places[:_COMPARED_COLUMNS])]
         for x, places in zip(rows, pairing[:2], strict=True)
     )
     upper = np.triu_indices(ours.shape[1], 1)
@@ -147,7 +146,7 @@ class View:
     """
 
     def __init__(self, scaling: str, rows: Rows, formats: Sequence[TableFormat]) -> None:
-        self._formats, self._unit, self._sample = formats, Params(), rows[1][-_AXES_ROWS:]
+        self._formats, self._unit = formats, Params()
         self._scales = [
             np.ones(form.shape)
             if scaling == "columns"
@@ -180,12 +179,6 @@ class View:
             form = self._formats[1].unconstrained
             y = form.encode(self._length * _unit(form.decode(y)))
         return y * self._scales[1].astype(y.dtype)
-
-    @functools.cached_property
-    def axes(self) -> np.ndarray:
-        """B's leading principal axes."""
-        sample = self.target(self._sample)
-        return principal_axes(sample - sample.mean(0))
 
     def fit(self, found: align.Affine) -> Fit:
         ours, theirs = self._scales

@@ -12,7 +12,7 @@ from mcm import align
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
-from mcm.evaluation.rows import RowEvaluator
+from mcm.evaluation.rows import SAMPLE, RowEvaluator
 from mcm.evaluation.scorer import Measures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.kinds.tables import pictures
@@ -125,6 +125,8 @@ _PAPER = Ladder(
 )
 _FULL = _PAPER._replace(
     defaults=lambda task, recipe: _defaults(task, recipe) | {"threshold": 0.15},
-    measures=_PAPER.measures._replace(evaluator=lambda task: RowEvaluator(task.b)),
+    measures=_PAPER.measures._replace(
+        evaluator=lambda task: RowEvaluator(task.b.sample(SAMPLE), task.b.held_out())
+    ),
 )
 LADDER = _PAPER._replace(full=_FULL)

@@ -1,0 +1,149 @@
+"""Two tables' rows in folds, and what can be measured of a mapping on them without pairs."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from mcm.data.domains import Task
+from mcm.evaluation import distances, rows
+from mcm.evaluation.discrepancy import principal_axes
+from mcm.evaluation.patches import Estimate
+from mcm.evaluation.rows import MOST_SCORED, SAMPLE, RowEvaluator
+from mcm.kinds.tables.fitting import Rows, View
+from mcm.kinds.tables.format import TableFormat
+from mcm.runtime.mapping import Mapping
+
+_MOST_ROWS, _GROUPED_ROWS, _FEWEST_KEPT = 20_000, 2500, 4
+_SHAPELESS = 0.02  # a null model that comes this near leaves nothing to close
+_CLOSE = 0.25  # of the best fold's distance
+
+
+class Folds:
+    """Each fold leaves out a fifth of the rows. Fold 0's are the ones that networks are judged on.
+
+    A `scaling` names a `View`, and `fits` has a mapping for each fold from the first.
+    """
+
+    def __init__(self, task: Task) -> None:
+        sides = task.a, task.b
+        self.formats = cast(tuple[TableFormat, TableFormat], (task.a.format, task.b.format))
+        a, b = (np.vstack([side.held_out(), side.sample(_MOST_ROWS)]) for side in sides)
+        self.rows: Rows = a, b
+        self.count = 5 if min(len(a), len(b)) < 3 * MOST_SCORED else 3
+        self._sizes = [len(side.validation) for side in sides]
+        self.view = functools.cache(lambda scaling: View(scaling, self.rows, self.formats))
+        self._evaluator = functools.cache(
+            lambda fold: RowEvaluator(self._others(fold), self._scored(fold)[1])
+        )
+        self._axes = functools.cache(self._find_axes)
+        self._own: dict[tuple[Mapping, ...], tuple[float, float]] = {}
+
+    def seen(self, fold: int | None) -> Rows:
+        """The rows that a fold is fitted to, or with None all of them."""
+        if fold is None:
+            return self.rows
+        x, y = (
+            np.delete(x, slice(fold * size, (fold + 1) * size), axis=0)
+            for x, size in zip(self.rows, self._sizes, strict=True)
+        )
+        return x, y
+
+    def estimate(self, fits: Sequence[Mapping], *, thinned: bool) -> Estimate:
+        """Scores each fit on the rows that it left out, if `thinned` at equal proportions."""
+        parts = []
+        for fold, mapping in enumerate(fits):
+            (x, y), masks = self._scored(fold), []
+            if thinned:  # more rows than are scored show the populations better
+                u, v = (each[:_GROUPED_ROWS] for each in self.seen(fold))
+                ours, theirs = self.common(mapping, (np.vstack([x, u]), np.vstack([y, v])))
+                masks = [ours[: len(x)], theirs[: len(y)]]
+            masks = masks if all(mask.sum() >= _FEWEST_KEPT for mask in masks) else []
+            parts.append(self._evaluator(fold).parts(outputs(mapping, x), y, masks))
+        return rows.pooled(parts)
+
+    def common(self, mapping: Mapping, among: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Masks that even out the proportions of the populations, as the mapping pairs them."""
+        return self._evaluator(0).common(outputs(mapping, among[0]), among[1])
+
+    def shared(self, mapping: Mapping) -> float:
+        """The share of the rows that those masks keep."""
+        x, y = (x[:_GROUPED_ROWS] for x in self.rows)
+        return float(self.common(mapping, (x, y))[0].mean())
+
+    def distance(self, mapping: Mapping, among: Rows) -> float:
+        x, y = (x[:MOST_SCORED] for x in among)
+        return rows.pooled([self._evaluator(0).parts(outputs(mapping, x), y)]).value
+
+    def in_own_terms(self, scaling: str, fits: Sequence[Mapping]) -> tuple[float, float]:
+        """The median of `rows.beside_chance` over the folds."""
+        if (key := tuple(fits)) not in self._own:
+            found = [
+                self._beside_chance(scaling, mapping, self._scored(fold), fold)
+                for fold, mapping in enumerate(fits)
+            ]
+            self._own[key] = tuple(np.median(found, 0).tolist())
+        return self._own[key]
+
+    def closure(self, scaling: str, fits: Sequence[Mapping]) -> float | None:
+        """How much of the way from the null model to a perfect match the fits go.
+
+        None where these rows show no shape beyond their covariance.
+        """
+        own, chance = self.in_own_terms(scaling, fits)
+        noise = 1 / np.sqrt(len(fits) * min(*self._sizes, MOST_SCORED))
+        return None if chance < _SHAPELESS + noise else 1 - own / chance
+
+    def gap(self, scaling: str, first: Mapping, second: Mapping) -> float:
+        """The root mean squared gap between two mappings' outputs, over that of unrelated rows.
+
+        It is measured along B's leading axes.
+        """
+        x, y = (x[:MOST_SCORED] for x in self.rows)
+        u, v, y = (
+            self.view(scaling).target(each) @ self._axes(scaling, 0)
+            for each in (first.map_encoded(x), second.map_encoded(x), y)
+        )
+        return float(np.sqrt(np.square(u - v).mean() / (2 * y.var(0).mean())))
+
+    def consensus(self, scaling: str, fits: Sequence[Mapping]) -> Mapping:
+        """Of the fits that match B about as well as the best, the one nearest to the others."""
+        gaps = np.zeros((len(fits), len(fits)))
+        for i, j in itertools.combinations(range(len(fits)), 2):
+            gaps[i, j] = gaps[j, i] = self.gap(scaling, fits[i], fits[j])
+        remoteness = gaps.sum(1)
+        if gaps.max() > distances.DISTINCT:
+            x, y = (x[:MOST_SCORED] for x in self.rows)
+            scores = np.array([self._beside_chance(scaling, fit, (x, y), 0)[0] for fit in fits])
+            slack = max(_CLOSE * scores.min(), 0.5 / np.sqrt(len(x)))
+            remoteness[scores > scores.min() + slack] = np.inf
+        return fits[int(remoteness.argmin())]
+
+    def _beside_chance(
+        self, scaling: str, mapping: Mapping, among: Rows, fold: int
+    ) -> tuple[float, float]:
+        x, y = (self.view(scaling).target(y) for y in (outputs(mapping, among[0]), among[1]))
+        return rows.beside_chance(x, y, self._axes(scaling, fold))
+
+    def _find_axes(self, scaling: str, fold: int) -> np.ndarray:
+        sample = self.view(scaling).target(self._others(fold))
+        return principal_axes(sample - sample.mean(0))
+
+    def _scored(self, fold: int) -> Rows:
+        x, y = (
+            x[fold * size :][: min(size, MOST_SCORED)]
+            for x, size in zip(self.rows, self._sizes, strict=True)
+        )
+        return x, y
+
+    def _others(self, fold: int) -> np.ndarray:
+        """Some rows of B that the fold does not leave out."""
+        start, end = fold * self._sizes[1], (fold + 1) * self._sizes[1]
+        return np.vstack([self.rows[1][end:][:SAMPLE], self.rows[1][:start][:SAMPLE]])[:SAMPLE]
+
+
+def outputs(mapping: Mapping, x: np.ndarray) -> np.ndarray:
+    """Encoded, but with all that decoding enforces."""
+    return mapping.target.encode(mapping.target.decode(mapping.map_encoded(x)))
