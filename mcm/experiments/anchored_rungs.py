@@ -22,14 +22,21 @@ class AnchorCheck:
         if not self._low.anchors:
             return tried
         errors = {rung: self._of_rung(rung, result) for rung, result in tried.items()}
+        # Unlike anchors predict each other badly, which must not let a useless rung beat their fit.
+        fitted = {rung.reverse for rung in tried if rung.name == RIDGE.name}
+        errors = {
+            rung: error
+            for rung, error in errors.items()
+            if error <= anchors.USELESS or rung.name == RIDGE.name or rung.reverse not in fitted
+        }
 
         def least(reverse: bool) -> float:
             return min(error for rung, error in errors.items() if rung.reverse == reverse)
 
         return {
-            rung: result
-            for rung, result in tried.items()
-            if not anchors.clearly_further(errors[rung], least(rung.reverse))
+            rung: tried[rung]
+            for rung, error in errors.items()
+            if not anchors.clearly_further(error, least(rung.reverse))
         }
 
     def eligible(self, tried: Climbed) -> Climbed:
@@ -43,6 +50,12 @@ class AnchorCheck:
         return hosts.by_leader(
             lambda: crops.ridge_error if is_ridge else crops.error(result.mapping)
         )
+
+    def prefers(self, rung: Result, final: Result) -> bool:
+        """Whether a plausible rung should take the final mapping's place."""
+        error, is_other = self.error(final), final.facts.get("rung") != rung.facts["rung"]
+        is_useless = error > anchors.USELESS
+        return is_other and (is_useless or anchors.clearly_further(error, self.error(rung)))
 
     def allows(self, paper: Study, network: Result, local: Result) -> bool:
         """Whether one of the paper's networks is nearer than a local mapping to small anchors."""

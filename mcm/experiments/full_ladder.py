@@ -142,10 +142,9 @@ def _held_by_anchors(
     ridge = tried.get(RIDGE) or stages.cross_validated(study, low, RIDGE, None)
     forward = check.plausible({r: x for r, x in (tried | {RIDGE: ridge}).items() if not r.reverse})
     rung = choose(forward, study.threshold)
-    if anchors.clearly_further(check.error(final), check.error(forward[rung])):
+    if check.prefers(forward[rung], final):
         study.findings.append(
-            f"That mapping is clearly further from the anchors than {rung.words}, which therefore "
-            "takes its place as the final mapping."
+            f"That mapping misses the anchors, so the final mapping is {rung.words} instead."
         )
         final = stages.refitted(study, low, {rung: forward[rung]})
         final = study.add("anchored", final, **final.facts)

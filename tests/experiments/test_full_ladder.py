@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import types
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from mcm.data.builtin import photos
 from mcm.evaluation import verdict
 from mcm.evaluation.scorer import image_scores
 from mcm.experiments import alg1, full_ladder, search, stages
+from mcm.experiments.anchored_rungs import AnchorCheck
 from mcm.experiments.study import Result
 from mcm.kinds.images import rungs
 
@@ -69,6 +71,23 @@ def test_the_simplest_rung_that_cannot_be_told_from_the_best_is_chosen(scores, n
 def test_the_search_stays_low_only_if_no_rung_matches(scores, chosen):
     tried = dict(enumerate(Result(Path(), {}, score) for score in scores))
     assert full_ladder.choose(tried, 0.05) == chosen
+
+
+@pytest.mark.parametrize(
+    ("errors", "left"),
+    [
+        ([0.3, 0.011, 0.01], ["gain", "ridge"]),
+        ([0.3, 0.01, 0.02], ["gain"]),
+        ([0.9, 0.6, 0.8], ["ridge"]),  # a useless rung does not beat the anchors' own fit
+    ],
+)
+def test_anchors_rule_out_rungs_within_each_direction(errors, left):
+    backward = rungs.GAIN._replace(name="backward", reverse=True)
+    by_rung = dict(zip([rungs.NOTHING, rungs.GAIN, rungs.RIDGE], errors, strict=True))
+    by_rung[backward] = 0.4
+    low = types.SimpleNamespace(anchors=True, anchor_error=lambda rung, folds: by_rung[rung])
+    found = AnchorCheck(None, low).plausible(dict.fromkeys(by_rung, Result(Path(), {}, 0)))
+    assert [rung.name for rung in found] == [*left, "backward"]
 
 
 @pytest.mark.parametrize(("error", "before", "count"), [(0.02, 0.1, 0), (0.2, 0.1, 1), (0.4, 3, 1)])
