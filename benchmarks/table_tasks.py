@@ -28,14 +28,17 @@ class Tables(NamedTuple):
     anchors: int = 0
 
 
-def digits(generator: np.random.Generator) -> Problem:
-    """The 16 leading components of scikit-learn's digits, rotated, scaled and shifted."""
+def _digit_components() -> np.ndarray:
     pixels = datasets.load_digits().data
     centred = pixels - pixels.mean(0)
-    rows = centred @ np.linalg.svd(centred, full_matrices=False)[2][:16].T
+    return centred @ np.linalg.svd(centred, full_matrices=False)[2][:16].T
+
+
+def digits(generator: np.random.Generator) -> Problem:
+    """The 16 leading components of scikit-learn's digits, rotated, scaled and shifted."""
     rotation = stats.ortho_group.rvs(16, random_state=generator)
     shift = generator.normal(0, 50, 16)
-    return generator.permutation(rows), lambda x: 3.7 * x @ rotation + shift
+    return generator.permutation(_digit_components()), lambda x: 3.7 * x @ rotation + shift
 
 
 def curved(generator: np.random.Generator) -> Problem:
@@ -132,6 +135,16 @@ def _thinned(
     return generator.random(len(labels)) < np.array([kept.get(label, 1) for label in labels])
 
 
+def _uneven_digits(generator: np.random.Generator, folder: Path) -> Tables:
+    """The problem `digits`, where B keeps only a third of the rows of three digits."""
+    _, true_map = digits(generator)
+    order = generator.permutation(len(rows := _digit_components()))
+    inputs, a, b = np.split(rows[order], [_PAIRS, 1050])
+    rare = dict.fromkeys(generator.choice(10, 3, replace=False), 1 / 3)
+    kept = _thinned(datasets.load_digits().target[order[1050:]], rare, generator)
+    return Tables(a, true_map(b[kept]), inputs, true_map(inputs))
+
+
 def _snare_files(folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     stem = folder / "SCOT/data/SNARE/SNAREseq"
     types = np.loadtxt(f"{stem}_rna_types.txt", int)
@@ -222,6 +235,7 @@ TASKS: dict[str, Callable[[np.random.Generator, Path], Tables]] = {
     **{problem.__name__: _with(_split, problem) for problem in _GENERATED},
     **{f"doubled_{width}": _with(_split, _with(doubled, width=width)) for width in (50, 500)},
     "wild_cell": _wild_cell,
+    "uneven_digits": _uneven_digits,
     "snare_l2": _with(_snare, unit=True),
     "snare_raw": _with(_snare, unit=False),
     "snare_thin": _with(_snare, unit=True, kept=0.44),

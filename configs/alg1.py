@@ -23,8 +23,9 @@ def get_config(task: str = "edges2shoes") -> ConfigDict:
     config.data.a = ""
     config.data.b = ""
 
-    # For images, "full" searches colour maps, blurs and filters at native scale before the paper's
-    # networks, and is the default for your own data. The values below are those of "paper".
+    # "full" tries simple maps before the paper's networks: colour maps, blurs and filters for
+    # images, and rescalings and rotations for tables. It is the default for your own data. The
+    # values below are those of "paper".
     config.ladder = None
 
     # Stage one trains each depth in turn. The first whose relative discrepancy on held-out items

@@ -170,6 +170,7 @@ def _run(
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
     print(*task.notes, *run.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)
     record = {"config": run.config.to_dict(), "origins": run.origins, "data": run.identity}
+    record |= {"anchors": task.anchors.digest} if task.anchors else {}
     study = Study(run.config, task, directory, record, run.changed, describe, notes=run.notes)
 
     def on_paper_ladder() -> Study:

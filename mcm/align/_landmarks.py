@@ -46,9 +46,9 @@ def landmarks(
 ) -> Affine:
     """Finds the rotation, scale and shift between two spaces of embeddings, N x D and M x E.
 
-    The rows should embed like things, but need share none. It takes some 5,000 rows a side. The
-    search does not know when it has failed: compare the results of several seeds, or fit with
-    `mcm.fit`, which does.
+    The rows should embed like things, but need share none. It takes some 5,000 rows a side, on
+    many topics; for a few tight clusters, use `rotations`. The search does not know when it has
+    failed: compare the results of several seeds, or let `mcm.fit` do so.
 
     Args:
         a, b: Unpaired rows.
@@ -58,11 +58,11 @@ def landmarks(
         seed: Seeds the clustering and the draws of rows.
         axes: The map covers this many leading principal axes at most, and drops the rest.
 
-    >>> generator = np.random.default_rng(0)
-    >>> topics, turn = generator.normal(size=(12, 8)), np.eye(8)[::-1]
-    >>> a, other = topics[generator.integers(12, size=(2, 600))]
-    >>> a, other = (rows + generator.normal(0, 0.1, rows.shape) for rows in (a, other))
-    >>> bool(np.abs(align.landmarks(a, other @ turn).matrix - turn).max() < 0.2)
+    >>> generator, turn = np.random.default_rng(0), np.eye(8)[::-1]
+    >>> topics = generator.normal(size=(30, 8))
+    >>> a, other = topics[generator.integers(30, size=(2, 400))]
+    >>> found = align.landmarks(a, other @ turn, (a[:10], a[:10] @ turn))
+    >>> bool(np.abs(found.matrix - turn).max() < 0.2)
     True
     """
     generator, sides = np.random.default_rng(seed), _affine.unpaired(a, b)

@@ -47,7 +47,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
             study,
             low,
             lambda some: search.simplest_rung(check.eligible(some)),
-            lambda best: search.matches(best, settled),
+            lambda _, best: search.matches(best, settled),
         )
         g = _refit(study, low, tried, check)
     g = study.add("g", g, **g.facts)

@@ -48,7 +48,7 @@ def climb_low(
     study: Study,
     low: LowLadder,
     choose: Callable[[Climbed], LowRung],
-    settled: Callable[[Result], bool],
+    settled: Callable[[LowRung, Result], bool],
 ) -> Climbed:
     """Cross-validates the low rungs a tier at a time, until the choice so far is `settled`."""
     tried = Climbed()
@@ -68,7 +68,7 @@ def climb_low(
             ):
                 tried[rung] = result
                 print(f"{result.facts['rung']}: {result.discrepancy:z.3f}", file=sys.stderr)
-        if settled(tried[choose(tried)]):
+        if settled(best := choose(tried), tried[best]):
             break
     return tried
 

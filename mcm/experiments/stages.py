@@ -127,7 +127,7 @@ def derived(study: Study, name: str, source: Result, changed: Mapping) -> Result
         return {}
 
     fingerprint = {"seed": source.mapping.seed, "g": exports.digest(source.export)}
-    records.complete(directory, fingerprint | _anchors(study), work, fields={})
+    records.complete(directory, fingerprint, work, fields={})
     return study.result(directory, {FORWARD: load_mapping(directory / exports.FOLDERS[FORWARD])})
 
 
@@ -248,14 +248,10 @@ def _name(prefix: str, study: Study, rung: LowRung) -> str:
     return f"{prefix}-{rung.name}{'-reverse' * rung.reverse}-seed{study.config.seed}"
 
 
-def _anchors(study: Study) -> records.Record:
-    return {"data.anchors": study.task.anchors.digest} if study.task.anchors else {}
-
-
 def _rung_fingerprint(study: Study, rung: LowRung) -> records.Record:
     data = {"data.a": study.task.a.digest, "data.b": study.task.b.digest}
     steps = {"train.steps": study.config.train.steps} if rung.effort else {}
-    return data | _anchors(study) | steps | {"seed": study.config.seed, "parts": rung.parts}
+    return data | steps | {"seed": study.config.seed, "parts": rung.parts}
 
 
 class Builder:
@@ -305,7 +301,6 @@ class Builder:
         """Adds the error on any anchors. A few count for less, as a network would bend to them."""
         if not (known := self.study.task.anchors):
             return objective
-        self.settings.read |= _anchors(self.study)
         count = int(padding.mask(known.a).sum()) if known.a.ndim == 3 else len(known.a)  # of rows
         return objective + recipes.supervised(weight=count / (count + _FEW_ANCHORS))
 

@@ -130,7 +130,10 @@ class Study:
         hosts.check_alike(settings | self.record["data"] | {"workdir": shared})
 
     def directory(self, stage: str) -> Path:
-        return self.workdir / run_directory.STAGES / stage
+        # Other anchors, like another seed, give a run new stages beside its old ones.
+        anchors = self.record.get("anchors")
+        name = f"{stage}-anchors{anchors[:8]}" if anchors else stage
+        return self.workdir / run_directory.STAGES / name
 
     def result(
         self, directory: Path, mappings: dict[str, Mapping], warnings: Sequence[str] = ()

@@ -34,13 +34,14 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study.begin()
     low = TableLadder(study.task, seed=study.config.seed)
     print(f"Each rung's distance, where {study.threshold:g} is a match:", file=sys.stderr)
-    tried = search.climb_low(
-        study,
-        low,
-        functools.partial(choose, low, threshold=study.threshold),
-        lambda result: _leaves_nothing(result) and low.holds_anchors(result.folds),
-    )
-    rung = choose(low, tried, threshold=study.threshold)
+
+    def is_settled(rung: LowRung, result: Result) -> bool:
+        is_telling = low.risk(rung, result.mapping) < 2
+        return _leaves_nothing(result) and is_telling and low.holds_anchors(result.folds)
+
+    chosen = functools.partial(choose, low, threshold=study.threshold)
+    tried = search.climb_low(study, low, chosen, is_settled)
+    rung = chosen(tried)
     both = {rung: tried[rung], rung._replace(reverse=True): tried[rung]}
     g = stages.refitted(study, low, both)
     facts = hosts.by_leader(lambda: _evidence(low, tried, rung, g, study.threshold))
@@ -63,7 +64,9 @@ def choose(low: TableLadder, tried: Climbed, *, threshold: float) -> LowRung:
         errors = [known.misdirection(known.predicted(result.folds)) for result in tried.values()]
         tried = {r: tried[r] for r, ok in zip(tried, anchors.plausible(errors), strict=True) if ok}
     risks = {rung: low.risk(rung, result.mapping) for rung, result in tried.items()}
-    order = sorted(tried, key=risks.__getitem__)
+    order = sorted(
+        tried, key=lambda rung: (risks[rung], not rungs.is_search(rung) and risks[rung] > 1)
+    )
     if matching := [rung for rung in order if _matches(low, rung, tried[rung], threshold)]:
         # What mixes columns can trade one right map for a wrong twin, so it must gain more.
         raised = {rung: tried[rung].discrepancy + _LEAST_GAIN * risks[rung] for rung in matching}

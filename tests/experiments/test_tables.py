@@ -94,16 +94,18 @@ def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.trains_long
-def test_a_curved_map_needs_a_hidden_layer():
-    result = tables.measure("curved", 0, num_seeds=1, train={"h_steps": 50})
-    assert result["best affine error"] > 0.25
+@pytest.mark.parametrize("ladder", ["paper", "full"])
+def test_a_curved_map_needs_a_hidden_layer(ladder):
+    result = tables.measure("curved", 0, ladder=ladder, num_seeds=1, train={"h_steps": 50})
+    assert result["affine on true pairs"]["error"] > 0.25
     assert result["k1"] > 0
-    assert result["errors"][f"g {result['k1']}"] < 0.1
+    assert result["mcm"]["error"] < 0.1
 
 
 @pytest.mark.slow
-def test_a_symmetric_domain_warns():
-    assert "Ambiguous" in tables.measure("symmetric", 0, **QUICK)["warnings"]
+@pytest.mark.parametrize("ladder", ["paper", "full"])
+def test_a_symmetric_domain_warns(ladder):
+    assert "Ambiguous" in tables.measure("symmetric", 0, ladder=ladder, **QUICK)["warnings"]
 
 
 def test_copying_the_input_warns(tmp_path, capsys):

@@ -80,6 +80,7 @@ def test_a_new_kinds_options_come_from_its_entry(load, monkeypatch):
         options=SoundOptions,
         takes_path=lambda path: path.suffix == ".wav",
         load_sides=lambda sources, options: (options, None),
+        has_full_ladder=False,
     )
     monkeypatch.setitem(kinds.KINDS, "sound", sound)
     assert loading.all_options()["rate"] == 8000

@@ -133,7 +133,7 @@ class KnownPairs:
             "answering B's mean gives 0.5. Check that they are true pairs, and add more."
         )
         is_missed = left > _USELESS and not self.are_held(mixed)
-        return Blend(share, fit, finding, (warning,) * is_missed)
+        return Blend(share, fit, finding, (warning,) if is_missed else ())
 
     def _best_share(self, given: np.ndarray, wanted: np.ndarray) -> float:
         along, size = ((given * each).sum(0) @ self._weights for each in (wanted, given))

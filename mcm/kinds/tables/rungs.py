@@ -33,6 +33,9 @@ ROTATIONS = {
         "unit": " of rows of one length",
     }.items()
 }
+WIDE_ROTATION = LowRung(
+    "rotation-wide", "a rotation, on all axes", LANDMARKS.parts, below=ROTATIONS["whole"]
+)
 LINEAR = LowRung("linear", "any linear map", ("linear", "columns"))
 THINNED = "thinned"
 
@@ -64,7 +67,11 @@ class TableLadder:
             best = tried.best(lambda rung: True)
             if not best or tried.distance(best) > tried.threshold:
                 return False
-            return self.has_shape(best, tried.folds(best)) and self.holds_anchors(tried.folds(best))
+            first, *others = folds = tried.folds(best)
+            gap = np.median([self.gap(best, first, other) for other in others])
+            if gap > DISTINCT or self.risk(best, first) > 1:
+                return False
+            return self.has_shape(best, folds) and self.holds_anchors(folds)
 
         if self.pairing.source:
             plain = [NOTHING, SHIFT, RESCALING]
@@ -88,6 +95,8 @@ class TableLadder:
             words = best.words.replace("a rotation", "a linear map") + ", near the rotation"
             near = LowRung(f"near-{best.name}", words, ("linear", best.parts[1]), below=best)
             yield [LINEAR, near]
+        else:
+            yield [WIDE_ROTATION]
 
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
         """A search only sharpens a `start`, and a reverse rung undoes it."""
@@ -146,10 +155,13 @@ class TableLadder:
         return not self.anchors or self.anchors.are_held(self.anchors.predicted(folds))
 
     def risk(self, rung: LowRung, fit: Mapping) -> int:
-        """0 if it keeps the columns apart, 1 if it mixes them by a rule, and 2 if in any way.
+        """How readily it matches B while wrong: 0 by column, 1 by a rule, and 2 in any way.
 
-        Gaussian transport matches any covariance. It is a rule only as a small correction.
+        Curves match any columns, and Gaussian transport any covariance. That is little evidence
+        for them, unless the columns are known to correspond or the transport is a small correction.
         """
+        if rung == CURVES:
+            return 0 if self.columns_correspond else 2
         if rung == TRANSPORT and not self.pairing.by_name:
             return 1 + (self.gap(rung, fit, self.refit(RESCALING, ())) > DISTINCT)
         return {"transport": 1, "landmarks": 1, "rotation": 1, "linear": 2}.get(rung.parts[0], 0)

@@ -1,0 +1,169 @@
+"""The full ladder for tables, through mcm.fit. Every case has a known true map."""
+
+import json
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import mcm
+
+QUICK = {"train": {"steps": 5, "h_steps": 5}}
+
+
+def _fit(a, b, workdir, **settings):
+    mapping = mcm.fit(a, b, workdir=workdir, **QUICK | settings)
+    summary = json.loads((workdir / "summary.json").read_text())
+    summary["warned"] = [warning.partition(":")[0] for warning in summary["warnings"]]
+    return mapping, summary
+
+
+def _errors(outputs, targets):
+    """Each column's squared error over a shuffled pairing's."""
+    return np.square(outputs - targets).mean(0) / (2 * targets.var(0))
+
+
+def _skewed(seed, count=500):
+    return np.random.default_rng(seed).gamma([1, 3, 0.5], size=(3, count, 3)) * [4, 1, 1.5]
+
+
+def _save(path, names, rows):
+    np.savetxt(path, rows, delimiter=",", header=",".join(names), comments="")
+    return path
+
+
+def test_every_column_is_right_whatever_its_units_and_despite_a_wild_cell(tmp_path):
+    a, other, test = _skewed(0) * [0.1, 10, 1e4]
+    a[17, 0] = 9999
+    mapping, summary = _fit(a, other * [1e3, 2, 1e-5] + 1, tmp_path)
+    assert _errors(mapping(test), test * [1e3, 2, 1e-5] + 1).max() < 0.02
+    assert (summary["rung"], summary["k1"]) == ("a rescaling of each column", 0)
+    assert any("9999" in note for note in summary["notes"])
+    assert summary["warned"] == []
+    back = mcm.load(tmp_path, reverse=True)
+    assert _errors(back(test * [1e3, 2, 1e-5] + 1), test).max() < 0.02
+
+
+def test_like_tables_are_left_alone_with_a_warning(tmp_path):
+    a, b, test = _skewed(1)
+    mapping, summary = _fit(a, b, tmp_path)
+    np.testing.assert_allclose(mapping(test), test, atol=1e-4)
+    assert summary["warned"] == ["Copying"]
+
+
+def test_wide_normal_tables_are_rescaled_and_not_rotated(tmp_path):
+    a, other, test = np.random.default_rng(0).normal(size=(3, 400, 150))
+    mapping, _ = _fit(a, 2 * other, tmp_path)
+    assert _errors(mapping(test), 2 * test).max() < 0.05
+
+
+def test_columns_are_matched_by_name_and_a_missing_one_is_predicted(tmp_path):
+    a, other, test = _skewed(2)
+    b = np.column_stack([2 * other[:, ::-1], other[:, 0] + other[:, 1]])
+    files = (
+        _save(tmp_path / "a.csv", ["urea", "crp", "ldl"], a),
+        _save(tmp_path / "b.csv", ["LDL", "crp", "urea", "both"], b),
+    )
+    mapping, summary = _fit(*files, tmp_path / "run")
+    truth = np.column_stack([2 * test[:, ::-1], test[:, 0] + test[:, 1]])
+    assert _errors(mapping(test), truth).max() < 0.03
+    assert summary["warned"] == ["Columns predicted"]
+    assert _errors(mcm.load(tmp_path / "run", reverse=True)(truth), test).max() < 0.03
+
+
+def test_a_bend_in_each_column_is_a_curve_that_stays_non_negative(tmp_path):
+    a, other, test = _skewed(3, 1000)
+    names = ["urea", "crp", "ldl"]
+    files = _save(tmp_path / "a.csv", names, a), _save(tmp_path / "b.csv", names, np.sqrt(other))
+    mapping, summary = _fit(*files, tmp_path / "run")
+    assert "curve" in summary["rung"]
+    assert _errors(mapping(test), np.sqrt(test)).max() < 0.01
+    assert mapping(test - 1).min() == 0
+    mcm.export_file(mapping, tmp_path / "g.jax")
+    exported = jax.export.deserialize(bytearray((tmp_path / "g.jax").read_bytes()))
+    np.testing.assert_allclose(exported.call(np.float32(test)), mapping(test), atol=1e-3)
+
+
+def test_populations_keep_their_proportions(tmp_path):
+    generator = np.random.default_rng(0)
+
+    def cells(share):
+        is_rare = generator.random((800, 1)) < share
+        return generator.normal(size=(800, 5)) + is_rare * [7, 0, 5, 0, 0]
+
+    a, other, test = cells(0.1), cells(0.4), cells(0.1)
+    mapping, summary = _fit(a, other + 1.5, tmp_path)
+    rescaled = (test - a.mean(0)) / a.std(0) * other.std(0) + other.mean(0) + 1.5
+    assert _errors(mapping(test), test + 1.5).max() < 0.02 < 0.3 < _errors(rescaled, test + 1.5)[0]
+    assert any("proportions of their populations" in finding for finding in summary["findings"])
+
+
+def _mirrored(seed):
+    """Flipping the first column does not change the distribution."""
+    generator = np.random.default_rng(seed)
+    return np.stack([generator.uniform(-3, 3, (3, 300)), generator.exponential(size=(3, 300))], -1)
+
+
+def test_anchors_overrule_a_map_that_matches_but_is_wrong(tmp_path):
+    a, other, test = _mirrored(0)
+    mapping, _ = _fit(a, other * [-1, 1], tmp_path)
+    assert _errors(mapping(test), test * [-1, 1])[0] > 1
+    anchors = test[:4], test[:4] * [-1, 1]  # in the same run directory, as a user would add them
+    mapping, summary = _fit(a, other * [-1, 1], tmp_path, anchors=anchors)
+    assert _errors(mapping(test), test * [-1, 1]).max() < 0.02
+    assert "Ambiguous" not in summary["warned"]
+
+
+@pytest.mark.slow
+def test_where_no_rung_is_right_the_anchors_ridge_fit_takes_over(tmp_path):
+    # Every rotation of these rows matches B, and the true map also forgets most of its input.
+    generator = np.random.default_rng(0)
+    a, other, test = generator.normal(size=(3, 300, 3))
+    b, targets = (
+        0.6 * rows[:, ::-1] + 0.8 * generator.normal(size=rows.shape) for rows in (other, test)
+    )
+    mapping, _ = _fit(a, b, tmp_path, anchors=(test[:100], targets[:100]))
+    ridge = mcm.align.ridge(test[:100], targets[:100])
+    ours, theirs = (_errors(f(test[100:]), targets[100:]).mean() for f in (mapping, ridge))
+    assert ours < theirs + 0.01 < 0.37
+
+
+@pytest.mark.slow
+def test_rows_of_one_length_are_tried_and_a_run_resumes(tmp_path, capsys):
+    generator = np.random.default_rng(0)
+    directions = generator.dirichlet([1, 2, 4, 8], size=(3, 300))
+    a, other, test = directions / np.linalg.norm(directions, axis=2, keepdims=True)
+    depths = generator.lognormal(5, 1, size=(2, 300, 1))
+    turn = stats.ortho_group.rvs(4, random_state=generator)
+    mapping, summary = _fit(a * depths[0], other @ turn, tmp_path)
+    outputs = mapping(test * depths[1])
+    assert "rows of one length" in summary["rung"]
+    assert _errors(outputs, test @ turn).mean() < 0.05
+    np.testing.assert_allclose(np.linalg.norm(outputs, axis=1), 1)
+    capsys.readouterr()
+    again, repeated = _fit(a * depths[0], other @ turn, tmp_path)
+    assert "rung-rotation-unit-seed0: already finished" in capsys.readouterr().err
+    assert repeated["findings"] == summary["findings"]
+    np.testing.assert_array_equal(again(test), mapping(test))
+
+
+@pytest.mark.slow
+def test_a_space_of_embeddings_is_aligned_and_an_unrelated_one_is_not_trusted(tmp_path):
+    generator = np.random.default_rng(0)
+
+    def embedded(topics):
+        rows = topics[generator.integers(len(topics), size=1000)]
+        rows = rows + generator.normal(0, 0.5, rows.shape)
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    topics, unrelated = generator.normal(size=(2, 24, 8)) @ generator.normal(size=(8, 70)) / 3
+    lift = stats.ortho_group.rvs(90, random_state=generator)[:70]
+    a, test = embedded(topics), embedded(topics)
+    pairs = test, test @ lift
+    _, summary = _fit(a, embedded(topics) @ lift, tmp_path / "alike", pairs=pairs)
+    (g,) = (row["metrics"] for row in summary["rows"] if row["role"] == "g")
+    assert "landmarks" in summary["rung"]
+    assert g["cosine"] > 0.7
+    _, summary = _fit(a[:200], embedded(unrelated)[:200] @ lift, tmp_path / "unlike")
+    assert {"Poor match", "No match"} & set(summary["warned"])
