@@ -20,7 +20,7 @@ from benchmarks.table_tasks import TASKS, Tables
 from mcm import align
 from mcm.evaluation import distances, scorer
 
-_TYPES, _ROWS = 4, 400
+_TYPES, _ROWS = 4, 300
 
 
 def _score(found: align.Affine, tables: Tables) -> float:
@@ -51,14 +51,21 @@ def _couplings(tables: Tables) -> Iterator[tuple[str, float]]:
     hops = [csgraph.shortest_path(graph, directed=False) for graph in graphs]
     costs = [np.minimum(x, x[np.isfinite(x)].max()) / x[np.isfinite(x)].max() for x in hops]
     mass = np.full(_ROWS, 1 / _ROWS)
-    plans = {"balanced": ot.gromov.entropic_gromov_wasserstein(*costs, epsilon=2e-3)}
+    plans = {"balanced": ot.gromov.entropic_gromov_wasserstein(*costs, epsilon=2e-3, max_iter=50)}
     for share in (0.9, 0.8, 0.7):
-        plans[f"partial, {share}"] = ot.gromov.entropic_partial_gromov_wasserstein(
-            *costs, reg=2e-3, m=share, numItermax=50
+        plans[f"partial, {share}"] = ot.gromov.partial_gromov_wasserstein(
+            *costs, m=share, numItermax=10**6, tol=1e-5
         )
     for penalty in (1, 0.1, 0.01):
         plans[f"unbalanced, {penalty}"] = ot.gromov.fused_unbalanced_gromov_wasserstein(
-            *costs, mass, mass, reg_marginals=penalty, epsilon=2e-3, unbalanced_solver="sinkhorn"
+            *costs,
+            mass,
+            mass,
+            reg_marginals=penalty,
+            epsilon=2e-3,
+            unbalanced_solver="sinkhorn",
+            max_iter=30,
+            max_iter_ot=100,
         )[0]
     for name, plan in plans.items():
         kept = plan.sum(1) > 0.1 / _ROWS

@@ -104,8 +104,22 @@ def _full_ladder() -> None:
         _record_outputs(export, mcm.load(export), grey)
 
 
+def _table_ladder() -> None:
+    generator = np.random.default_rng(0)
+    a, b = generator.gamma(2, size=(2, 60, 3))
+    mapping = _write_run(a, 2 * b, {})
+    parts = {"parts": ["unit", "curves", "gain", "affine"], "columns": [2, 0], "knots": 3}
+    architecture = {"family": "table", "depth": 1, "width": 4, "outputs": 3, "anchored": True}
+    start = families.build(architecture | parts).init(jax.random.key(0), jnp.ones((1, 3)))
+    weights = jax.tree.map(lambda w: np.float32(w + generator.uniform(-1, 1, w.shape)), start)
+    whole = dataclasses.replace(mapping, architecture=architecture | parts, weights=weights)
+    exports.save(export := Path("exports", "table"), whole)
+    _record_outputs(export, mcm.load(export), a)
+
+
 def main() -> None:
-    for suffix, write in {"": _paper_ladder, "-full-ladder": _full_ladder}.items():
+    ladders = {"": _paper_ladder, "-full-ladder": _full_ladder, "-table-ladder": _table_ladder}
+    for suffix, write in ladders.items():
         folder = _FOLDER.with_name(_FOLDER.name + suffix)
         if folder.exists():
             print(f"{folder} is there already, and is left as it is.")

@@ -13,6 +13,7 @@ from mcm.runtime import records
 FORMATS = Path(__file__).parent / "formats"
 VERSIONS = [f"version-{number + 1}" for number in range(records.FORMAT_VERSION)]
 FULL_LADDERS = [f"{version}-full-ladder" for version in VERSIONS]
+TABLE_LADDERS = [f"{version}-table-ladder" for version in VERSIONS]
 
 
 def _gives_what_it_gave(folder, tolerance):
@@ -21,10 +22,20 @@ def _gives_what_it_gave(folder, tolerance):
         np.testing.assert_allclose(outputs, expected["outputs"], atol=tolerance)
 
 
-@pytest.mark.parametrize("version", VERSIONS + FULL_LADDERS)
+@pytest.mark.parametrize("version", VERSIONS + FULL_LADDERS + TABLE_LADDERS)
 def test_runs_and_exports_give_the_outputs_they_gave(version):
     for folder in (FORMATS / version / "run", *(FORMATS / version / "exports").iterdir()):
         _gives_what_it_gave(folder, 1e-5)
+
+
+@pytest.mark.parametrize("version", TABLE_LADDERS)
+def test_a_run_on_the_ladder_for_tables_resumes(version, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))
+    (g,) = Path("run/stages").glob("g-*")
+    shutil.rmtree(g)
+    mcm.fit("a.npy", "b.npy", workdir="run")
+    assert capsys.readouterr().err.count("already finished") == len(list(g.parent.iterdir())) - 1
+    _gives_what_it_gave(Path("run"), 1e-5)
 
 
 def _resumes_h(version, tmp_path, monkeypatch, capsys):

@@ -13,6 +13,7 @@ _NOISE_LIMIT = 0.05
 _ALIKE_LIMIT = 0.5
 _LOST_LIMIT = 0.25
 _REWRITING_LIMIT = 0.7
+_SURE_ANCHORS = 3
 _TRAIN_LONGER = "more --config.train.steps in a new --workdir"
 
 
@@ -120,6 +121,11 @@ class TableFacts:
         searched: Whether it mixes the columns by a search.
         shared_rows: If proportions were set aside, the share of the rows that was left.
         predicted_columns: Those of B that no column of A stands for.
+        guessed_columns: The names of columns that were paired only by their order.
+        overruled: Whether the anchors ruled out an unlike map that matches B.
+        may_be_proportions: Whether other proportions of classes could explain what it changes.
+        bend, start_has_shape: If layers were added, how far they moved its outputs, and whether
+            those had B's shape before.
     """
 
     words: str
@@ -135,6 +141,12 @@ class TableFacts:
     shared_coordinates: bool
     by_name: bool
     predicted_columns: Sequence[str]
+    guessed_columns: Sequence[tuple[str, str]]
+    anchors: int
+    overruled: bool
+    may_be_proportions: bool
+    bend: float = 0
+    start_has_shape: bool = True
 
 
 def of_table_rung(facts: TableFacts, *, count: int, threshold: float) -> Iterator[str]:
@@ -167,6 +179,7 @@ def of_table_rung(facts: TableFacts, *, count: int, threshold: float) -> Iterato
 
 def table_warnings(facts: TableFacts, *, threshold: float) -> Iterator[str]:
     anchors = "About ten known pairs, as --config.data.anchors_a and anchors_b, would settle it."
+    anchors = "More anchors would settle it." if facts.anchors else anchors
     if not facts.matches:
         yield (
             f"Poor match: the distance of {facts.distance:.2f} is over the threshold of "
@@ -190,6 +203,29 @@ def table_warnings(facts: TableFacts, *, threshold: float) -> Iterator[str]:
         yield (
             "Ambiguous: different maps match B about equally well. The data may be symmetric, or "
             f"too few to tell the maps apart. {anchors}"
+        )
+    if not facts.anchors and (facts.bend > distances.DISTINCT or not facts.start_has_shape):
+        yield (
+            f"Large bend: no simple map has B's shape, and the hidden layers moved the outputs by "
+            f"{facts.bend:.0%} of the distance between unrelated rows. They can match B from a "
+            f"wrong start too. {anchors}"
+        )
+    if facts.may_be_proportions:
+        yield (
+            "Proportions: A's rows already lay among B's, so the tables may differ only in how "
+            f"common their classes are. The mapping would then do harm. {anchors}"
+        )
+    if facts.overruled and facts.anchors < _SURE_ANCHORS:
+        yield (
+            "Few anchors: they ruled out a simpler map that matches B. Check that they are true "
+            "pairs, or add more."
+        )
+    if facts.guessed_columns and not facts.searched:
+        pairs = ", ".join(f"{a!r} with {b!r}" for a, b in facts.guessed_columns[:5])
+        yield (
+            f"Columns guessed: only their order pairs {pairs}"
+            f"{' and others' * (len(facts.guessed_columns) > 5)}. Check that, and give columns "
+            "that measure the same thing the same name."
         )
     if facts.searched and facts.by_name:
         yield (

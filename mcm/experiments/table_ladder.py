@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mcm.data.domains import Anchors, Pairs
+from mcm.data.domains import Pairs
 from mcm.evaluation import verdict
-from mcm.evaluation.distances import DISTINCT
-from mcm.experiments import alg1, search, stages
+from mcm.experiments import alg1, search, stages, table_choice
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import LowRung
@@ -21,9 +20,7 @@ from mcm.reporting import figures, report
 from mcm.reporting.report import Section
 from mcm.runtime import hosts
 
-_LEAST_GAIN = 0.01  # for which a rung may mix the columns, or a network be added
 _STALLED = 0.85  # of the last depth's distance: a depth that leaves more ends the climb
-_OWN_TERMS = 1.5  # times the best rung's distance, where none matches
 
 _Train = Callable[[Study, str], Result]  # takes a label for its stage's name
 
@@ -37,14 +34,16 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
 
     def is_settled(rung: LowRung, result: Result) -> bool:
         is_telling = low.risk(rung, result.mapping) < 2
-        return _leaves_nothing(result) and is_telling and low.holds_anchors(result.folds)
+        return (
+            table_choice.leaves_nothing(result) and is_telling and low.holds_anchors(result.folds)
+        )
 
-    chosen = functools.partial(choose, low, threshold=study.threshold)
+    chosen = functools.partial(table_choice.choose, low, threshold=study.threshold)
     tried = search.climb_low(study, low, chosen, is_settled)
     rung = chosen(tried)
     both = {rung: tried[rung], rung._replace(reverse=True): tried[rung]}
     g = stages.refitted(study, low, both)
-    facts = hosts.by_leader(lambda: _evidence(low, tried, rung, g, study.threshold))
+    facts = hosts.by_leader(lambda: table_choice.evidence(low, tried, rung, g, study.threshold))
     study.findings += [
         "The search used ladder=full.",
         *verdict.of_table_rung(facts, count=len(tried), threshold=study.threshold),
@@ -58,74 +57,6 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     return _write_report(study, low, tried, g, final, pairs, facts.disagreement)
 
 
-def choose(low: TableLadder, tried: Climbed, *, threshold: float) -> LowRung:
-    """The simplest rung that matches B as well as any, among those that the anchors allow."""
-    if known := low.anchors:
-        errors = [known.misdirection(known.predicted(result.folds)) for result in tried.values()]
-        tried = {r: tried[r] for r, ok in zip(tried, anchors.plausible(errors), strict=True) if ok}
-    risks = {rung: low.risk(rung, result.mapping) for rung, result in tried.items()}
-    order = sorted(
-        tried, key=lambda rung: (risks[rung], not rungs.is_search(rung) and risks[rung] > 1)
-    )
-    if matching := [rung for rung in order if _matches(low, rung, tried[rung], threshold)]:
-        # What mixes columns can trade one right map for a wrong twin, so it must gain more.
-        raised = {rung: tried[rung].discrepancy + _LEAST_GAIN * risks[rung] for rung in matching}
-        return search.simplest_rung(
-            {rung: dataclasses.replace(tried[rung], discrepancy=raised[rung]) for rung in matching}
-        )
-    # Where B holds much that A does not, a flexible rung fills that in with whatever it has.
-    # What then tells is how well each keeps the shape, under its own way of scaling.
-    order = [rung for rung in order if not (low.columns_correspond and risks[rung])] or order
-    own = {rung: tried[rung].discrepancy for rung in order}
-    for rung in order:
-        if rungs.is_search(rung) or low.shares_coordinates:
-            own[rung] = min(own[rung], low.in_own_terms(rung, tried[rung].folds))
-    best = min(own, key=own.__getitem__)
-    enough = max(_OWN_TERMS * own[best], own[best] + tried[best].error)
-    return next(rung for rung in order if own[rung] <= enough)
-
-
-def _matches(low: TableLadder, rung: LowRung, result: Result, threshold: float) -> bool:
-    is_near = result.discrepancy <= threshold + min(2 * result.error, threshold)
-    return is_near and low.has_shape(rung, result.folds)
-
-
-def _leaves_nothing(result: Result) -> bool:
-    """Whether no higher rung could be clearly better."""
-    return result.discrepancy <= max(2 * result.error, _LEAST_GAIN)
-
-
-def _evidence(
-    low: TableLadder, tried: Climbed, rung: LowRung, g: Result, threshold: float
-) -> verdict.TableFacts:
-    risk, rivals = low.risk(rung, g.mapping), low.rivals(rung)
-    if risk and not (low.anchors or low.columns_correspond):  # others may mix the columns as well
-        rivals += [
-            result.mapping
-            for other, result in tried.items()
-            if result.discrepancy <= g.discrepancy + np.linalg.norm(result.influence - g.influence)
-            if other != rung and 0 < low.risk(other, result.mapping) <= risk
-            if _matches(low, other, result, threshold)
-        ]
-    has_rival = any(low.gap(rung, g.mapping, each) > DISTINCT for each in rivals)
-    is_arbitrary = rung == rungs.TRANSPORT and risk > 1 and not low.anchors
-    return verdict.TableFacts(
-        words=g.facts["rung"],
-        distance=g.discrepancy,
-        error=g.error,
-        matches=_matches(low, rung, g, threshold),
-        closure=low.closure(rung, g.folds),
-        disagreement=float(np.mean([low.gap(rung, g.mapping, fold) for fold in g.folds])),
-        has_rival=has_rival or is_arbitrary,
-        searched=rungs.is_search(rung),
-        unchanged=rung.parts[0] == "nothing",
-        shared_rows=low.data.shared(g.mapping) if rungs.THINNED in rung.parts else None,
-        shared_coordinates=low.shares_coordinates,
-        by_name=low.pairing.by_name,
-        predicted_columns=low.unpaired_columns(),
-    )
-
-
 def _deepened(
     study: Study, low: TableLadder, rung: LowRung, g: Result, facts: verdict.TableFacts
 ) -> tuple[Result, Result, np.ndarray | None]:
@@ -133,7 +64,7 @@ def _deepened(
     config, start = study.config, g
     predicted = low.anchors.predicted(g.folds) if low.anchors else None
     reasons = {
-        "g leaves nothing that held-out rows could show": _leaves_nothing(g),
+        "g leaves nothing that held-out rows could show": table_choice.leaves_nothing(g),
         "it would change the populations' proportions": rungs.THINNED in rung.parts,
         "it would make up the rows' lengths, which g does not see": low.invents_lengths(rung),
         "B has more columns than a batch has rows": study.task.b.item_shape[0]
@@ -147,11 +78,11 @@ def _deepened(
     def wins(deeper: Result, rival: Result, train: _Train) -> bool:
         nonlocal predicted
         results = [stages.on_held_out(study, each) for each in (rival, deeper)]
-        if results[1].discrepancy + _LEAST_GAIN > results[0].discrepancy:
+        if results[1].discrepancy + table_choice.LEAST_GAIN > results[0].discrepancy:
             return False
         if search.simplest(results) is results[0] or predicted is None or not low.anchors:
             return search.simplest(results) is results[1]
-        theirs, error = _by_halves(study, low.anchors.x, train), low.anchors.misdirection
+        theirs, error = _by_halves(study, low.anchors, train), low.anchors.misdirection
         if theirs is None or error(theirs).sum() > error(predicted).sum():
             study.findings.append(f"Depth {deeper.mapping.depth} is further from the anchors.")
             return False
@@ -166,6 +97,8 @@ def _deepened(
             g = rival = network
             g.role, g.facts = "g", {"rung": f"{facts.words}, and {_layers(depth)}"}
             facts.matches, facts.distance = True, g.discrepancy
+            facts.bend = low.gap(rung, start.mapping, g.mapping)
+            facts.start_has_shape = low.has_shape(rung, start.folds)
             study.findings.append(f"g adds {_layers(depth)}, and matches at {g.discrepancy:z.3f}.")
     g = g if g.role else study.add("g", g, **g.facts)
     if not facts.matches:
@@ -194,7 +127,9 @@ def _shallowest(study: Study, low: TableLadder, rung: LowRung, below: Result) ->
         found = study.add("candidate", found)
         print(f"With {_layers(depth)}: {found.discrepancy:z.3f}", file=sys.stderr)
         judged = dataclasses.replace(stages.on_held_out(study, found), folds=[found.mapping])
-        if hosts.by_leader(functools.partial(_matches, low, rung, judged, study.threshold)):
+        if hosts.by_leader(
+            functools.partial(table_choice.matches, low, rung, judged, study.threshold)
+        ):
             return found
         if found.discrepancy > _STALLED * below.discrepancy:
             break
@@ -202,18 +137,16 @@ def _shallowest(study: Study, low: TableLadder, rung: LowRung, below: Result) ->
     return None
 
 
-def _by_halves(study: Study, inputs: np.ndarray, train: _Train) -> np.ndarray | None:
+def _by_halves(study: Study, known: anchors.KnownPairs, train: _Train) -> np.ndarray | None:
     """Each anchor's output from a network that was trained on the other half of them."""
-    known = study.task.anchors
-    assert known
-    outputs = np.empty(known.b.shape)
+    outputs = np.empty((len(known.x), *study.task.b.item_shape))
     for half in range(min(2, len(outputs))):
         left_out = np.arange(len(outputs)) % 2 == half
-        kept = None if left_out.all() else Anchors(known.a[~left_out], known.b[~left_out])
-        other = dataclasses.replace(study, task=dataclasses.replace(study.task, anchors=kept))
+        task = dataclasses.replace(study.task, anchors=known.as_given(~left_out))
+        other = dataclasses.replace(study, task=task)
         if not (twin := study.attempt(train, other, f"-half{half}", independent=False)):
             return None
-        outputs[left_out] = folds.outputs(twin.mapping, inputs[left_out])
+        outputs[left_out] = folds.outputs(twin.mapping, known.x[left_out])
     return outputs
 
 

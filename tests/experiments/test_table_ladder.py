@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 import mcm
+from mcm.kinds import loading
+from mcm.kinds.tables import rungs
 
 QUICK = {"train": {"steps": 5, "h_steps": 5}}
 
@@ -99,6 +101,38 @@ def test_populations_keep_their_proportions(tmp_path):
     assert any("proportions of their populations" in finding for finding in summary["findings"])
 
 
+def test_a_shift_by_a_whole_step_is_not_taken_for_other_proportions(tmp_path):
+    generator = np.random.default_rng(0)
+    a, other, test = generator.normal(size=(3, 700, 2)) + generator.integers(
+        4, size=(3, 700, 1)
+    ) * [8, 0]
+    mapping, _ = _fit(a, other + np.array([8, 0]), tmp_path)
+    assert np.abs(mapping(test) - test - [8, 0]).max() < 1.5
+
+
+def test_renamed_columns_are_paired_by_their_first_word_or_with_a_warning(tmp_path):
+    a, other, test = _skewed(4)
+    files = (
+        _save(tmp_path / "a.csv", ["weight_kg", "height_cm", "age"], a),
+        _save(tmp_path / "b.csv", ["years", "Height (in)", "weight_lb"], 2 * other[:, ::-1]),
+    )
+    mapping, summary = _fit(*files, tmp_path / "run")
+    assert _errors(mapping(test), 2 * test[:, ::-1]).max() < 0.03
+    (warning,) = summary["warnings"]
+    assert "only their order pairs 'age' with 'years'." in warning
+
+
+@pytest.mark.parametrize("spread", [0.001, 0.2])
+def test_anchors_that_lie_together_do_not_replace_a_right_mapping(spread, tmp_path):
+    a, other, test = _skewed(5)
+    generator = np.random.default_rng(0)
+    close = test[0] + generator.normal(0, spread, (8, 3))
+    mapping, _ = _fit(
+        a, 3 * other, tmp_path, anchors=(close, 3 * close + generator.normal(0, 0.5, (8, 3)))
+    )
+    assert _errors(mapping(test), 3 * test).max() < 0.03
+
+
 def _mirrored(seed):
     """Flipping the first column does not change the distribution."""
     generator = np.random.default_rng(seed)
@@ -149,21 +183,30 @@ def test_rows_of_one_length_are_tried_and_a_run_resumes(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_a_space_of_embeddings_is_aligned_and_an_unrelated_one_is_not_trusted(tmp_path):
-    generator = np.random.default_rng(0)
-
-    def embedded(topics):
-        rows = topics[generator.integers(len(topics), size=1000)]
-        rows = rows + generator.normal(0, 0.5, rows.shape)
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-    topics, unrelated = generator.normal(size=(2, 24, 8)) @ generator.normal(size=(8, 70)) / 3
-    lift = stats.ortho_group.rvs(90, random_state=generator)[:70]
-    a, test = embedded(topics), embedded(topics)
-    pairs = test, test @ lift
-    _, summary = _fit(a, embedded(topics) @ lift, tmp_path / "alike", pairs=pairs)
+def test_a_space_of_embeddings_is_aligned_by_landmarks(tmp_path):
+    a, other, test = _embeddings(0)
+    lift = stats.ortho_group.rvs(50, random_state=0)[:40]
+    _, summary = _fit(a, other @ lift, tmp_path, pairs=(test, test @ lift))
     (g,) = (row["metrics"] for row in summary["rows"] if row["role"] == "g")
     assert "landmarks" in summary["rung"]
-    assert g["cosine"] > 0.7
-    _, summary = _fit(a[:200], embedded(unrelated)[:200] @ lift, tmp_path / "unlike")
-    assert {"Poor match", "No match"} & set(summary["warned"])
+    assert g["cosine"] > 0.9
+
+
+def test_a_map_with_only_the_right_covariance_has_no_closure():
+    (a, other, _), (_, unrelated, _) = _embeddings(0), _embeddings(1)
+    closures = []
+    for b in (other, unrelated):
+        low = rungs.TableLadder(loading.load(a=a, b=b, native=True)[0], seed=0)
+        folds = [low.fit(rungs.TRANSPORT, fold) for fold in range(2)]
+        closures.append((low.closure(rungs.TRANSPORT, folds), low.shares_coordinates))
+    assert closures[0][0] > 0.9 > 0.3 > closures[1][0]
+    assert [shared for _, shared in closures] == [True, False]
+
+
+def _embeddings(seed):
+    """Three samples of unit rows about topics that branch off one another."""
+    generator, topics = np.random.default_rng(seed), np.zeros((1, 40))
+    for _ in range(60):
+        topics = np.vstack([topics, generator.choice(topics) + generator.normal(size=40)])
+    rows = generator.choice(topics, (3, 1000)) + generator.normal(0, 0.5, (3, 1000, 40))
+    return rows / np.linalg.norm(rows, axis=2, keepdims=True)

@@ -12,12 +12,15 @@ from mcm.data.domains import Anchors
 from mcm.kinds.tables.fitting import Rows
 from mcm.kinds.tables.folds import Folds, outputs
 from mcm.runtime.mapping import Mapping
+from mcm.theory.discrepancy import squared_distances
 
 _FEWEST = 3  # that can be left out in turn
 _PENALTIES = np.logspace(-6, 2, 17)
 _LEAST_EXCESS, _MOST_EXCESS = 0.02, 0.1  # in errors, of which a shuffled pairing's is 1
 _USELESS = 0.45  # B's mean scores 0.5
 _HELD = 0.05  # the share of B that may be nearer to an anchor's output than its match is
+_REPLICATE = 0.003  # of the squared distance between unrelated rows
+_NARROW = 2.5  # times the anchors' own variance, by which A may stray from their mean
 _RANKED_ANCHORS, _RANKED_ROWS = 50, 500
 
 
@@ -48,11 +51,23 @@ class KnownPairs:
 
     def __init__(self, anchors: Anchors, data: Folds) -> None:
         self._data, (self._source, target) = data, data.formats
-        self.x, self._y = self._source.encode(anchors.a), target.encode(anchors.b)
+        x, y = self._source.encode(anchors.a), target.encode(anchors.b)
+        # Replicates become one anchor, or one that is left out would be predicted from its twin.
+        near = squared_distances(x, x) <= _REPLICATE * 2 * data.rows[0].var(0).sum()
+        members = near.argmax(1) == np.unique(near.argmax(1))[:, None]
+        self.x, self._y = (
+            members @ rows / members.sum(1, keepdims=True, dtype=np.float32) for rows in (x, y)
+        )
         self._folds = np.arange(len(self.x)) % data.count
         # An error is the mean of that in B's own units and that with every column alike.
         own = target.factors**2 * data.rows[1].var(0)
         self._weights = (own / own.sum() + (own > 0) / (own > 0).sum()) / 2
+
+    def as_given(self, kept: np.ndarray) -> Anchors | None:
+        """Some of them, in the user's units."""
+        source, target = (form.unconstrained for form in self._data.formats)
+        a, b = source.decode(self.x[kept]), target.decode(self._y[kept])
+        return Anchors(a, b) if len(a) else None
 
     def seen(self, fold: int | None) -> Rows:
         kept = (self._folds != fold) | (len(self.x) < _FEWEST)
@@ -113,6 +128,13 @@ class KnownPairs:
         finding = f"The mapping's error on the anchors is {own.mean():.3f}"
         if not self.ridge:
             return Blend(1, None, f"{finding}, but they are too few to leave any out.")
+        strayed = np.square(self._data.rows[0] - self.x.mean(0)).mean()
+        if strayed > _NARROW * self.x.var(0, ddof=1).mean() * (1 + 1 / len(self.x)):
+            warning = (
+                "Narrow anchors: they cover only a small part of A, so they check the mapping "
+                "only there. Add pairs from the rest of A."
+            )
+            return Blend(1, None, f"{finding}.", (warning,))
         fit, theirs = self.ridge
         rival, share = self.errors(theirs), 1.0
         finding += (
@@ -126,7 +148,8 @@ class KnownPairs:
         if share < 1:
             finding += (
                 f" The final mapping takes {1 - share:.0%} of its outputs from that fit, which "
-                f"gives {left:.3f}. Its outputs may vary less than B's rows do."
+                f"gives {left:.3f}. Its outputs may vary less than B's rows do. --reverse does not "
+                "use that fit, so for the other direction, train with the sides swapped."
             )
         warning = (
             f"Anchors missed: on anchors that were left out, the error is {left:.2f}, where always "

@@ -1,5 +1,6 @@
 """Fits a table's rungs to encoded rows, as the settings and weights of a `TableMapping`."""
 
+import collections
 import functools
 import re
 from collections.abc import Sequence
@@ -27,11 +28,15 @@ class Fit(NamedTuple):
 
 
 class Pairing(NamedTuple):
-    """Column `source[i]` of A measures what column `target[i]` of B does."""
+    """Column `source[i]` of A measures what column `target[i]` of B does.
+
+    `guessed` are the names of the pairs that only their order makes.
+    """
 
     source: tuple[int, ...] = ()
     target: tuple[int, ...] = ()
     by_name: bool = False
+    guessed: tuple[tuple[str, str], ...] = ()
 
     def reversed(self) -> "Pairing":
         pairs = sorted(zip(self.source, self.target, strict=True))
@@ -39,17 +44,38 @@ class Pairing(NamedTuple):
 
 
 def pair_columns(a: TableFormat, b: TableFormat) -> Pairing:
-    """By name, or else by place. Names that only count, like PC1 and PC2, promise nothing."""
-    exact = {name: at for at, name in enumerate(a.columns)}
-    loose = {name.strip().casefold(): exact[name] for name in exact.keys() - set(b.columns)}
-    places = [exact.get(name, loose.get(name.strip().casefold())) for name in b.columns]
-    found = {at: place for at, place in enumerate(places) if place is not None}
-    stems = {re.sub(r"\d+$", "", b.columns[at]) for at in found}
-    by_name = len(stems) > 1 or (len(found) == 1 and not b.columns[min(found)][-1:].isdigit())
-    if a.shape == b.shape:  # one that was renamed, as for its new unit, is still in its place
-        free = set(range(b.shape[0])) - set(found.values()) - found.keys()
-        found |= {at: at for at in free}
-    return Pairing(tuple(found[at] for at in sorted(found)), tuple(sorted(found)), by_name)
+    """By name, then by a name's first word, as in weight_kg and weight_lb, and then in order."""
+    found: dict[int, int] = {}  # A's place, by B's
+    for key in (str, lambda name: name.strip().casefold(), _first_word):
+        ours, theirs = (
+            _unique({at: key(name) for at, name in enumerate(form.columns) if at not in taken})
+            for form, taken in ((a, set(found.values())), (b, found))
+        )
+        found |= {theirs[name]: ours[name] for name in ours.keys() & theirs.keys() if name}
+    by_name, guessed = _say_something([b.columns[at] for at in found]), {}
+    if a.shape == b.shape:
+        left = (sorted(set(range(a.shape[0])) - set(taken)) for taken in (found, found.values()))
+        guessed = dict(zip(*left, strict=True))
+    found |= guessed
+    is_named = _say_something(a.columns) and _say_something(b.columns)
+    names = tuple((a.columns[guessed[at]], b.columns[at]) for at in guessed if is_named)
+    return Pairing(tuple(found[at] for at in sorted(found)), tuple(sorted(found)), by_name, names)
+
+
+def _first_word(name: str) -> str:
+    word = re.split(r"[\W_]", name.strip())[0]
+    return word.casefold() if len(word) > 2 else ""
+
+
+def _unique(names: dict[int, str]) -> dict[str, int]:
+    counts = collections.Counter(names.values())
+    return {name: at for at, name in names.items() if counts[name] == 1}
+
+
+def _say_something(names: Sequence[str]) -> bool:
+    """Names that only count, like PC1 and PC2, do not."""
+    stems = {re.sub(r"\d+$", "", name) for name in names}
+    return len(stems) > 1 or (len(names) == 1 and stems == set(names))
 
 
 def share_coordinates(rows: Rows, pairing: Pairing) -> bool:
@@ -146,7 +172,7 @@ class View:
     """
 
     def __init__(self, scaling: str, rows: Rows, formats: Sequence[TableFormat]) -> None:
-        self._formats, self._unit = formats, Params()
+        self._formats, self._unit, self._target_rows = formats, Params(), rows[1]
         self._scales = [
             np.ones(form.shape)
             if scaling == "columns"
@@ -179,6 +205,12 @@ class View:
             form = self._formats[1].unconstrained
             y = form.encode(self._length * _unit(form.decode(y)))
         return y * self._scales[1].astype(y.dtype)
+
+    @functools.cached_property
+    def displacement(self) -> np.ndarray:
+        """How far giving B's encoded rows one length moves their mean."""
+        y = self._target_rows
+        return (self.target(y) - self.target(y, as_unit=False)).mean(0) / self._scales[1]
 
     def fit(self, found: align.Affine) -> Fit:
         ours, theirs = self._scales

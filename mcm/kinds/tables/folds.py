@@ -38,8 +38,9 @@ class Folds:
         self._evaluator = functools.cache(
             lambda fold: RowEvaluator(self._others(fold), self._scored(fold)[1])
         )
+        self.shared = functools.cache(self._shared)
         self._axes = functools.cache(self._find_axes)
-        self._own: dict[tuple[Mapping, ...], tuple[float, float]] = {}
+        self._own: dict[tuple[object, ...], tuple[float, float]] = {}
 
     def seen(self, fold: int | None) -> Rows:
         """The rows that a fold is fitted to, or with None all of them."""
@@ -68,7 +69,7 @@ class Folds:
         """Masks that even out the proportions of the populations, as the mapping pairs them."""
         return self._evaluator(0).common(outputs(mapping, among[0]), among[1])
 
-    def shared(self, mapping: Mapping) -> float:
+    def _shared(self, mapping: Mapping) -> float:
         """The share of the rows that those masks keep."""
         x, y = (x[:_GROUPED_ROWS] for x in self.rows)
         return float(self.common(mapping, (x, y))[0].mean())
@@ -79,7 +80,7 @@ class Folds:
 
     def in_own_terms(self, scaling: str, fits: Sequence[Mapping]) -> tuple[float, float]:
         """The median of `rows.beside_chance` over the folds."""
-        if (key := tuple(fits)) not in self._own:
+        if (key := (scaling, *fits)) not in self._own:
             found = [
                 self._beside_chance(scaling, mapping, self._scored(fold), fold)
                 for fold, mapping in enumerate(fits)
@@ -124,7 +125,8 @@ class Folds:
     def _beside_chance(
         self, scaling: str, mapping: Mapping, among: Rows, fold: int
     ) -> tuple[float, float]:
-        x, y = (self.view(scaling).target(y) for y in (outputs(mapping, among[0]), among[1]))
+        view = self.view(scaling)
+        x, y = view.target(outputs(mapping, among[0]) + view.displacement), view.target(among[1])
         return rows.beside_chance(x, y, self._axes(scaling, fold))
 
     def _find_axes(self, scaling: str, fold: int) -> np.ndarray:

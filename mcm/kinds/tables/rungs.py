@@ -22,6 +22,7 @@ from mcm.runtime.mapping import Mapping
 NOTHING = LowRung("nothing", "doing nothing", ("nothing",))
 SHIFT = LowRung("shift", "a shift of each column", ("shift",))
 RESCALING = LowRung("rescaling", "a rescaling of each column", ("rescaling",))
+PLAIN = NOTHING, SHIFT, RESCALING
 CURVES = LowRung("curves", "a rising curve for each column", ("curves",))
 TRANSPORT = LowRung("transport", "Gaussian transport", ("transport",))
 LANDMARKS = LowRung("landmarks", "a rotation found from landmarks", ("landmarks", "whole"))
@@ -74,9 +75,8 @@ class TableLadder:
             return self.has_shape(best, folds) and self.holds_anchors(folds)
 
         if self.pairing.source:
-            plain = [NOTHING, SHIFT, RESCALING]
-            uneven = min(self.data.shared(self.fit(rung, None)) for rung in plain) < _EVEN
-            yield [*plain, *(_thinned(rung) for rung in plain if uneven), CURVES]
+            uneven = min(self.data.shared(self.fit(rung, None)) for rung in PLAIN) < _EVEN
+            yield [*PLAIN, *(_thinned(rung) for rung in PLAIN if uneven), CURVES]
         waiting = [TRANSPORT] if self.pairing.source else []
         if self.pairing.by_name:  # the names say that the columns should not be mixed up
             yield waiting
@@ -248,5 +248,5 @@ def is_search(rung: LowRung) -> bool:
 
 
 def _thinned(rung: LowRung) -> LowRung:
-    words = f"{rung.words}, with the populations' proportions left as they are"
+    words = f"{rung.words}, keeping A's proportions"
     return LowRung(f"{rung.name}-{THINNED}", words, (*rung.parts, THINNED))
