@@ -22,6 +22,7 @@ from mcm.runtime import hosts, run_directory
 
 _CLEARLY_WORSE = 0.01
 _CLEARLY_NEARER = 0.8  # of the squared error on the anchors, which training has seen
+_NEGLIGIBLE = 1e-3  # of B's variance: a smaller gain may come from bending to the anchors
 
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
@@ -174,7 +175,7 @@ def _nearer_to_anchors(study: Study, deeper: Result, than: Result) -> bool:
     def error(result: Result) -> float:  # sets may be padded with NaN
         return float(np.nanmean(np.square(result.mapping.map_encoded(inputs) - targets)))
 
-    return hosts.by_leader(lambda: error(deeper) < _CLEARLY_NEARER * error(than))
+    return hosts.by_leader(lambda: error(deeper) < _CLEARLY_NEARER * error(than) - _NEGLIGIBLE)
 
 
 def _draw_seeds(study: Study, seeds: Sequence[Result], rows: np.ndarray) -> bytes:

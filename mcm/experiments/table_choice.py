@@ -46,9 +46,8 @@ def _by_distance(low: TableLadder, tried: Climbed, threshold: float) -> LowRung:
     for rung in order:
         if rungs.is_search(rung) or low.shares_coordinates:
             own[rung] = min(own[rung], low.in_own_terms(rung, tried[rung].folds))
-    best = min(own, key=own.__getitem__)
-    enough = max(_OWN_TERMS * own[best], own[best] + tried[best].error)
-    first = next(rung for rung in order if own[rung] <= enough)
+    best = min(own.values())
+    first = next(r for r in order if own[r] <= max(_OWN_TERMS * best, best + 2 * tried[r].error))
     # The ways of scaling one method are equally simple.
     peers = [rung for rung in order if rung.parts[0] == first.parts[0]]
     least = min(own[rung] for rung in peers)
@@ -128,6 +127,6 @@ def _may_be_proportions(low: TableLadder, tried: Climbed, rung: LowRung, g: Resu
     """Whether g moves the rows far, though they lay about as near to B's own before."""
     if not (nothing := tried.get(rungs.NOTHING)) or rungs.THINNED in rung.parts:
         return False
-    before, after = (low.in_own_terms(rungs.NOTHING, each.folds) for each in (nothing, g))
+    before, after = (low.data.by_neighbours(each.folds) for each in (nothing, g))
     change = low.gap(rungs.NOTHING, g.mapping, nothing.mapping)
     return change > DISTINCT / 2 and before - after < min(change**2 / 2, _AMONG)
