@@ -19,7 +19,7 @@ from mcm.theory.discrepancy import squared_distances
 
 MOST_SCORED, SAMPLE = 1000, 2000  # of a fold's rows: those left out, and the others
 
-_PIECES, _NEIGHBOURS, _AXES = 6, 4, 64
+_PIECES, _NEIGHBOURS, AXES = 6, 4, 64
 _SOFT = 3.0  # deviations, beyond which values count by their logarithm
 _BLUR = 0.02  # of the squared distance between unrelated rows: any nearer count as equal
 _SURE = 4.0  # standard errors, by which one column among thousands must stand out
@@ -80,7 +80,7 @@ class RowEvaluator:
         return Parts(columns, errors, neighbours, influence)
 
     def _placed(self, rows: np.ndarray) -> np.ndarray:
-        return rows @ self._axes if rows.shape[1] > _AXES else rows
+        return rows @ self._axes if rows.shape[1] > AXES else rows
 
     @functools.cached_property
     def _axes(self) -> np.ndarray:
@@ -110,7 +110,7 @@ def beside_chance(x: np.ndarray, y: np.ndarray, axes: np.ndarray) -> tuple[float
     short ones would be everyone's neighbours.
     """
     x, y = (((rows - y.mean(0)) @ axes).astype(np.float32) for rows in (x, y))
-    if axes.shape[1] == _AXES:
+    if axes.shape[1] == AXES:
         x, y = (rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-20) for rows in (x, y))
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), x.shape)
     return _by_neighbours(x, y)[0], _by_neighbours(x * signs, y)[0]

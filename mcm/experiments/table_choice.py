@@ -6,6 +6,7 @@ import numpy as np
 
 from mcm.evaluation import verdict
 from mcm.evaluation.distances import DISTINCT
+from mcm.evaluation.rows import AXES
 from mcm.experiments import search
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result
@@ -47,7 +48,13 @@ def _by_distance(low: TableLadder, tried: Climbed, threshold: float) -> LowRung:
         if rungs.is_search(rung) or low.shares_coordinates:
             own[rung] = min(own[rung], low.in_own_terms(rung, tried[rung].folds))
     best = min(own.values())
-    first = next(r for r in order if own[r] <= max(_OWN_TERMS * best, best + 2 * tried[r].error))
+
+    def will_do(rung: LowRung) -> bool:
+        # On few rows a search fits the noise, so a rung by column stays until it surely misses.
+        least = best if risks[rung] else max(best, threshold)
+        return own[rung] <= max(_OWN_TERMS * best, least + 2 * tried[rung].error)
+
+    first = next(filter(will_do, order))
     # The ways of scaling one method are equally simple.
     peers = [rung for rung in order if rung.parts[0] == first.parts[0]]
     least = min(own[rung] for rung in peers)
@@ -127,6 +134,8 @@ def _may_be_proportions(low: TableLadder, tried: Climbed, rung: LowRung, g: Resu
     """Whether g moves the rows far, though they lay about as near to B's own before."""
     if not (nothing := tried.get(rungs.NOTHING)) or rungs.THINNED in rung.parts:
         return False
-    before, after = (low.data.by_neighbours(each.folds) for each in (nothing, g))
+    if g.mapping.target.shape[0] >= AXES:  # nearness then goes by direction, and misses a scale
+        return False
+    before, after = (low.in_own_terms(rungs.NOTHING, each.folds) for each in (nothing, g))
     change = low.gap(rungs.NOTHING, g.mapping, nothing.mapping)
     return change > DISTINCT / 2 and before - after < min(change**2 / 2, _AMONG)

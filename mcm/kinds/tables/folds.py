@@ -65,11 +65,6 @@ class Folds:
             parts.append(self._evaluator(fold).parts(outputs(mapping, x), y, masks))
         return rows.pooled(parts)
 
-    def by_neighbours(self, fits: Sequence[Mapping]) -> float:
-        """That estimate's second part, which proportions hardly sway."""
-        scored = ((self._evaluator(f), fit, *self._scored(f)) for f, fit in enumerate(fits))
-        return float(np.mean([e.parts(outputs(fit, x), y).neighbours for e, fit, x, y in scored]))
-
     def common(self, mapping: Mapping, among: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Masks that even out the proportions of the populations, as the mapping pairs them."""
         return self._evaluator(0).common(outputs(mapping, among[0]), among[1])
