@@ -141,7 +141,8 @@ def _prepare(
 ) -> resolution.Run:
     """Sets are read again as they are stored where the networks, or a run under way, need that."""
     run = resolution.prepare(config, workdir, arrays)
-    if run.task.kind != "sets":
+    # Built-in sets have one size and no padding.
+    if run.task.kind != "sets" or not ("a" in arrays or run.config.data.a):
         return run
     stored: dict[str, Any] = arrays | {"as_stored": True}
     if run.config.network.family == "flat" or experiments.of_config(run.config).only:

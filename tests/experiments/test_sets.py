@@ -8,6 +8,7 @@ import pytest
 
 import mcm
 from benchmarks import clouds
+from mcm import api
 from mcm.kinds import loading
 
 QUICK = {"num_seeds": 1, "train.steps": 20, "train.batch_size": 32, "network.width": 8}
@@ -108,3 +109,8 @@ def test_a_run_that_took_zeros_for_points_goes_on_so(tmp_path):
     again = mcm.fit(a, b, workdir=tmp_path, **settings)
     np.testing.assert_array_equal(again(a), first(a))
     assert again(a)[0, 4:].all()
+
+
+def test_the_shipped_config_reads_its_built_in_sets(tmp_path):
+    run = api._prepare(mcm.load_config("sets"), tmp_path, {})
+    assert run.task.a.item_shape == (12, 2)
