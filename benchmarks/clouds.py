@@ -60,6 +60,13 @@ def box(generator: Generator, size: int) -> np.ndarray:
     return generator.uniform(-1, 1, (size, 3)) * generator.uniform(0.5, 1.5, 3)
 
 
+def ring(generator: Generator, size: int) -> np.ndarray:
+    """An ellipse at any angle, so that every turn keeps their distribution."""
+    along, turn = generator.uniform(0, 2 * np.pi, size), stats.ortho_group.rvs(2, 1, generator)
+    points = np.column_stack([np.cos(along), np.sin(along)]) * generator.uniform(0.5, 1.5, 2)
+    return points @ turn + generator.normal(0, 0.03, (size, 2))
+
+
 class Task(NamedTuple):
     shape: Callable[[Generator, int], np.ndarray]
     sizes_a: tuple[int, int]
@@ -77,6 +84,7 @@ TASKS = {
     "chairs": Task(chair, (200, 4000), (200, 4000), a_side=200),
     "strokes": Task(stroke, (20, 100), (20, 100), a_side=1000, shear=1),
     "spirals, bent": Task(spiral, (30, 150), (30, 150), bend=0.5),
+    "rings": Task(ring, (30, 150), (30, 150)),
     "boxes": Task(box, (30, 200), (30, 200)),
     "boxes, 1 anchor": Task(box, (30, 200), (30, 200), anchors=1),
 }

@@ -65,19 +65,33 @@ def _grid(photo: np.ndarray, shape: tuple[int, int]) -> Iterator[tuple[int, int,
         yield row, column, photo[top : top + height, left : left + width]
 
 
-def _tiles(change: Change, share: Path, *, changed: str = "A", apart: bool = False) -> Files:
-    """Deals each photo's tiles to A and B as a chessboard, or with `apart` to one side only."""
+def _tiles(
+    change: Change,
+    share: Path,
+    dealer: Generator | None = None,
+    *,
+    changed: str = "A",
+    apart: bool = False,
+) -> Files:
+    """Deals each photo's tiles to A and B as a chessboard, or with `apart` to one side only.
+
+    A `dealer` deals the tiles, or each two photos, at random instead.
+    """
+    first = (
+        np.repeat(dealer.integers(2, size=len(_TRAINING)), 2) if dealer else [0] * len(_TRAINING)
+    )
     for index, name in enumerate((*_TRAINING, *_TEST)):
         photo = _photo(share, name) / 255
         sides = {"A": photo, "B": photo, changed: change(photo, np.random.default_rng(index))}
-        middle = photo.shape[1] // 2
+        middle, grid = photo.shape[1] // 2, np.floor_divide(photo.shape[:2], _TILE)
+        places = dealer.integers(2, size=grid) if dealer else np.indices(grid).sum(0)
         for side, image in sides.items():
             if name in _TEST:
                 for left in (middle - 512, middle):
                     yield f"test{side}/{name}_{left}", image[256:640, left : left + 512]
                 continue
             for row, column, tile in _grid(image, _TILE):
-                if side == "AB"[(index if apart else index + row + column) % 2]:
+                if side == "AB"[(first[index] + index + (0 if apart else places[row, column])) % 2]:
                     yield f"train{side}/{name}_{row}_{column}", tile
 
 
@@ -162,6 +176,12 @@ def _strokes(_: Path) -> Files:
             yield f"{folder}/{seed:04}", _drawing(seed, 3.25 if folder.endswith("A") else 1.25)
 
 
+def _tungsten(photo: np.ndarray, _: Generator) -> np.ndarray:
+    """A daylight white balance under a warm lamp, whose channels overlap a little."""
+    response = np.array([[0.95, 0.06, 0], [0.05, 0.62, 0.04], [0, 0.02, 0.3]])
+    return (photo**2.2 @ response) ** (1 / 2.2)
+
+
 # The unseen tasks.
 
 
@@ -198,7 +218,7 @@ def _canny(_: Path) -> Files:
             yield f"{folder}/{part}_{index:04}", image
 
 
-TASKS: dict[str, Callable[[Path], Files]] = {
+TASKS: dict[str, Callable[..., Files]] = {
     "stain": functools.partial(_tiles, _stain),
     "restore": functools.partial(_tiles, _soft_and_noisy),
     "restore_jpeg": functools.partial(_tiles, _also_compressed),
@@ -208,6 +228,7 @@ TASKS: dict[str, Callable[[Path], Files]] = {
     "dim": functools.partial(_tiles, _dim),
     "strokes": _strokes,
     "gamma": functools.partial(_tiles, _gamma),
+    "tungsten_apart": functools.partial(_tiles, _tungsten, apart=True),
     "unseen_haze": functools.partial(_tiles, _haze),
     "unseen_vignette": functools.partial(_frames, _vignette),
     "unseen_edges": _canny,

@@ -21,34 +21,34 @@ import mcm
 _COUNT, _PAIRS = 900, 300
 _SIZE, _SMALLEST_CROP = 32, 110
 
-_LOOKS = {
+LOOKS = {
     "photos": lambda x: x,
     "sepia": lambda x: [50, 30, 15] + x.mean(-1, keepdims=True) / 255 * [200, 200, 170],
     "hazy": lambda x: 0.7 * x + [50, 55, 62],
     "cool": lambda x: 255 * (x / 255) ** [1.4, 1, 0.7],
+    "washed": lambda x: 30 + 0.8 * (0.55 * x + 0.45 * x.mean(-1, keepdims=True)),
 }
 _TASKS = ("photos2sepia", "photos2cool", "sepia2photos", "hazy2photos")
 
 
-def _crops(count: int) -> np.ndarray:
+def crops(count: int, generator: np.random.Generator) -> np.ndarray:
     photos = [data.astronaut(), data.chelsea(), data.coffee(), data.rocket()]
     photos += [data.stereo_motorcycle()[0], data.immunohistochemistry()]
     photos += datasets.load_sample_images().images
-    generator = np.random.default_rng(0)
-    crops = []
+    cut = []
     for index in generator.integers(len(photos), size=count):
         height, width, _ = photos[index].shape
         side = generator.integers(_SMALLEST_CROP, min(height, width))
         top, left = generator.integers([height - side, width - side])
         square = Image.fromarray(photos[index][top : top + side, left : left + side])
         crop = np.asarray(square.resize((_SIZE, _SIZE)))
-        crops.append(crop[:, :: generator.choice([1, -1])])
-    return np.stack(crops)
+        cut.append(crop[:, :: generator.choice([1, -1])])
+    return np.stack(cut)
 
 
 def measure(task: str, workdir: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    crops = _crops(_PAIRS + 2 * _COUNT)
-    a, b = (_LOOKS[look](crops).round().astype(np.uint8) for look in task.split("2"))
+    images = crops(_PAIRS + 2 * _COUNT, np.random.default_rng(0))
+    a, b = (LOOKS[look](images).round().astype(np.uint8) for look in task.split("2"))
     pairs = a[:_PAIRS], b[:_PAIRS]
     mcm.fit(a[_PAIRS:-_COUNT], b[-_COUNT:], pairs=pairs, workdir=workdir, **settings)
     return json.loads((workdir / "summary.json").read_text())

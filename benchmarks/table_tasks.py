@@ -111,6 +111,25 @@ def shuffled(generator: np.random.Generator) -> Problem:
     return rows, lambda x: x[:, order] * sizes
 
 
+def gaussian(generator: np.random.Generator) -> Problem:
+    """Eight normal columns of unlike spread, rotated. Flipping any of them fits as well."""
+    rotation = stats.ortho_group.rvs(8, random_state=generator)
+    return generator.normal(size=(3300, 8)) * np.geomspace(1, 4, 8), lambda x: x @ rotation
+
+
+def few_digits(generator: np.random.Generator) -> Problem:
+    """The problem `digits`, with 60 rows a side."""
+    rows, true_map = digits(generator)
+    return rows[:150], true_map
+
+
+def cancer_units(generator: np.random.Generator) -> Problem:
+    """Scikit-learn's breast cancer data, with each column in other units and from another zero."""
+    rows = generator.permutation(datasets.load_breast_cancer().data)
+    sizes, zeros = 10 ** generator.uniform(-2, 2, 30), generator.normal(0, 2, 30) * rows.std(0)
+    return rows, lambda x: (x + zeros) * sizes
+
+
 def _split(problem: Callable[..., Problem], generator: np.random.Generator, _: Path) -> Tables:
     rows, true_map = problem(generator)
     count = min(_PAIRS, len(rows) // 5)
@@ -143,6 +162,35 @@ def _uneven_digits(generator: np.random.Generator, folder: Path) -> Tables:
     rare = dict.fromkeys(generator.choice(10, 3, replace=False), 1 / 3)
     kept = _thinned(datasets.load_digits().target[order[1050:]], rare, generator)
     return Tables(a, true_map(b[kept]), inputs, true_map(inputs))
+
+
+def _overlapping(generator: np.random.Generator, folder: Path) -> Tables:
+    """Two classes with no gap between them, at 20% and 70%. The right map changes nothing."""
+
+    def rows(count: int, share: float) -> np.ndarray:
+        return generator.normal(size=(count, 5)) + 1.2 * (generator.random((count, 1)) < share)
+
+    inputs = rows(_PAIRS, 0.2)
+    return Tables(rows(1500, 0.2), rows(1500, 0.7), inputs, inputs)
+
+
+def _cancer_shares(generator: np.random.Generator, folder: Path) -> Tables:
+    """Breast cancer data under a small gain, with 15% of malignant cases in A and 55% in B."""
+    rows, is_benign = datasets.load_breast_cancer(return_X_y=True)
+    malignant, benign = (generator.permutation(rows[is_benign == label]) for label in (0, 1))
+    a, b = (
+        np.vstack([malignant[:30], benign[:170]]),
+        np.vstack([malignant[30:155], benign[170:272]]),
+    )
+    inputs, gain = np.vstack([malignant[155:170], benign[272:]]), generator.uniform(0.97, 1.03, 30)
+    return Tables(a, b * gain, inputs, inputs * gain)
+
+
+def _unrelated(first: str, second: str, generator: np.random.Generator, folder: Path) -> Tables:
+    """A of one task and B of another. No map is right, so the pairs are arbitrary."""
+    ours, theirs = (TASKS[name](generator, folder) for name in (first, second))
+    count = min(len(ours.inputs), len(theirs.targets))
+    return Tables(ours.a, theirs.b, ours.inputs[:count], theirs.targets[:count])
 
 
 def _snare_files(folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -179,6 +227,17 @@ def _cytof_mix(generator: np.random.Generator, folder: Path) -> Tables:
     a, b = np.vstack([cd8[:140], rest[:1400]]), np.vstack([cd8[140:470], rest[1400:2210]])
     inputs, gain = np.vstack([cd8[470:], rest[-450:]]), generator.uniform(0.9, 1.1, 25)
     return Tables(a, b * gain, inputs, inputs * gain)
+
+
+def _cytof_later(generator: np.random.Generator, folder: Path, *, turned: bool) -> Tables:
+    """The same donor's later sample, from log(1 + x) to asinh(x / 5), or else rotated."""
+    counts = np.loadtxt(folder / "BatchEffectRemoval/Data/Person2Day1_3month.csv", delimiter=",")
+    rows, turn = np.log1p(counts), stats.ortho_group.rvs(25, random_state=generator)
+
+    def true_map(x: np.ndarray) -> np.ndarray:
+        return x @ turn if turned else np.arcsinh(np.expm1(x) / 5)
+
+    return _split(lambda _: (generator.permutation(rows), true_map), generator, folder)
 
 
 def _corn(generator: np.random.Generator, folder: Path) -> Tables:
@@ -225,17 +284,35 @@ def _embeddings(
     return Tables(generator.permutation(a)[:rows], generator.permutation(b)[:rows], inputs, targets)
 
 
+def _other_corpus(generator: np.random.Generator, folder: Path) -> Tables:
+    """A embeds glosses and B fortunes. The pairs are glosses."""
+    glosses, fortunes = (
+        _embeddings(generator, folder, model="e5", rows=5000, corpus=corpus)
+        for corpus in ("wordnet", "fortunes")
+    )
+    turn = stats.ortho_group.rvs(glosses.b.shape[1], random_state=generator).astype(np.float32)
+    return glosses._replace(b=fortunes.b @ turn, targets=glosses.targets @ turn)
+
+
 def _anchored(name: str, count: int, generator: np.random.Generator, folder: Path) -> Tables:
     return TASKS[name](generator, folder)._replace(anchors=count)
 
 
 _with = functools.partial
-_GENERATED = digits, curved, response, folded, symmetric, units, one_column, mixed, shuffled
+_GENERATED: tuple[Callable[..., Problem], ...] = digits, curved, response, folded, symmetric
+_GENERATED += units, one_column, mixed, shuffled
+_GENERATED += gaussian, few_digits, cancer_units
 TASKS: dict[str, Callable[[np.random.Generator, Path], Tables]] = {
     **{problem.__name__: _with(_split, problem) for problem in _GENERATED},
     **{f"doubled_{width}": _with(_split, _with(doubled, width=width)) for width in (50, 500)},
     "wild_cell": _wild_cell,
     "uneven_digits": _uneven_digits,
+    "overlapping": _overlapping,
+    "cancer_shares": _cancer_shares,
+    "cancer_to_digits": _with(_unrelated, "cancer_units", "digits"),
+    "cytof_to_mfeat": _with(_unrelated, "cytof_mix", "mfeat"),
+    "cytof_curves": _with(_cytof_later, turned=False),
+    "cytof_turned": _with(_cytof_later, turned=True),
     "snare_l2": _with(_snare, unit=True),
     "snare_raw": _with(_snare, unit=False),
     "snare_thin": _with(_snare, unit=True, kept=0.44),
@@ -246,9 +323,11 @@ TASKS: dict[str, Callable[[np.random.Generator, Path], Tables]] = {
     **{
         f"{model}_{rows}": _with(_embeddings, model=model, rows=rows, turned=model == "e5")
         for model in ("e5", "mpnet")
-        for rows in (2000, 5000, 10_000, 20_000)
+        for rows in (1000, 2000, 5000, 10_000, 20_000)
     },
     "e5_unturned": _with(_embeddings, model="e5", rows=2000),
+    "l12_5000": _with(_embeddings, model="l12", rows=5000, turned=True),
+    "other_corpus": _other_corpus,
     "fortunes": _with(_embeddings, model="e5", rows=6000, turned=True, corpus="fortunes"),
     **{
         f"{name}_anchored": _with(_anchored, name, 10)
