@@ -1,6 +1,7 @@
 """The Python entry points, which `mcm` re-exports."""
 
 import contextlib
+import dataclasses
 import errno
 import os
 import sys
@@ -17,12 +18,13 @@ from mcm.config import keys, resolution
 from mcm.data.domains import Task, as_array
 from mcm.errors import InputError, NoDepthPassedError, StorageError
 from mcm.evaluation.descriptors import Describe
+from mcm.evaluation.verdict import Verdict
 from mcm.experiments.study import Study, as_worker
 from mcm.io import files
 from mcm.kinds.ladder import load_mapping
 from mcm.reporting import tables
 from mcm.reporting.report import Page
-from mcm.runtime import exports, hosts, run_directory
+from mcm.runtime import exports, hosts, run_directory, verdicts
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.process import tune_process
@@ -54,7 +56,7 @@ def fit(
     anchors: tuple[Data, Data] | None = None,
     **settings: Any,
 ) -> Mapping:
-    """Learns a mapping from `a` to `b` by Algorithm 1, and prints any warnings about it.
+    """Learns a mapping from `a` to `b` by Algorithm 1, and prints the verdict on it.
 
     Args:
         a, b: Unpaired collections, each an array, a list of n_i x D point clouds, a table's file,
@@ -81,9 +83,10 @@ def fit(
             arrays[key] = _as_source(source, key)
     summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays)
     report = f"Report: {Path(summary['workdir'], run_directory.REPORT_FILE)}"
+    outcome = f"{Verdict.from_fields(summary).text()}\n{report}"
     if not summary["succeeded"]:
-        raise NoDepthPassedError("\n".join([*summary["warnings"], report]))
-    print(*(f"Warning: {text}" for text in summary["warnings"]), report, sep="\n", file=sys.stderr)
+        raise NoDepthPassedError(outcome)
+    print(outcome, file=sys.stderr)
     return load(summary["workdir"])
 
 
@@ -93,7 +96,11 @@ def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
     directory that is g's reverse.
     """
-    return load_mapping(run_directory.find_mapping(Path(path).expanduser(), reverse=reverse))
+    export = run_directory.find_mapping(Path(path).expanduser(), reverse=reverse)
+    mapping = verdicts.attached(load_mapping(export), export, load_mapping)
+    if reverse and (forward := run_directory.recorded_verdict(Path(path).expanduser())):
+        return dataclasses.replace(mapping, judged=verdicts.of_reverse(forward))
+    return mapping
 
 
 def report(workdir: PathLike) -> Page:

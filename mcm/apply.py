@@ -4,7 +4,11 @@ python -m mcm.apply --mapping=DIR --input=PATH --output=PATH
 python -m mcm.apply --mapping=DIR --input=PATH --output=PATH --matches=TABLE --k=5
 """
 
+import contextlib
+import csv
 import functools
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,8 @@ from absl import flags
 import mcm
 from mcm import console
 from mcm.errors import InputError
+from mcm.io import files
+from mcm.io.text import protect
 from mcm.kinds import KINDS
 from mcm.kinds.kind import Kind, Mapper
 from mcm.kinds.tables.matches import SCORES
@@ -25,6 +31,7 @@ _NOISE = flags.DEFINE_integer("noise", 0, "For a mapping that reads noise, which
 _FULL_SIZE = flags.DEFINE_bool("full_size", False, "Keep each image's size and bit depth.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
 _FLOAT32 = flags.DEFINE_bool("float32", False, "Write a table in float32, not float64.")
+_UNCERTAINTY = flags.DEFINE_string("uncertainty", "", "A CSV file for each input's uncertainty.")
 _MATCHES = flags.DEFINE_string("matches", "", "A table of B. Write each row's best matches in it.")
 _K = flags.DEFINE_integer("k", 5, "With --matches, how many each row gets.")
 _SCORE = flags.DEFINE_string("score", "auto", f"With --matches, one of: {', '.join(SCORES)}.")
@@ -47,6 +54,7 @@ def _main() -> None:
         mapping.check_has_sizes("--full_size")
     kind = KINDS[mapping.source.kind]
     _check_table_flags(kind)
+    print(mapping.judged.text(brief=True), file=sys.stderr)
     function: Any = mapping.map_images if kind.as_native else mapping
     mapper = Mapper(functools.partial(function, noise=_NOISE.value), mapping.source, mapping.target)
     if kind.mapper_of:
@@ -61,8 +69,45 @@ def _main() -> None:
         count = kind.match_files(mapper, *paths, options, **search, overwrite=_OVERWRITE.value)
         print(f"Wrote {count:,} match{'' if count == 1 else 'es'} to {output}")
     else:
-        count = kind.map_files(mapper, *paths, **given)
+        with contextlib.ExitStack() as stack:
+            if _UNCERTAINTY.value:
+                on_inputs, given["on_written"] = stack.enter_context(_uncertainties(mapping))
+                mapper = mapper._replace(on_inputs=on_inputs)
+            count = kind.map_files(mapper, *paths, **given)
         print(f"Mapped {count:,} {kind.item}{'' if count == 1 else 's'} to {output}")
+
+
+@contextlib.contextmanager
+def _uncertainties(mapping: "mcm.Mapping") -> Iterator[tuple[Callable[..., None], ...]]:
+    """Yields a `Mapper.on_inputs` and an `on_written`, which together list every item."""
+    path, waiting = Path(_UNCERTAINTY.value).expanduser(), list[float]()
+    source, output = (Path(str(flag.value)).expanduser().resolve() for flag in (_INPUT, _OUTPUT))
+    if (
+        path.suffix.lower() != ".csv"
+        or path.resolve() == output
+        or path.resolve().is_relative_to(source)
+    ):
+        raise InputError(
+            f"Cannot write to {path}. Give --uncertainty a .csv file of its own, outside the input."
+        )
+    if path.exists() and not _OVERWRITE.value:
+        raise InputError(f"{path} exists. Give another --uncertainty, or pass --overwrite.")
+
+    def on_written(name: str, count: int) -> None:
+        values = enumerate(waiting[:count], 1)
+        writer.writerows([protect(name), item, f"{value:.4g}"] for item, value in values)
+        del waiting[:count]
+
+    try:
+        with (
+            files.replacing(path) as scratch,
+            scratch.open("w", newline="", encoding="utf-8", errors="replace") as file,
+        ):
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["file", "item", "uncertainty"])
+            yield lambda batch: waiting.extend(mapping.uncertainty(batch)), on_written
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
 
 
 def _check_table_flags(kind: Kind) -> None:
@@ -71,8 +116,11 @@ def _check_table_flags(kind: Kind) -> None:
             raise InputError(
                 f"--{flag.name} is for tables, and this mapping takes {kind.name}. Drop it."
             )
-    if _MATCHES.value and _FLOAT32.value:
-        raise InputError("--float32 is for mapped rows, not for --matches. Drop one of them.")
+    for option in (_FLOAT32, _UNCERTAINTY) if _MATCHES.value else ():
+        if option.value:
+            raise InputError(
+                f"--{option.name} is for mapped rows, not for --matches. Drop one of them."
+            )
     if not _MATCHES.value and (_K.value != _K.default or _SCORE.value != _SCORE.default):
         raise InputError("--k and --score go with --matches. Give it a table of B's rows.")
 

@@ -18,6 +18,7 @@ from ml_collections import config_flags
 import mcm
 from mcm import console
 from mcm.config import files as config_files
+from mcm.evaluation.verdict import Verdict
 from mcm.kinds.loading import PRESETS, TASKS
 from mcm.reporting import tables
 
@@ -94,7 +95,9 @@ def _main() -> None:
 
 
 def _show(summary: dict[str, Any]) -> None:
-    if "disagreement" in summary:  # Algorithm 1's verdict
+    if summary["verdict"]:
+        print(Verdict.from_fields(summary).text())
+    if "disagreement" in summary:  # Algorithm 1
         rows = [row for row in summary["rows"] if row["role"] not in ("restart", "rung")]
         print("", tables.as_text(tables.result_cells(rows, brief=True)), sep="\n")
     for table in summary["tables"]:
@@ -103,7 +106,8 @@ def _show(summary: dict[str, Any]) -> None:
         print("", table["caption"], text, sep="\n")
     print("", *summary["findings"], sep="\n")
     for warning in summary["warnings"]:
-        print(f"Warning: {warning}")
+        if warning not in summary.get("reasons", ()):
+            print(f"Warning: {warning}")
     print(f"Report: {Path(summary['workdir'], 'report.html').absolute()}")
 
 

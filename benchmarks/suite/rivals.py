@@ -143,9 +143,7 @@ def _neighbourhoods(image: np.ndarray) -> np.ndarray:
     return np.dstack([image, gaps / 4]).reshape(image[..., 0].size, -1) / np.float32(64)
 
 
-def _regression(
-    x: np.ndarray, y: np.ndarray, *, standardise: bool
-) -> Callable[[np.ndarray], np.ndarray]:
+def _regression(x: np.ndarray, y: np.ndarray, *, standardise: bool) -> Callable[[np.ndarray], Any]:
     scaler = preprocessing.StandardScaler(with_std=standardise).fit(x)
     ridge = linear_model.RidgeCV(np.logspace(-4, 4, 9)).fit(x := scaler.transform(x), y)
     layers = neural_network.MLPRegressor(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 import mcm
 from benchmarks.suite import rivals
@@ -50,7 +51,9 @@ def outcome(task: Task, case: Path) -> Record | None:
         gains = sign * (np.array(own["by_pair"]) - theirs["by_pair"])
         noise = np.hypot(gains.std(ddof=1) / np.sqrt(len(gains)), theirs["deviation"])
         loses = bool(gains.mean() < -2 * noise)
-    return {key: own[key] for key in ("verdict", "rung", "warnings", "seconds")} | {
+    return {
+        key: own.get(key) for key in ("verdict", "rung", "warnings", "seconds", "foresight")
+    } | {
         "score": score,
         "is_right": score is not None and sign * score >= sign * limit,
         "loses": loses,
@@ -64,7 +67,7 @@ def _read(path: Path) -> Record | None:
 
 
 def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
-    workdir, mapping, by_pair = case / "run", None, []
+    workdir, mapping, by_pair, foresight = case / "run", None, [], None
     with (case / "log.txt").open("w") as log, contextlib.redirect_stderr(log):
         began = time.perf_counter()
         with contextlib.suppress(mcm.NoDepthPassedError):
@@ -76,14 +79,24 @@ def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
             inputs, is_images = sample.inputs, task.score is PSNR
             outputs = 255 * mapping(inputs, full_size=True) if is_images else mapping(inputs)
             by_pair = task.score.by_pair(outputs, sample.targets).tolist()
+            foresight = _foresight(
+                mapping.uncertainty(inputs), -task.score.sign * np.array(by_pair)
+            )
     summary = json.loads((workdir / "summary.json").read_bytes())
     return {
-        "verdict": summary.get("verdict"),
+        "verdict": summary["verdict"],
         "rung": summary["rung"],
         "warnings": [warning.partition(":")[0] for warning in summary["warnings"]],
         "seconds": seconds,
         "by_pair": by_pair,
+        "foresight": foresight,
     }
+
+
+def _foresight(uncertainty: np.ndarray, errors: np.ndarray) -> float | None:
+    """The rank correlation between each input's uncertainty and its true error."""
+    varies = np.ptp(uncertainty) > 0 and np.ptp(errors) > 0
+    return float(stats.spearmanr(uncertainty, errors).statistic) if varies else None
 
 
 def _rivals(task: Task, sample: Sample) -> Record:

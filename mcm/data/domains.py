@@ -65,6 +65,12 @@ class Domain:
         rows = np.random.default_rng(0).choice(len(self.train), count, replace=False)
         return self.format.encode(self.train[rows])
 
+    def resampled(self, seed: int) -> "Domain":
+        """The same with a random four fifths of its training items."""
+        count = len(self.train)
+        rows = np.sort(np.random.default_rng(seed).choice(count, count * 4 // 5, replace=False))
+        return dataclasses.replace(self, train=self.train[rows])
+
     def held_out(self) -> np.ndarray:
         """Returns the encoded validation items."""
         return self.format.encode(self.validation[: self.sample_limit])

@@ -63,6 +63,13 @@ def typical_distance(items: np.ndarray) -> float:
     return max(float(by_item(shuffled[1:], shuffled[:-1]).mean()), 1e-12)
 
 
+def typical_by_column(items: np.ndarray) -> np.ndarray:
+    """The same for each column or channel alone. One that never varies counts for nothing."""
+    shuffled = np.random.default_rng(0).permutation(items)
+    found = np.nanmean(np.abs(np.diff(shuffled, axis=0)).reshape(-1, items.shape[-1]), 0)
+    return np.where(found > 0, found, np.finfo(np.float32).max)
+
+
 def to_others(outputs: Sequence[np.ndarray]) -> np.ndarray:
     """For each mapping and input, the mean distance to the other mappings' outputs."""
     return np.sum([[by_item(x, y) for y in outputs] for x in outputs], 1) / (len(outputs) - 1)

@@ -26,6 +26,7 @@ TRAINING, HELD_OUT = 2, 3  # parts of a side, as are the folds 0 and 1; part ^ 1
 _TRAINING_SETS, _JUDGING_SETS, _DIRECTIONS = 4, 2, 32  # sets of directions
 _FAINT = 0.05  # of the target's spread: fainter detail is not whitened up to full strength
 _RIDGE = 0.3  # of the features' mean variance, likewise
+_DITHER = 0.015  # of the target's widest spread of colour: about one level in 255
 _LEVELS = np.array([0.01, 0.06, 0.17, 0.33, 0.5, 0.67, 0.83, 0.94, 0.99])
 _FITTED_PATCHES, _ITEMS_PER_CALL, _SCORED_PIXELS = 20_000, 64, 3 * 2**20
 
@@ -49,6 +50,13 @@ class Estimate(NamedTuple):
 
     value: float
     influence: np.ndarray
+
+    @property
+    def error(self) -> float:
+        return float(np.linalg.norm(self.influence))
+
+
+ByScale = dict[int, Estimate]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,17 +120,25 @@ class PatchEvaluator:
         return {"discrepancy": value, "relative_discrepancy": value / self._constant}
 
     def held_out(self, outputs: np.ndarray) -> Estimate:
-        return self._estimate(outputs, self.source.groups[self.source.held_out], HELD_OUT)
+        return pooled(self.held_out_by_scale(outputs))
+
+    def held_out_by_scale(self, outputs: np.ndarray) -> ByScale:
+        return self._by_scale(outputs, self.source.groups[self.source.held_out], HELD_OUT)
 
     def cross_validated(self, functions: Sequence[Callable[[np.ndarray], np.ndarray]]) -> Estimate:
+        return pooled(self.folds_by_scale(functions))
+
+    def folds_by_scale(self, functions: Sequence[Callable[[np.ndarray], np.ndarray]]) -> ByScale:
         """`functions` were fitted to fold 0 and to fold 1. Each is scored on the other."""
         count, estimates = _SCORED_PIXELS // self.source.crops[0, ..., 0].size // 2, []
         for fold, function in zip((1, 0), functions, strict=True):
             rows = np.random.default_rng(0).permutation(self.source.rows(fold))[:count]
             outputs = function(self.source.crops[rows])
-            estimates.append(self._estimate(outputs, self.source.groups[rows], fold))
-        first, second = estimates
-        return Estimate((first.value + second.value) / 2, (first.influence + second.influence) / 2)
+            estimates.append(self._by_scale(outputs, self.source.groups[rows], fold))
+        return {
+            scale: Estimate((x.value + y.value) / 2, (x.influence + y.influence) / 2)
+            for (scale, x), y in zip(estimates[0].items(), estimates[1].values(), strict=True)
+        }
 
     def wanted(self, scales: Sequence[int], part: int | None = None) -> Target:
         """What `loss` aims at: a part of the target, along directions that judge nothing."""
@@ -141,6 +157,7 @@ class PatchEvaluator:
         """
         if (scale, part) not in self._judges:
             scored, rest = (self.target.crops[self.target.rows(p)] for p in (part, part ^ 1))
+            scored, rest = self._dithered(scored, 0), self._dithered(rest, 1)
             probe, _ = _fitted(rest, scale, _JUDGING_SETS)
             own = _all_features(scored, scale, probe)
             spread = np.sqrt(max(own.var(0).mean(), 1))
@@ -148,26 +165,46 @@ class PatchEvaluator:
             self._judges[scale, part] = probe, own / spread
         return self._judges[scale, part]
 
+    def _dithered(self, images: np.ndarray, seed: int) -> np.ndarray:
+        if not self._dither:
+            return images
+        noise = np.random.default_rng(seed).standard_normal(images.shape, np.float32)
+        return images + self._dither * noise
+
+    @functools.cached_property
+    def _dither(self) -> float:
+        """Where the target's colours lie on a line or a plane, as in sepia, even rounding shows."""
+        variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(self.target.colours(None).T)))
+        size = _DITHER * float(np.sqrt(variances[-1].clip(0)))
+        return size if variances[0] < (size / 2) ** 2 else 0
+
     @functools.cached_property
     def _constant(self) -> float:
         flat = np.broadcast_to(self.target.crops.mean((0, 1, 2)), self.target.crops[:2].shape)
-        return max(self._estimate(flat, np.arange(2), HELD_OUT).value, 1e-12)
+        return max(pooled(self._by_scale(flat, np.arange(2), HELD_OUT)).value, 1e-12)
 
-    def _estimate(self, outputs: np.ndarray, groups: np.ndarray, part: int) -> Estimate:
-        """Single pixels count as much as all the scales of patches together."""
-        every, value = scales(self.target.crops.shape[1]), 0.0
-        influence = [np.zeros(side.groups.max() + 1) for side in (self.source, self.target)]
-        for scale in every:
+    def _by_scale(self, outputs: np.ndarray, groups: np.ndarray, part: int) -> ByScale:
+        found, outputs = ByScale(), self._dithered(outputs, 2)
+        for scale in scales(self.target.crops.shape[1]):
+            influence = [np.zeros(side.groups.max() + 1) for side in (self.source, self.target)]
             probe, own = self._judge(scale, part)
             x = _by_group(_all_features(outputs, scale, probe), groups)
             y = _by_group(own, self.target.groups[self.target.rows(part)])
             gap = x[1].mean(0) - y[1].mean(0)
-            weight = 1 / len(gap) / (1 if scale == PIXELS else len(every) - 1)
             # Less what sampling alone adds to it, the squared gap is 0 for like collections.
-            value += weight * (gap @ gap - sum(z.var(0, ddof=1).sum() / len(z) for _, z in (x, y)))
+            value = gap @ gap - sum(z.var(0, ddof=1).sum() / len(z) for _, z in (x, y))
             for total, (numbers, z), sign in zip(influence, (x, y), (2, -2), strict=True):
-                total[numbers] += sign * weight * (z - z.mean(0)) @ gap / len(z)
-        return Estimate(float(value), np.concatenate(influence[:: -1 if self._reverse else 1]))
+                total[numbers] += sign * (z - z.mean(0)) @ gap / len(z)
+            moved = np.concatenate(influence[:: -1 if self._reverse else 1])
+            found[scale] = Estimate(float(value) / len(gap), moved / len(gap))
+        return found
+
+
+def pooled(by_scale: ByScale) -> Estimate:
+    """Single pixels count as much as all the scales of patches together."""
+    weights = np.array([1 if scale == PIXELS else 1 / (len(by_scale) - 1) for scale in by_scale])
+    values, influences = zip(*by_scale.values(), strict=True)
+    return Estimate(float(weights @ values), weights @ np.array(influences))
 
 
 def scales(size: int) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 _MOST, _STARTS, _MARKERS, _ROUNDS = 12, 6, 4, 6
 _BINS, _LEAST_ROWS = 24, 60
 _DEPTH, _CERTAINTY = 0.6, 3.0  # a gap's height beside its lower bank, and in standard errors
+_SHARES, _STILL = (0.02, 0.3, 0.5, 0.7, 0.98), 0.6
 
 
 def common(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -25,6 +26,16 @@ def common(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             kept[members[: round(share * len(side))]] = True
         masks.append(kept)
     return masks[0], masks[1]
+
+
+def keep_their_extent(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the ends of x must move far less than its middle, on the way from x's mean to y's.
+
+    A shift moves them alike. Other proportions of the same classes leave the ends where they were.
+    """
+    way = y.mean(0) - x.mean(0)
+    moves = np.quantile(y @ way, _SHARES) - np.quantile(x @ way, _SHARES)
+    return bool(moves[[0, -1]].mean() < _STILL * moves[1:-1].max())
 
 
 def label(rows: np.ndarray) -> np.ndarray:

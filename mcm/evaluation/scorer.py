@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from scipy import ndimage, optimize, spatial
 from mcm.data import padding
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError
-from mcm.evaluation import descriptors, distances
+from mcm.evaluation import checks, descriptors, distances
 from mcm.evaluation.descriptors import Judge
 from mcm.evaluation.discrepancy import Distance, Evaluator, Features, flattened
+from mcm.evaluation.verdict import Check
 from mcm.theory.discrepancy import squared_distances
 
 Scores = dict[str, float]
@@ -35,6 +36,10 @@ class Measures(NamedTuple):
         shared_coordinates: Whether a position means the same in A as in B, as a pixel does. Sides
             that look alike should then be joined by a map that changes little.
         evaluator: Makes what takes the place of an `Evaluator`, and so of `distance`.
+        limit: The relative discrepancy that the verdict takes for a match, whatever the threshold.
+        in_detail: Checks a network by the full ladder's distance, given the task, its function of
+            encoded items, and the next step if it fails.
+        assumptions: What no check can test.
     """
 
     distance: Distance
@@ -42,6 +47,9 @@ class Measures(NamedTuple):
     true_scores: Callable[[np.ndarray, np.ndarray, Any], Scores] = lambda *_: {}
     shared_coordinates: bool = False
     evaluator: Callable[[Task], Any] | None = None
+    limit: float = 0.1
+    in_detail: Callable[[Task, Callable[..., np.ndarray], str], Iterable[Check]] = lambda *_: ()
+    assumptions: tuple[str, ...] = checks.ASSUMPTIONS
 
 
 @dataclasses.dataclass(frozen=True)

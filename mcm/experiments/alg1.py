@@ -11,8 +11,9 @@ import numpy as np
 
 from mcm.data.domains import Pairs
 from mcm.errors import InputError
-from mcm.evaluation import verdict
-from mcm.experiments import search, stages
+from mcm.evaluation import checks
+from mcm.evaluation.verdict import Check
+from mcm.experiments import evidence, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import load_mapping
 from mcm.reporting import report
@@ -69,7 +70,7 @@ def train_h(study: Study, g: Result) -> Result:
     h = study.attempt(stages.guided, study, g.export, *settings, independent=False)
     final = choose_final(study, g, h and study.add("h", h))
     seeds = [seed for seed in study.seeds if seed != g.mapping.seed][: config.num_seeds - 1]
-    list(search.climb(study, [k1], role="g_repeat", seeds=seeds, every=False))
+    list(search.climb(study, [k1], role="g_repeat", seeds=seeds, fit=stages.repeated, every=False))
     return final
 
 
@@ -115,37 +116,44 @@ def write_report(
     """Gives the verdict. Another experiment may add to it, if it has scored the `rows` itself."""
     rows = rows or study.score(pairs)
     own, seeds = [row for row in rows if row["role"] != "restart"], study.with_role("g", "g_repeat")
-    by_item = None
-    if len(seeds) > 1:
-        by_item = verdict.disagreement(study.expected_outputs(seeds), unit=study.scorer.unit)
-    disagreement = None if by_item is None else float(by_item.mean())
-    if final:
-        study.warnings += verdict.warnings(
-            final.metrics,
-            next((row["metrics"] for row in rows if row["role"] == "do_nothing"), None),
-            threshold=study.threshold,
-            noise=study.scorer.evaluator.noise,
-            disagreement=disagreement,
-            shared_coordinates=study.ladder.measures.shared_coordinates,
-        )
-        study.warnings += [warning for seed in seeds for warning in seed.warnings]
-        study.findings.append(verdict.agreement(disagreement, warned=bool(study.warnings)))
+    by_item = evidence.of_networks(study, final, seeds, rows)
+    lead = study.before_and_after(final.mapping, pairs) if final else []
     shown = [report.results(own), *map(report.of_table, tables), *sections]
     if trained := study.with_role("candidate", "g", "h"):
+        lead.append(_ladder(study, trained, final, rows))
         shown.append(study.samples(pairs, {result.label: result.mapping for result in trained}))
         if by_item is not None:
             draw = functools.partial(_draw_seeds, study, seeds)
             shown.append(report.least_certain(study.task.a, by_item, draw))
-        shown += [report.search(own, study.threshold), study.training([*trained, *seeds])]
-    fields = {"succeeded": bool(final), "disagreement": disagreement}
-    return study.write(rows, tables, shown, g=next(iter(seeds), None), final=final, **fields)
+        shown.append(study.training([*trained, *seeds]))
+    return study.write(
+        rows,
+        tables,
+        shown,
+        g=next(iter(seeds), None),
+        final=final,
+        lead=lead,
+        repeats=study.repeats([seed.export for seed in seeds]),
+        succeeded=bool(final),
+        disagreement=None if by_item is None else float(by_item.mean()),
+    )
+
+
+def _ladder(study: Study, trained: list[Result], final: Result | None, rows: list[Row]) -> Section:
+    before = evidence.of_doing_nothing(rows)
+    values = {} if before is None else {"doing nothing": before}
+    values |= {result.label: result.discrepancy for result in trained}
+    points = {name: (value, study.scorer.evaluator.noise) for name, value in values.items()}
+    method = "Each network was scored on held-out items, and the search stops at the first match."
+    chosen = final.label if final else ""
+    return report.ladder(points, chosen, study.threshold, "relative discrepancy", method)
 
 
 def _shallowest(study: Study) -> Result | None:
     def announced(results: Iterable[Result]) -> Iterator[Result]:
         for result in results:
             outcome = "matches" if search.matches(result, study.threshold) else "does not match"
-            if outcome != "matches" and result.metrics["diversity"] < verdict.DIVERSITY_LIMIT:
+            if outcome != "matches" and result.metrics["diversity"] < checks.LEAST_DIVERSITY:
                 outcome = "collapsed to a few outputs, and so is unlike"
                 study.findings.append(f"Depth {result.mapping.depth} {outcome} B.")
             print(f"Depth {result.mapping.depth} {outcome} B.", file=sys.stderr)
@@ -158,12 +166,15 @@ def _shallowest(study: Study) -> Result | None:
     if study.task.anchors and lowest and not (g and _nearer_to_anchors(study, g, lowest[0])):
         return lowest[0]
     if not g:
-        study.warnings.append(
+        finding = (
             f"No depth passed: none of {list(depths)} reached a relative discrepancy of "
-            f"{study.threshold:.3g}. If the training curves still fall, raise --config.train.steps "
-            "in a new --workdir; if the depth curve does, add --config.depths. To go on with one "
-            "of these, set --config.k1 or raise --config.threshold."
+            f"{study.threshold:.3g}."
         )
+        step = (
+            "If the training curves still fall, raise --config.train.steps in a new --workdir; if "
+            "the ladder's does, add --config.depths. To go on with one of these, set --config.k1."
+        )
+        study.checks.append(Check("reject", finding, step))
     return g
 
 

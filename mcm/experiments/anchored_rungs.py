@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mcm.evaluation import checks
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.images import anchors
@@ -75,12 +76,17 @@ class AnchorCheck:
             f"colours fitted to them alone {self.error(ridge):.4f}, each on anchors that it was "
             "not fitted to. Pixels paired at random have 1."
         )
-        if error > anchors.USELESS:
-            self._study.warnings.append(
-                f"Anchors missed: the error on them is {error:.2f}, where always answering their "
-                "mean colour gives 0.5. Check that they are true pairs that align pixel by pixel, "
-                "and add more."
-            )
+
+    def judge(self, final: Result) -> None:
+        """Adds the anchors' evidence, which outweighs that of the unpaired images."""
+        error, study = self.error(final), self._study
+        assert study.task.anchors
+        is_settled = error <= anchors.CLOSE and len(study.task.anchors.a) > 1
+        study.checks[:] = checks.with_anchors(
+            study.checks, error, is_settled=is_settled, is_missed=error > anchors.USELESS
+        )
+        if is_settled:
+            study.assumptions[:] = [checks.TYPICAL_ANCHORS]
 
     def _of_rung(self, rung: LowRung, result: Result) -> float:
         if rung not in self._errors:

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from mcm.data.domains import Pairs
-from mcm.experiments import alg1, depth_sweep, search, stages
+from mcm.experiments import alg1, depth_sweep, evidence, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.reporting import figures
 from mcm.reporting.metrics import SEMANTICS
@@ -50,7 +50,15 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         Section("Against depth", "The plain line starts at g.", picture),
         study.samples(pairs),
     ]
-    return study.write_sweep(rows, tables, sections, g=first, final=final)
+    seeds = list(dict.fromkeys(guides.values()))
+    evidence.of_networks(study, final, seeds, rows)
+    lead, repeats = (
+        study.before_and_after(final.mapping, pairs),
+        study.repeats([g.export for g in seeds]),
+    )
+    return study.write_sweep(
+        rows, tables, sections, g=first, final=final, lead=lead, repeats=repeats
+    )
 
 
 def _choose_final(study: Study, g: Result) -> Result:

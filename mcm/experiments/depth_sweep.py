@@ -10,7 +10,7 @@ from scipy import stats
 
 from mcm.data.domains import Anchors, Pairs, Task, array_digest
 from mcm.errors import InputError
-from mcm.evaluation import distances, scorer, verdict
+from mcm.evaluation import checks, distances, scorer
 from mcm.experiments import search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
@@ -135,7 +135,7 @@ def _findings(study: Study, results: list[Result]) -> list[str]:
         return ", ".join(map(str, depths)) or "none"
 
     missing = depths_where(lambda metrics: metrics["relative_discrepancy"] > study.threshold)
-    collapsing = depths_where(lambda metrics: metrics["diversity"] < verdict.DIVERSITY_LIMIT)
+    collapsing = depths_where(lambda metrics: metrics["diversity"] < checks.LEAST_DIVERSITY)
     findings = [
         f"Depths at which a seed misses the threshold of {study.threshold:.3g}: {missing}.",
         f"Depths at which a seed collapses: {collapsing}.",

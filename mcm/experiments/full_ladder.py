@@ -2,21 +2,24 @@
 
 import dataclasses
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcm.data.domains import Pairs
-from mcm.evaluation import distances, verdict
-from mcm.experiments import alg1, search, stages
+from mcm.evaluation import checks, distances
+from mcm.evaluation.checks import images as image_checks
+from mcm.evaluation.verdict import Check
+from mcm.experiments import alg1, evidence, search, stages
 from mcm.experiments.anchored_rungs import AnchorCheck
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.images import anchors
-from mcm.kinds.images.rungs import RIDGE, LocalLadder
+from mcm.kinds.images.rungs import HISTOGRAM, NOTHING, RIDGE, LocalLadder
 from mcm.kinds.ladder import LowRung, load_mapping
-from mcm.reporting import figures, report
+from mcm.reporting import report
 from mcm.reporting.report import Section
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.mapping import BACKWARD, Mapping
@@ -54,12 +57,14 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     final = _stage_two(study, low, g, check)
     if low.anchors:
         final = _held_by_anchors(study, low, tried, final, check)
-    sections = _ladder_sections(study, low, tried, g)
+    ladder, rung = _ladder_sections(study, low, tried, g)
     if paper := _by_paper_networks(study, g, final, check):
         squares = pairs.reduced() if pairs and pairs.reduced else None
-        return alg1.write_report(*paper, squares, sections=sections[:1])
+        return alg1.write_report(
+            *paper, squares, sections=[ladder._replace(heading="The local rungs")]
+        )
     # Every choice is made before the pairs are first passed on.
-    return _write_report(study, low, tried, g, final, sections, pairs)
+    return _write_report(study, low, tried, g, final, ladder, rung, pairs, check)
 
 
 def choose(tried: Climbed, threshold: float) -> LowRung:
@@ -107,10 +112,9 @@ def _stage_two(study: Study, low: LocalLadder, g: Result, check: AnchorCheck) ->
         error, before = low.round_trip(g.mapping, inverse.mapping)
         study.findings.append(
             "The simple map runs from B to A. The final mapping is h, which learnt to undo it from "
-            f"the pairs that g makes of B's images. On held-out pairs, its squared error is "
-            f"{error:.1%} of B's variance."
+            "the pairs that g makes of B's images."
         )
-        study.warnings += verdict.inverse_warnings(error, before)
+        study.checks.append(image_checks.inverse(error, before))
         return inverse
     if not search.matches(g, study.threshold):
         study.findings.append(
@@ -182,21 +186,24 @@ def _by_paper_networks(
             f"theirs, at {paper.task.b.item_shape[0]} pixels."
         ]
         if not is_whole:
-            paper.warnings.append(
+            finding = (
                 "Shrunk: no local rung matched B, so the outputs are small and have none of the "
-                "inputs' detail. If A and B differ in content and not in shape, they are also "
-                f"wrong. The best mapping at full size is in {final.export}."
+                "inputs' detail. If A and B differ in content and not in shape, they are wrong."
             )
+            step = f"If the samples have lost their content, apply the mapping in {final.export}."
+            paper.checks.append(Check("check", finding, step))
         return paper, alg1.train_h(paper, found)
     study.findings.append(
         f"Whole images have a relative discrepancy of {score:.3f}, and the paper's networks did "
         f"not match {'both them and the anchors' if task.anchors else 'them'} clearly better."
     )
     if score > paper.config.threshold + 2 * noise:
-        study.warnings.append(
+        finding = (
             "Poor match: as whole images, the outputs do not look like B, and no network of the "
-            "paper's did better. A and B may show different things. Check the samples."
+            "paper's did better. A and B may show different things."
         )
+        is_far = score > checks.FAR * paper.config.threshold + 2 * noise
+        study.checks.append(Check("reject" if is_far else "check", finding, image_checks.ANCHORS))
     return None
 
 
@@ -214,15 +221,37 @@ def _as_whole_images(
 
 def _ladder_sections(study: Study, low: LocalLadder, tried: Climbed, g: Result) -> list[Section]:
     points = {r.facts["rung"]: (r.discrepancy, r.error) for r in tried.values()}
-    caption = (
-        "Each rung was fitted to half of the images and scored on the other half, both ways round. "
-        "Lower is better, and the bars are standard errors."
-    )
-    picture = (
-        figures.ladder(points, g.facts["rung"], study.threshold, "patch distance") if tried else b""
-    )
+    method = "Each rung was fitted to half of the images and scored on the other, both ways round."
     words, drawing = study.ladder.explain(g.mapping, low.inputs(reverse=g.direction == BACKWARD))
-    return [Section("The ladder", caption, picture), Section("The chosen rung", words, drawing)]
+    return [
+        report.ladder(points, g.facts["rung"], study.threshold, "patch distance", method),
+        Section("The chosen rung", words, drawing),
+    ]
+
+
+def _disagreement(low: LocalLadder, g: Result) -> float | None:
+    if len(g.folds) < 2:
+        return None
+    inputs = low.inputs(reverse=g.direction == BACKWARD)
+    unit = distances.typical_distance(g.mapping.map_encoded(inputs))
+    return float(distances.to_others([fit.map_encoded(inputs) for fit in g.folds]).mean() / unit)
+
+
+def _of_rung(
+    study: Study, low: LocalLadder, tried: Climbed, g: Result, disagreement: float | None
+) -> Iterator[Check]:
+    """What the unpaired images say of g."""
+    lower = {r.words: tried[r].discrepancy for r in (NOTHING, HISTOGRAM) if r in tried}
+    yield from image_checks.match(g.estimate, lower, limit=study.limit)
+    if search.matches(g, study.limit):
+        by_scale = low.by_scale([*g.folds, *g.folds][:2], reverse=g.direction == BACKWARD)
+        yield from image_checks.every_scale(by_scale, image_checks.ANCHORS)
+    if disagreement is None:
+        finding = "Not repeated: g was supplied, so nothing here checks that it is aligned."
+        yield Check("check", finding, "See the verdict of the run that found g.")
+    else:
+        halves = "fits to two halves of the images"
+        yield checks.agreement(halves, disagreement, checks.MORE_ITEMS, "Halves disagree")
 
 
 def _write_report(
@@ -231,40 +260,44 @@ def _write_report(
     tried: Climbed,
     g: Result,
     final: Result,
-    sections: list[Section],
+    ladder: Section,
+    rung: Section,
     pairs: Pairs | None,
+    check: AnchorCheck,
 ) -> dict[str, Any]:
-    disagreement = None
-    if len(g.folds) > 1:
-        inputs = low.inputs(reverse=g.direction == BACKWARD)
-        outputs = [mapping.map_encoded(inputs) for mapping in g.folds]
-        unit = distances.typical_distance(g.mapping.map_encoded(inputs))
-        disagreement = float(verdict.disagreement(outputs, unit=unit).mean())
+    disagreement = _disagreement(low, g)
     study.findings[:0] = ["The search used ladder=full, on crops at the images' own scale."]
-    study.findings.append(sections[1].caption)
-    is_noisy = final is g and "noise" in g.mapping.architecture["parts"]
-    study.warnings += verdict.rung_warnings(
-        g.discrepancy,
-        g.error,
-        threshold=study.threshold,
-        disagreement=disagreement,
-        unchanged=not final.mapping.depth,
-        without_noise=stages.on_held_out(study, final).discrepancy if is_noisy else 0,
-        diversity=final.metrics["diversity"],
+    study.findings.append(rung.caption)
+    if final is g and "noise" in g.mapping.architecture["parts"]:
+        study.findings.append("Noise cannot be predicted, so the outputs leave it out.")
+    study.examine(lambda: _of_rung(study, low, tried, g, disagreement))
+    study.checks += checks.variety(final.metrics["diversity"], image_checks.ANCHORS)
+    study.checks += [] if final.mapping.depth else [image_checks.copying()]
+    study.examine(
+        lambda: evidence.of_training(study, final, g if g.direction != BACKWARD else None)
     )
-    study.findings.append(verdict.agreement_of_halves(disagreement, warned=bool(study.warnings)))
-    baselines = {role: low.fit(rung, None) for role, rung in low.baselines if low.same_channels}
+    study.assumptions += study.ladder.measures.assumptions
+    baselines = {role: low.fit(each, None) for role, each in low.baselines if low.same_channels}
     if low.anchors:
+        check.judge(final)
         baselines["ridge_on_anchors"] = low.fit(RIDGE, None)
     rows = study.score(pairs, baselines)
     shown = {"result": final.mapping} | {role.replace("_", " "): m for role, m in baselines.items()}
     sections = [
-        study.samples(pairs, shown),
+        rung,
+        study.samples(pairs, shown)._replace(heading="Beside the classical methods"),
         report.results(rows, report.RUNG_ROLES),
-        *sections[::-1],
         study.training(study.with_role("h")),
     ]
-    fields = {"succeeded": True, "disagreement": disagreement, "rung": g.facts["rung"]}
     return study.write(
-        [*search.rung_rows(study, tried), *rows], [], sections, g=g, final=final, **fields
+        [*search.rung_rows(study, tried), *rows],
+        [],
+        sections,
+        g=g,
+        final=final,
+        lead=[*study.before_and_after(final.mapping, pairs), ladder],
+        repeats=study.repeats(g.fold_exports, reverse=g.direction == BACKWARD),
+        succeeded=True,
+        disagreement=disagreement,
+        rung=g.facts["rung"],
     )

@@ -36,24 +36,37 @@ def rung_at(study: Study, depth: int) -> Rung:
     return study.ladder.rung(depth, family=network.family, width=network.width, search=search)
 
 
-def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0) -> Result:
+def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0, label: str = "") -> Result:
     """Fits one rung to unpaired items, sharing nothing with any other seed.
 
     With a `margin`, the mapping is pushed that far from the identity.
     """
     builder = Builder(study).plain(rung, margin)
-    name, read = f"{'dpm' if margin else 'g'}-k{rung.depth}-seed{seed}", builder.settings.read
+    name, read = (
+        f"{'dpm' if margin else 'g'}-k{rung.depth}-seed{seed}{label}",
+        builder.settings.read,
+    )
     if study.ladder.families[study.config.network.family].solve:
         read["search"] = study.config.search
     if rung.solve:  # descent on small batches only adds noise to what was found on many rows
         builder.steps = 0
         builder.start = functools.partial(rung.solve, study.task, seed=seed, margin=margin)
     elif rung.below:
-        below = fit(study, rung.below, seed, margin=margin)
+        below = fit(study, rung.below, seed, margin=margin, label=label)
         read["shallower network"] = exports.digest(below.export)
         weights = {name: families.learned_part(m.weights) for name, m in below.mappings.items()}
         builder.start = functools.partial(Start, weights, tuple(below.warnings))
     return builder.run(name, depth=rung.depth, seed=seed)
+
+
+def repeated(study: Study, rung: Rung, seed: int) -> Result:
+    """Fits g again. A search would find the same in the same items, so it gets a sample of them."""
+    is_begun = records.has_work(study.directory(f"g-k{rung.depth}-seed{seed}"))
+    if not (rung.solve or rung.below) or hosts.by_leader(lambda: is_begun):
+        return fit(study, rung, seed)
+    task = study.task
+    task = dataclasses.replace(task, a=task.a.resampled(2 * seed), b=task.b.resampled(2 * seed + 1))
+    return fit(dataclasses.replace(study, task=task), rung, seed, label="-resampled")
 
 
 def guided(
@@ -178,7 +191,7 @@ def cross_validated(study: Study, low: LowLadder, rung: LowRung, below: Result |
     folds, influence = list(map(load_mapping, folders)), np.array(record["influence"])
     facts = {"rung": rung.words + ", from B to A" * rung.reverse}
     found = Result(folders[0].parent, {direction: folds[0]}, record["discrepancy"], facts=facts)
-    return dataclasses.replace(found, influence=influence, folds=folds)
+    return dataclasses.replace(found, influence=influence, folds=folds, fold_exports=folders)
 
 
 def refitted(study: Study, low: LowLadder, chosen: dict[LowRung, Result]) -> Result:

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,12 @@ from ml_collections import ConfigDict
 
 from mcm.data.domains import Pairs, Task
 from mcm.errors import BusyError, DivergedError
-from mcm.evaluation import verdict
+from mcm.evaluation import checks, distances, verdict
+from mcm.evaluation.checks import networks
 from mcm.evaluation.descriptors import Describe
+from mcm.evaluation.patches import Estimate
 from mcm.evaluation.scorer import Scorer, Scores
+from mcm.evaluation.verdict import Check
 from mcm.io import files
 from mcm.kinds import KINDS
 from mcm.kinds.ladder import Ladder
@@ -24,11 +27,11 @@ from mcm.reporting import report, tables
 from mcm.reporting.figures import Panels
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import exports, history, hosts, records, run_directory
-from mcm.runtime.mapping import FORWARD, Mapping
+from mcm.runtime import exports, history, hosts, records, run_directory, verdicts
+from mcm.runtime.mapping import FORWARD, Mapping, Repeats
 from mcm.runtime.records import Record
 
-_WAIT_SECONDS = 5
+_WAIT_SECONDS, _VIEWED = 5, 1000
 _Fit = Callable[..., "Result"]
 
 
@@ -41,7 +44,7 @@ class Result:
         discrepancy: The held-out relative discrepancy, the same in every process.
         role, facts, metrics: What its experiment uses it for, and the rest of its row.
         influence: How much each held-out item moved the discrepancy, where that is known.
-        folds: If it was cross-validated, its fits to each half of the data, the better first.
+        folds, fold_exports: If it was cross-validated, its fit for each fold, and where those are.
     """
 
     directory: Path
@@ -53,6 +56,7 @@ class Result:
     metrics: Scores = dataclasses.field(default_factory=dict)
     influence: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1))
     folds: Sequence[Mapping] = ()
+    fold_exports: Sequence[Path] = ()
 
     @property
     def direction(self) -> str:
@@ -65,6 +69,10 @@ class Result:
     @property
     def export(self) -> Path:
         return self.directory / exports.FOLDERS[self.direction]
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.discrepancy, self.influence)
 
     @property
     def error(self) -> float:
@@ -94,6 +102,7 @@ class Study:
         changed: The keys of training that the user set to other than their defaults.
         describe: Takes the place of the config's descriptor.
         on_paper_ladder: Under the full ladder, makes the study that `ladder=paper` would be.
+        checks, assumptions: What the verdict on the final mapping will rest on.
         read: The keys that some stage depends on.
         ended: How each stage ended, by name.
         skipped: Why stages were left to other workers.
@@ -109,6 +118,8 @@ class Study:
     results: list[Result] = dataclasses.field(default_factory=list)
     findings: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    checks: list[Check] = dataclasses.field(default_factory=list)
+    assumptions: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     read: set[str] = dataclasses.field(default_factory=set)
     ended: dict[str, Result | DivergedError] = dataclasses.field(default_factory=dict)
@@ -120,6 +131,14 @@ class Study:
         descriptor = self.describe or self.config.descriptor
         self.scorer = Scorer(self.task, self.ladder.measures, descriptor)
         self.threshold = hosts.by_leader(lambda: self.scorer.threshold(self.config.threshold))
+
+    @property
+    def limit(self) -> float:
+        """What the verdict takes for a match. A looser threshold changes only the search."""
+        return min(self.threshold, self.scorer.threshold(self.ladder.measures.limit))
+
+    def examine(self, found: Callable[[], Iterable[Check]]) -> None:
+        self.checks += [Check(*check) for check in hosts.by_leader(lambda: list(found()))]
 
     def begin(self) -> None:
         """Makes the run's directory, or checks that it belongs to these data."""
@@ -149,7 +168,7 @@ class Study:
         try:
             return fit(*arguments)
         except DivergedError as error:
-            self.warnings.append(f"Failed: {error}")
+            self.checks.append(Check("check", f"Failed: {error}", checks.LOWER_RATE))
         except BusyError as error:
             if not (independent and self.config.worker):
                 raise
@@ -239,6 +258,30 @@ class Study:
         caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each mapping."
         return Section("Samples", caption, self.draw(inputs, outputs) if shown else b"")
 
+    def before_and_after(
+        self, final: Mapping, pairs: Pairs | None, unchanged: Mapping | None = None
+    ) -> list[Section]:
+        """`unchanged` does nothing, where A's columns are not simply B's."""
+        if not self.ladder.views:
+            section = self.samples(pairs, {"output": final})
+            caption = (
+                "Inputs that the mapping was not trained on, its outputs, and other items of B."
+            )
+            return [section._replace(heading="Before and after", caption=caption)]
+        a, b = self.task.a, self.task.b
+        x, y = (np.concatenate([s.held_out(), s.sample(_VIEWED)])[:_VIEWED] for s in (a, b))
+        outputs = {"mapped A": b.format.encode(b.format.decode(final.map_encoded(x)))}
+        if unchanged:
+            outputs["A"] = unchanged.map_encoded(x)
+        elif self.scorer.unchanged is not None:
+            outputs["A"] = b.format.encode(a.format.decode(x))
+        return self.ladder.views(Panels(x, outputs, y, b.format))
+
+    def repeats(self, exports: Sequence[Path], *, reverse: bool = False) -> Repeats[Path] | None:
+        side = self.task.a if reverse else self.task.b
+        units = distances.typical_by_column(side.format.decode(side.held_out()))
+        return Repeats(exports, units.tolist(), reverse) if len(exports) > 1 else None
+
     def training(self, results: Sequence[Result]) -> Section:
         return report.training({r.directory.name: history.read(r.directory) for r in results})
 
@@ -247,7 +290,8 @@ class Study:
     ) -> Record:
         """The report of an experiment that fills tables, with every result's warnings."""
         self.warnings += [warning for result in self.results for warning in result.warnings]
-        self.warnings += verdict.noise_warnings(self.scorer.evaluator.noise)
+        if not self.assumptions:  # or else the final mapping has been judged
+            self.checks += networks.sample_size(self.scorer.evaluator.noise)
         if "shallower network" in self.read:
             self.findings.append(
                 "Each depth started from the one before it, so deeper networks inherit the "
@@ -266,9 +310,16 @@ class Study:
         *,
         g: Result | None = None,
         final: Result | None = None,
+        lead: Sequence[Section] = (),
+        repeats: Repeats[Path] | None = None,
         **fields: Any,
     ) -> Record:
-        """Writes the experiment's `own` tables, the report and the summary, which it returns."""
+        """Writes the experiment's `own` tables, the report and the summary, which it returns.
+
+        A study that has stated its assumptions gets a verdict, which the sections of `lead` follow.
+        """
+        judged = verdict.decide(self.checks, self.assumptions) if self.assumptions else None
+        failed = [check.finding for check in self.checks if check.word != "trust"]
         own = [table for table in own if table.lines]
         if idle := ", ".join(f"--config.{key}" for key in self.changed if key not in self.read):
             is_full, recipe = self.config.ladder == "full", self.config.recipe
@@ -286,8 +337,10 @@ class Study:
             "rung": g and f"{g.mapping.architecture['family']}, depth {g.mapping.depth}",
             "mapping": final and final.export.relative_to(self.workdir).as_posix(),
             "threshold": self.threshold,
+            **(judged.fields() if judged else {"verdict": None}),
+            "checks": [check._asdict() for check in dict.fromkeys(self.checks)],
             "findings": self.findings,
-            "warnings": list(dict.fromkeys(self.warnings)),
+            "warnings": list(dict.fromkeys([*failed, *self.warnings])),
             "notes": [*self.task.notes, *self.notes],
             "rows": rows,
             **fields,
@@ -301,8 +354,11 @@ class Study:
                 for suffix, (_, render) in tables.FORMATS.items():
                     path = self.workdir / run_directory.TABLES / f"{table.name}.{suffix}"
                     files.write_bytes(path, render(table).encode(errors="replace"))
-            shown = [section for section in sections if section.picture or len(section.table) > 1]
-            report.write(self.workdir / run_directory.REPORT_FILE, summary=summary, sections=shown)
+            command = report.apply_command(self.workdir, self.task.kind) if final else ""
+            path = self.workdir / run_directory.REPORT_FILE
+            report.write(path, summary=summary, sections=sections, lead=lead, command=command)
+            if judged and final:
+                verdicts.save(final.export, judged, repeats)
             stages = list(dict.fromkeys(result.directory for result in self.results))
             run_directory.finish(self.workdir, self.record, summary, stages)
 
@@ -318,7 +374,7 @@ def as_worker(study: Study, one_pass: Callable[[Study], Record]) -> Record | Non
     while True:
         ended_before, fresh = len(study.ended), copy.copy(study)
         fresh.results, fresh.findings, fresh.warnings, fresh.skipped = [], [], [], []
-        fresh.notes = list(study.notes)
+        fresh.checks, fresh.assumptions, fresh.notes = [], [], list(study.notes)
         try:
             return one_pass(fresh)
         except BusyError:  # a stage that all the rest depend on

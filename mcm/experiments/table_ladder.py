@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from mcm.data.domains import Pairs
-from mcm.evaluation import verdict
-from mcm.experiments import alg1, search, stages, table_choice
+from mcm.evaluation import checks
+from mcm.evaluation.checks import tables as table_checks
+from mcm.evaluation.verdict import Check
+from mcm.experiments import alg1, evidence, search, stages, table_choice, table_evidence
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import LowRung
 from mcm.kinds.tables import anchors, folds, rungs
 from mcm.kinds.tables.rungs import TableLadder
-from mcm.reporting import figures, report
-from mcm.reporting.report import Section
+from mcm.reporting import report
 from mcm.runtime import hosts
 
 _STALLED = 0.85  # of the last depth's distance: a depth that leaves more ends the climb
@@ -43,22 +44,30 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     rung = chosen(tried)
     both = {rung: tried[rung], rung._replace(reverse=True): tried[rung]}
     g = stages.refitted(study, low, both)
-    facts = hosts.by_leader(lambda: table_choice.evidence(low, tried, rung, g, study.threshold))
+    facts = table_evidence.gather(low, tried, rung, g, study.limit)
+    why = "held-out rows cannot tell from the best" if facts.matches else "keeps B's shape best"
     study.findings += [
         "The search used ladder=full.",
-        *verdict.of_table_rung(facts, count=len(tried), threshold=study.threshold),
+        f"The simplest of {len(tried)} rungs that {why} is {facts.words}.",
+        *["Columns were matched by name."] * (facts.by_name and not facts.searched),
+        *["A and B already share coordinates: their columns are correlated in the same way."]
+        * low.shares_coordinates,
     ]
+    repeats = study.repeats(g.fold_exports)
     g, final, predicted = _deepened(study, low, rung, g, facts)
+    study.checks += table_checks.of_rung(facts, limit=study.limit)
+    study.examine(lambda: evidence.of_training(study, final, g))
+    study.assumptions += table_checks.assumptions(facts)
     if low.anchors:
         final = _held_by_anchors(study, low, final, predicted)
-    study.warnings += verdict.table_warnings(facts, threshold=study.threshold)
-    study.findings.append(verdict.agreement_of_folds(facts, warned=bool(study.warnings)))
     # Every choice is made before the pairs are first passed on.
-    return _write_report(study, low, tried, g, final, pairs, facts.disagreement)
+    return _write_report(
+        study, low, tried, g, final, pairs, repeats=repeats, disagreement=facts.disagreement
+    )
 
 
 def _deepened(
-    study: Study, low: TableLadder, rung: LowRung, g: Result, facts: verdict.TableFacts
+    study: Study, low: TableLadder, rung: LowRung, g: Result, facts: table_checks.Facts
 ) -> tuple[Result, Result, np.ndarray | None]:
     """g, the final mapping, and its outputs for any anchors when it has not seen them."""
     config, start = study.config, g
@@ -91,17 +100,19 @@ def _deepened(
 
     # g itself has seen the held-out rows, so its first fold stands for it.
     rival = dataclasses.replace(g, mappings={g.direction: g.folds[0]})
-    if not facts.matches and (network := _shallowest(study, low, rung, g)):
+    is_matched = hosts.by_leader(lambda: table_choice.matches(low, rung, g, study.threshold))
+    if not is_matched and (network := _shallowest(study, low, rung, g)):
         depth = network.mapping.depth
         if wins(network, rival, lambda half, label: stages.grown(half, start, depth, label)):
-            g = rival = network
+            g, rival, is_matched = network, network, True
             g.role, g.facts = "g", {"rung": f"{facts.words}, and {_layers(depth)}"}
-            facts.matches, facts.distance = True, g.discrepancy
+            judged = stages.on_held_out(study, g)
+            facts.distance, facts.error = judged.discrepancy, judged.error
+            facts.matches = table_choice.is_near(judged, study.limit)
             facts.bend = low.gap(rung, start.mapping, g.mapping)
-            facts.start_has_shape = low.has_shape(rung, start.folds)
             study.findings.append(f"g adds {_layers(depth)}, and matches at {g.discrepancy:z.3f}.")
     g = g if g.role else study.add("g", g, **g.facts)
-    if not facts.matches:
+    if not is_matched:
         study.findings.append("No h was trained, as it would distort the rows to match B.")
         return g, g, predicted
 
@@ -155,7 +166,15 @@ def _held_by_anchors(study: Study, low: TableLadder, final: Result, predicted: A
     assert low.anchors
     blend = low.anchors.blend(predicted)
     study.findings.append(blend.finding)
-    study.warnings += blend.warnings
+    if blend.is_narrow:
+        finding = "Narrow anchors: they cover a small part of A, and check the mapping only there."
+        study.checks.append(Check("check", finding, checks.MORE_ANCHORS))
+    elif blend.error is not None:
+        study.checks[:] = checks.with_anchors(
+            study.checks, blend.error, is_settled=blend.is_settled, is_missed=blend.is_missed
+        )
+    if blend.is_settled:
+        study.assumptions[:] = [checks.TYPICAL_ANCHORS]
     if blend.share == 1:
         return final
     mapping = blend.applied_to(final.mapping)
@@ -181,23 +200,31 @@ def _write_report(
     g: Result,
     final: Result,
     pairs: Pairs | None,
-    disagreement: float,
+    **fields: Any,
 ) -> dict[str, Any]:
     baselines = low.baselines()
     rows = study.score(pairs, baselines)
-    points = {result.facts["rung"]: (result.discrepancy, result.error) for result in tried.values()}
-    chosen = max((words for words in points if g.facts["rung"].startswith(words)), key=len)
-    caption = (
+    points = {result.facts["rung"]: result for result in tried.values()}
+    networks = [result for result in study.results if result.mapping.depth]
+    points |= {r.label: stages.on_held_out(study, r) for r in networks if r.role != "anchored"}
+    top = final if final.role != "anchored" else g
+    ladder = report.ladder(
+        {name: (result.discrepancy, result.error) for name, result in points.items()},
+        top.label if top.mapping.depth else top.facts["rung"],
+        study.threshold,
+        "distance",
         f"Each rung was fitted {low.folds} times, each time without some of the rows, and scored "
-        "on those. Lower is better, and the bars are standard errors."
+        "on those. A network was scored on the first of those parts.",
     )
+    unchanged = low.fit(rungs.NOTHING, None) if low.pairing.source else None
+    first, *views = study.before_and_after(final.mapping, pairs, unchanged)
     shown = {"result": final.mapping} | {role.replace("_", " "): m for role, m in baselines.items()}
-    sections = [
-        study.samples(pairs, shown),
-        report.results(rows, report.TABLE_ROLES),
-        Section("The ladder", caption, figures.ladder(points, chosen, study.threshold, "distance")),
-        study.training([result for result in study.results if result.mapping.depth]),
-    ]
-    fields = {"succeeded": True, "disagreement": disagreement, "rung": g.facts["rung"]}
-    rows = [*search.rung_rows(study, tried), *rows]
-    return study.write(rows, [], sections, g=g, final=final, **fields)
+    sections = [report.results(rows, report.TABLE_ROLES), study.training(networks)]
+    if len(shown) > 1 or pairs:
+        sections.insert(
+            0, study.samples(pairs, shown)._replace(heading="Beside the classical methods")
+        )
+    fields |= {"succeeded": True, "rung": g.facts["rung"], "lead": [first, ladder, *views]}
+    return study.write(
+        [*search.rung_rows(study, tried), *rows], [], sections, g=g, final=final, **fields
+    )

@@ -23,6 +23,7 @@ def map_files(
     output: str | Path,
     suffix: Suffix = "",
     overwrite: bool = False,
+    on_written: Callable[[str, int], None] | None = None,
 ) -> int:
     """Writes an output for a file, or for each file under a folder, and counts their items.
 
@@ -36,6 +37,7 @@ def map_files(
         output: A file or a folder. A closing slash makes it a folder, whatever its name.
         suffix: That of the outputs in a folder, or a function from an input to it. By default they
             keep their inputs' names.
+        on_written: Takes each input's name and its number of items, once its output is written.
     """
     try:
         folder, jobs = _jobs(Path(input).expanduser(), str(output), content, suffix)
@@ -44,7 +46,9 @@ def map_files(
         count = 0
         for name, mapped in convert(folder, list(jobs)):
             with files.replacing(jobs[name]) as scratch:
-                count += writers[name](mapped, scratch)
+                count += (items := writers[name](mapped, scratch))
+            if on_written:
+                on_written(name, items)
         return count
     except UnsettledError as error:
         raise error.for_apply() from None

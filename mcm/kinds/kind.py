@@ -45,12 +45,14 @@ class Sources(NamedTuple):
 class Mapper(NamedTuple):
     """A function from a batch of A to one of B, in users' units, and the formats of the two.
 
-    For images, it also takes the `full_size` and `dtypes` of `Mapping.map_images`.
+    For images, it also takes the `full_size` and `dtypes` of `Mapping.map_images`. A kind's
+    `convert` shows each batch of the user's items to `on_inputs`, in the order of its outputs.
     """
 
     function: Callable[..., Any]
     source: Any
     target: Any
+    on_inputs: Callable[[Any], None] = lambda batch: None
 
 
 class Kind(NamedTuple):
@@ -125,6 +127,7 @@ class Kind(NamedTuple):
             output=output,
             suffix=suffix or self.output_suffix,
             overwrite=flags.get("overwrite", False),
+            on_written=flags.get("on_written"),
         )
 
 

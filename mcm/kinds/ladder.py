@@ -13,7 +13,8 @@ from mcm.evaluation.patches import Estimate
 from mcm.evaluation.scorer import Measures
 from mcm.kinds import KINDS
 from mcm.networks.families import Architecture
-from mcm.reporting.figures import Draw
+from mcm.reporting.figures import Draw, Panels
+from mcm.reporting.report import Section
 from mcm.runtime import exports
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Start
@@ -112,6 +113,8 @@ class Ladder(NamedTuple):
         draw: Makes a PNG of labelled batches.
         adopt: Fits a task to a g that was trained elsewhere, or refuses that export.
         aids: Changes to `defaults` that help Algorithm 1, but would confound a test of the paper.
+        views: Where a sheet of items would say little, the report's own sections on a mapping. The
+            first shows before and after, from the outputs "A", if there are any, and "mapped A".
         full: What takes its place under `ladder=full`, if the kind has lower rungs than these.
         explain: In such a ladder, gives a rung in words and a PNG.
     """
@@ -126,6 +129,7 @@ class Ladder(NamedTuple):
     draw: Draw
     adopt: Callable[[Task, Mapping, Path], Task]
     aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
+    views: Callable[[Panels], list[Section]] | None = None
     full: "Ladder | None" = None
     explain: Callable[[Mapping, np.ndarray], tuple[str, bytes]] = lambda mapping, inputs: ("", b"")
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from mcm.data.domains import Format
 from mcm.reporting.metrics import METRICS
@@ -22,30 +21,6 @@ _LOGARITHMIC = ("discrepancy", "descriptor_frechet")
 _POINTS, _CLASSES = 400, 8
 
 _Classes = dict[str, list[np.ndarray]]  # by label: for each class, seeds x items x ... outputs
-
-
-def against_depth(rows: Sequence[Row], *, threshold: float) -> bytes:
-    figure = Figure(figsize=(6.5, 3.4), layout="constrained")
-    axis = figure.subplots()
-
-    def points(*roles: str) -> tuple[list[int], list[float]]:
-        chosen = sorted((row for row in rows if row["role"] in roles), key=lambda r: r["depth"])
-        return [r["depth"] for r in chosen], [r["metrics"]["relative_discrepancy"] for r in chosen]
-
-    axis.plot(*points("candidate", "g"), "o-", color="#1967d2", label="depths tried")
-    for role, label, marker in (("g_repeat", "g, other seeds", "x"), ("h", "h", "*")):
-        if points(role)[0]:
-            axis.plot(*points(role), marker, markersize=9, label=label)
-    axis.axhline(threshold, color="#c5221f", linestyle="--", label=f"threshold ({threshold:.3g})")
-    axis.axhline(0, color="grey", linestyle=":", label="floor")
-    axis.set_yscale("symlog", linthresh=0.01)
-    values = [threshold, 0.01, *points("candidate", "g", "g_repeat", "h")[1]]
-    axis.set_ylim(2 * min(-0.001, *values), 2 * max(values))
-    axis.set(xlabel="depth", ylabel="relative discrepancy, held out")
-    axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axis.yaxis.set_major_formatter("{x:g}")
-    figure.legend(loc="outside right upper", frameon=False)
-    return to_png(figure)
 
 
 def ladder(

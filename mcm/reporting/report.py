@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import jinja2
 import numpy as np
 
 from mcm.data.domains import Domain
+from mcm.evaluation import verdict
 from mcm.io import files
 from mcm.reporting import figures, tables
 from mcm.reporting.metrics import METRICS
@@ -59,15 +61,33 @@ class Page:
         return page[page.index("<main") : page.rindex("</main>") + len("</main>")]
 
 
-def write(path: Path, *, summary: dict[str, Any], sections: Sequence[Section]) -> None:
+def write(
+    path: Path,
+    *,
+    summary: dict[str, Any],
+    sections: Sequence[Section],
+    lead: Sequence[Section] = (),
+    command: str = "",
+) -> None:
+    """The verdict and `lead` come first, with `command` after lead's first. Empty sections go."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = environment.get_template("report.html").render(summary=summary, sections=sections)
+    lead, sections = (
+        [s for s in some if s.picture or len(s.table) > 1] for some in (lead, sections)
+    )
+    page = environment.get_template("report.html").render(
+        summary=summary, lead=lead, sections=sections, command=command, meanings=verdict.MEANINGS
+    )
     files.write_bytes(path, page.encode(errors="replace"))
+
+
+def apply_command(workdir: Path, kind: str) -> str:
+    flags = [f"--mapping={shlex.quote(str(workdir.absolute()))}", "--input=NEW", "--output=MAPPED"]
+    return " ".join(["python -m mcm.apply", *flags, *["--full_size"] * (kind == "images")])
 
 
 def results(rows: Sequence[Row], caption: str = _ROLES) -> Section:
@@ -85,10 +105,14 @@ def of_table(table: Table) -> Section:
     )
 
 
-def search(rows: Sequence[Row], threshold: float) -> Section:
-    caption = "The search stops at the first depth under the threshold."
-    picture = figures.against_depth(rows, threshold=threshold)
-    return Section("Discrepancy against depth", caption, picture)
+def ladder(
+    points: Mapping[str, tuple[float, float]], chosen: str, threshold: float, unit: str, method: str
+) -> Section:
+    """`points` are each rung's distance and standard error, by its name, from the simplest."""
+    caption = f"{method} Lower is better, and the bars are standard errors."
+    return Section(
+        "The ladder", caption, figures.ladder(points, chosen, threshold, unit) if points else b""
+    )
 
 
 def training(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Section:

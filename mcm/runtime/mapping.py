@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from mcm.data import padding
 from mcm.data.domains import Domain, Format, Items
 from mcm.data.streams import Computed
 from mcm.errors import InputError
+from mcm.evaluation.verdict import UNJUDGED, Verdict, Word
 from mcm.io import pixels
 from mcm.networks import families
 from mcm.networks.families import Architecture, Weights
@@ -31,6 +33,19 @@ _LEAST_ROWS = 32
 _CALIBRATION_VALUES = 2**20
 _TEACHER_VALUES, _TEACHER_ITEMS_AT_ONCE = 2**26, 256
 _logger = logging.getLogger(__name__)
+_Fit = TypeVar("_Fit")
+
+
+class Repeats(NamedTuple, Generic[_Fit]):
+    """A run's fits of g to other samples, or from other seeds.
+
+    `units` are the typical distances in each column or channel of their outputs. With `reverse`
+    they run from B to A.
+    """
+
+    fits: Sequence[_Fit]
+    units: Sequence[float]
+    reverse: bool
 
 
 def _as_it_is(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -53,6 +68,9 @@ class Mapping:
     target: Format
     depth: int
     seed: int
+    _: dataclasses.KW_ONLY
+    judged: Verdict = UNJUDGED
+    open_repeats: "Callable[[], Repeats[Mapping]] | None" = None
 
     def __call__(self, batch: Any, *, noise: int | np.ndarray = 0, full_size: bool = False) -> Any:
         """If the mapping reads noise, each whole number gives every item another of its matches.
@@ -79,12 +97,65 @@ class Mapping:
         return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
 
     @property
+    def verdict(self) -> Word:
+        """One of "trust", "check" and "reject". A mapping that no run has judged has "check"."""
+        return self.judged.word
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return self.judged.reasons
+
+    @property
+    def next_step(self) -> str:
+        return self.judged.next_step
+
+    def uncertainty(self, batch: Any) -> np.ndarray:
+        """For each input, how far apart the run's repeated fits put its output.
+
+        Unrelated items of B are 1 apart. The fits can all err alike, so it is a lower bound.
+        """
+        fits, units, reverse = self._repeats
+        if reverse:
+            middles = self._plain_outputs(batch)
+            outputs = [[fit.map_encoded(image[None])[0] for image in middles] for fit in fits]
+        else:
+            outputs = [fit._plain_outputs(batch) for fit in fits]
+
+        def gaps(first: Any, second: Any) -> Any:
+            if isinstance(first, list):  # of items of several sizes
+                return [gaps(x[None], y[None])[0] for x, y in zip(first, second, strict=True)]
+            return (np.abs(first - second) / units).mean(tuple(range(1, first.ndim)))
+
+        return np.mean(list(itertools.starmap(gaps, itertools.combinations(outputs, 2))), 0)
+
+    def _plain_outputs(self, batch: Any) -> Any:
+        """At full size, with no noise, and with no warning of unfamiliar values."""
+        noise = np.zeros((len(batch), self.noise_size)) if self.noise_size else 0
+        if self.source.kind == "images":
+            return self.map_images(batch, noise=noise, full_size=True)
+        if self.source.kind == "sets":
+            return self._map_sets(batch, noise)
+        items = self.source.encode(batch)
+        return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
+
+    @functools.cached_property
+    def _repeats(self) -> "Repeats[Mapping]":
+        if not self.open_repeats:
+            raise InputError(
+                "Uncertainty needs repeated fits, and this mapping has none. Use the final mapping "
+                "of a run, from A to B, that had no supplied g and --config.num_seeds of 2 or more."
+            )
+        return self.open_repeats()
+
+    @property
     def noise_size(self) -> int:
         return families.build(self.architecture).noise_size
 
     def __repr__(self) -> str:
         shapes = f"{self.source.shape} -> {self.target.shape}"
-        return f"Mapping({self.source.kind}, {shapes}, depth={self.depth})"
+        return (
+            f"Mapping({self.source.kind}, {shapes}, depth={self.depth}, verdict={self.verdict!r})"
+        )
 
     def _warn_if_unfamiliar(self, batch: Any) -> None:
         source: Any = self.source
@@ -270,7 +341,7 @@ def _apply_masked(network: families.Network, weights: Weights, sets: Any, noise:
 
 
 def calibrated(
-    architecture: Architecture, weights: Weights, source: Domain, target: Domain, **facts: int
+    architecture: Architecture, weights: Weights, source: Domain, target: Domain, **facts: Any
 ) -> Mapping:
     """Fixes the normalisation statistics to those of training items, in a copy on the host."""
     items = source.sample(min(max(_CALIBRATION_VALUES // math.prod(source.item_shape), 16), 1024))

@@ -45,7 +45,7 @@ def reading(path: Path) -> Iterator[Record]:
 
 def damaged(path: Path) -> InputError:
     fix = "Restore it, or use another folder."
-    if path.name in (RESULT_FILE, "summary.json"):
+    if path.name in (RESULT_FILE, "summary.json", "verdict.json"):
         fix = "Delete it, and repeat the run's command to write it again."
     return InputError(f"{path} is damaged or was not written by mcm. {fix}")
 

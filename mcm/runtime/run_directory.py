@@ -15,6 +15,7 @@ import jax
 
 from mcm.data.domains import Task
 from mcm.errors import InputError
+from mcm.evaluation.verdict import Verdict
 from mcm.io import files
 from mcm.runtime import exports, history, records
 from mcm.runtime.mapping import BACKWARD, FORWARD
@@ -96,6 +97,13 @@ def finish(workdir: Path, run: Record, summary: Record, stages: Sequence[Path]) 
     earlier = recorded(workdir) or run  # it may know of a side that this experiment did not read
     _record(workdir, run | {"data": earlier["data"] | run["data"]})
     records.write(workdir / SUMMARY_FILE, summary)
+
+
+def recorded_verdict(workdir: Path) -> Verdict | None:
+    if not (workdir / SUMMARY_FILE).exists():
+        return None
+    with records.reading(workdir / SUMMARY_FILE) as summary:
+        return Verdict.from_fields(summary) if summary.get("verdict") else None
 
 
 def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:

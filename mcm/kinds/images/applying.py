@@ -54,7 +54,8 @@ def _as_squares(mapper: Mapper, found: Collection, skip: bool) -> Iterator[tuple
         collections.deque(found.readable(mapper.source, "Checking", skip=False), maxlen=0)
     readable = found.readable(mapper.source, "Mapping", skip=True)
     while batch := dict(itertools.islice(readable, _BATCH_SIZE)):
-        yield from zip(batch, mapper.function(np.stack(list(batch.values()))), strict=True)
+        mapper.on_inputs(squares := np.stack(list(batch.values())))
+        yield from zip(batch, mapper.function(squares), strict=True)
 
 
 def _as_they_are(
@@ -72,6 +73,7 @@ def _as_they_are(
         types = [
             _dtype(found.header(name), full_size) for name, pages in batch.items() for _ in pages
         ]
+        mapper.on_inputs([*itertools.chain(*batch.values())])
         outputs = mapper.function(
             [*itertools.chain(*batch.values())], full_size=full_size, dtypes=types
         )

@@ -9,6 +9,7 @@ import numpy as np
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
+from mcm.evaluation.checks import images as checks
 from mcm.evaluation.patches import PatchEvaluator, Side
 from mcm.evaluation.scorer import Measures
 from mcm.kinds.images import labels, pictures
@@ -34,7 +35,7 @@ _DEFAULTS = {
     "loss.circularity": 5.0,
 }
 _LOCAL = {  # `train.steps` is for each fit of a rung, and the rest is for h
-    "threshold": 0.05,
+    "threshold": checks.LIMIT,
     "lam": 1.0,
     "train.steps": 300,
     "train.h_steps": 1200,
@@ -196,7 +197,12 @@ _PAPER = Ladder(
         "unnormalized": {"family": "image_critic", "normalized": False},
         "patch": {"family": "patch_critic"},
     },
-    measures=Measures(distances.frechet, true_scores=_true_scores, shared_coordinates=True),
+    measures=Measures(
+        distances.frechet,
+        true_scores=_true_scores,
+        shared_coordinates=True,
+        in_detail=checks.in_detail,
+    ),
     descriptor=descriptors.PRETRAINED,
     draw=pictures.draw,
     adopt=_adopt,
@@ -212,6 +218,8 @@ _FULL = _PAPER._replace(
         distances.frechet,
         true_scores=_true_scores,
         evaluator=lambda task: PatchEvaluator(Side.of(task.a), Side.of(task.b)),
+        limit=checks.LIMIT,
+        assumptions=checks.ASSUMPTIONS,
     ),
     draw=pictures.draw_crops,
     adopt=_adopt_rung,

@@ -25,6 +25,8 @@ NOTHING = LowRung("nothing", "doing nothing")
 GAIN = LowRung("gain", "a gain and an offset for each channel", ("tone",))
 TONE = LowRung("tone", "a smooth curve for each channel", ("tone",))
 HISTOGRAM = LowRung("histogram", "a free curve for each channel", ("curves",))
+# Descent discounts what content alone could explain, which matching histograms does not.
+TRAINED_TONE = TONE._replace(name="trained-tone", effort=1)
 AFFINE = LowRung("affine", "an affine map of colours", ("affine",))
 RIDGE = LowRung("ridge", "an affine map of colours fitted to the anchors", ("affine",))
 COLOUR = LowRung("colour", "a colour network", ("affine", "colour"), effort=2)
@@ -73,7 +75,7 @@ class LocalLadder:
         self.anchors = {reverse: AlignedCrops(task, reverse=reverse) for reverse in ways}
 
     def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
-        pointwise = [NOTHING, GAIN, HISTOGRAM, AFFINE, COLOUR]
+        pointwise = [NOTHING, GAIN, HISTOGRAM, TRAINED_TONE, AFFINE, COLOUR]
         if not self.same_channels:  # no closed form says how to mix the channels
             pointwise = [AFFINE._replace(effort=1), COLOUR]
         if self.anchors:
@@ -118,6 +120,9 @@ class LocalLadder:
     def estimate(self, rung: LowRung, folds: Sequence[Mapping]) -> Estimate:
         """Scores each fold's mapping, with its noise and compression, on the other fold."""
         return self._evaluators[rung.reverse].cross_validated([_with_noise(m) for m in folds])
+
+    def by_scale(self, folds: Sequence[Mapping], *, reverse: bool) -> patches.ByScale:
+        return self._evaluators[reverse].folds_by_scale([_with_noise(m) for m in folds])
 
     def anchor_error(self, rung: LowRung, folds: Sequence[Mapping]) -> float:
         """How far a rung is from anchors that it was not fitted to."""

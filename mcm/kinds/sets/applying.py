@@ -33,6 +33,7 @@ def convert(
         yield np.empty((0, sets.shape[1], mapper.target.shape[1]))  # No sets have a shape too.
         for start in range(0, len(sets), step):
             check_finite(sets[start : start + step], source=str(path), item="set", before=start)
+            mapper.on_inputs(sets[start : start + step])
             yield mapper.function(sets[start : start + step])
 
     for name in names[1:]:  # A wrong layout is reported before anything is written.
@@ -44,6 +45,7 @@ def convert(
 
 
 def _mapped(mapper: Mapper, cloud: Cloud) -> Cloud:
+    mapper.on_inputs([cloud.points])
     points, normals = mapper.function([cloud.points])[0], None
     if cloud.normals is not None and points.shape[1] == 3:
         normals, parts = np.empty_like(points), 6 * points.size // _CHUNK_VALUES + 1

@@ -9,6 +9,7 @@ import numpy as np
 from mcm.data import padding
 from mcm.data.domains import Task
 from mcm.evaluation import distances
+from mcm.evaluation.checks.tables import in_detail
 from mcm.evaluation.scorer import Measures, matched_error
 from mcm.kinds.ladder import check_shapes
 from mcm.kinds.sets import pictures, search
@@ -60,8 +61,14 @@ LADDER = tables.LADDER._replace(
         "flat": tables.dense("flat"),
     },
     critics={"invariant": {"family": "invariant_critic"}},
-    measures=Measures(distances.transport, _features, lambda x, truth, _: matched_error(x, truth)),
+    measures=Measures(
+        distances.transport,
+        _features,
+        lambda x, truth, _: matched_error(x, truth),
+        in_detail=in_detail,
+    ),
     draw=pictures.draw,
+    views=None,
     adopt=_adopt,
     full=None,
 )

@@ -35,8 +35,7 @@ _UNMATCHED = (
 )
 _AMBIGUOUS = (
     "Ambiguous: the search found different affine maps that match B's sets about equally well. The "
-    "data may be symmetric, too few to tell the maps apart, or far from affine. Check some outputs "
-    "yourself, or give a known pair of sets as anchors."
+    "data may be symmetric, too few to tell the maps apart, or far from affine."
 )
 
 

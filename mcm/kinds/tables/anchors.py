@@ -19,18 +19,25 @@ _PENALTIES = np.logspace(-6, 2, 17)
 _LEAST_EXCESS, _MOST_EXCESS = 0.02, 0.1  # in errors, of which a shuffled pairing's is 1
 _USELESS = 0.45  # B's mean scores 0.5
 _HELD = 0.05  # the share of B that may be nearer to an anchor's output than its match is
+_SETTLING, _NEAR = 5, 0.1  # anchors, and their error or the share that is not nearest
 _REPLICATE = 0.003  # of the squared distance between unrelated rows
 _NARROW = 2.5  # times the anchors' own variance, by which A may stray from their mean
 _RANKED_ANCHORS, _RANKED_ROWS = 50, 500
 
 
 class Blend(NamedTuple):
-    """`share` of a mapping, and the rest from the `ridge` fit."""
+    """`share` of a mapping, and the rest from the `ridge` fit.
+
+    If the anchors are enough to leave some out, `error` is the mixture's on those.
+    """
 
     share: float
     ridge: align.Affine | None
     finding: str
-    warnings: tuple[str, ...] = ()
+    error: float | None = None
+    is_settled: bool = False
+    is_missed: bool = False
+    is_narrow: bool = False
 
     def applied_to(self, mapping: Mapping) -> Mapping:
         assert self.ridge
@@ -93,12 +100,24 @@ class KnownPairs:
 
     def are_held(self, found: np.ndarray) -> bool:
         """Judged by rank, as in many columns a right output is nearest despite a large error."""
+        return bool(self._ranks(found).mean() <= _HELD)
+
+    def _ranks(self, found: np.ndarray) -> np.ndarray:
+        """For each anchor, the share of B's rows nearer to its output than its match is."""
         others = self._data.rows[1][:_RANKED_ROWS]
         nearer = [
-            np.square(output - others) @ self._weights / 2 < error
+            np.square(output - others) @ self._weights / 2 < error * (1 - 1e-4)
             for output, error in zip(found[:_RANKED_ANCHORS], self.errors(found), strict=False)
         ]
-        return bool(np.mean(nearer) <= _HELD)
+        return np.mean(nearer, 1)
+
+    def _settle(self, found: np.ndarray) -> bool:
+        """Whether the outputs are surely near their matches, or nearly always nearest to them."""
+        errors = self.errors(found)
+        is_near = errors.mean() + 2 * _standard_error(errors) <= _NEAR
+        return len(errors) >= _SETTLING and bool(
+            is_near or (self._ranks(found) > 0).mean() <= _NEAR
+        )
 
     @functools.cached_property
     def ridge(self) -> tuple[align.Affine, np.ndarray] | None:
@@ -130,11 +149,7 @@ class KnownPairs:
             return Blend(1, None, f"{finding}, but they are too few to leave any out.")
         strayed = np.square(self._data.rows[0] - self.x.mean(0)).mean()
         if strayed > _NARROW * self.x.var(0, ddof=1).mean() * (1 + 1 / len(self.x)):
-            warning = (
-                "Narrow anchors: they cover only a small part of A, so they check the mapping "
-                "only there. Add pairs from the rest of A."
-            )
-            return Blend(1, None, f"{finding}.", (warning,))
+            return Blend(1, None, f"{finding}.", is_narrow=True)
         fit, theirs = self.ridge
         rival, share = self.errors(theirs), 1.0
         finding += (
@@ -151,12 +166,8 @@ class KnownPairs:
                 f"gives {left:.3f}. Its outputs may vary less than B's rows do. --reverse does not "
                 "use that fit, so for the other direction, train with the sides swapped."
             )
-        warning = (
-            f"Anchors missed: on anchors that were left out, the error is {left:.2f}, where always "
-            "answering B's mean gives 0.5. Check that they are true pairs, and add more."
-        )
-        is_missed = left > _USELESS and not self.are_held(mixed)
-        return Blend(share, fit, finding, (warning,) if is_missed else ())
+        is_missed = bool(left > _USELESS and not self.are_held(mixed))
+        return Blend(share, fit, finding, float(left), self._settle(mixed), is_missed)
 
     def _best_share(self, given: np.ndarray, wanted: np.ndarray) -> float:
         along, size = ((given * each).sum(0) @ self._weights for each in (wanted, given))

@@ -55,6 +55,7 @@ def mapped(mapper: Mapper, table: Table) -> Iterator[Chunk]:
         for rows, ids, _ in regrouped(table.chunks, max(calls, 1) * _ROWS_PER_CALL):
             if not warning and (warning := mapper.source.unfamiliar(rows)):
                 _logger.warning(f"Unfamiliar values in {table.source}: {warning}")
+            mapper.on_inputs(rows)
             yield Chunk(np.asarray(mapper.function(rows), np.float64), ids)
             bar.update(len(rows))
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from mcm import align
 from mcm.kinds.tables.format import WIDE, TableFormat
@@ -18,6 +19,7 @@ _MOST_KNOTS, _CURVE_ROWS = 32, 10_000
 _TAIL = 4.0  # deviations, at which values are cut off before they are averaged
 _COMPARED_COLUMNS, _ALIKE, _SURE = 512, 0.1, 8  # the last two: a correlation, and deviations
 _ROWS_PER_AXIS, _COMPARED_ROWS = 4, 2000
+_ORDERS, _CONFIRMED = 21, 0.25  # other orders of the columns, and a share of their misfit
 
 
 class Fit(NamedTuple):
@@ -96,6 +98,30 @@ def share_coordinates(rows: Rows, pairing: Pairing) -> bool:
     own, *shuffled = (ours[upper] @ theirs[order][:, order][upper] for order in orders)
     size = np.linalg.norm(ours[upper]) * np.linalg.norm(theirs[upper])
     return bool(own - np.mean(shuffled) > max(_ALIKE * size, _SURE * np.std(shuffled)))
+
+
+def order_is_confirmed(x: np.ndarray, y: np.ndarray, method: str) -> bool:
+    """Whether columns in the same place agree most, in what `method` does not fit."""
+    if (width := min(x.shape[1], _COMPARED_COLUMNS)) == 1:
+        return True
+
+    def profile(rows: np.ndarray) -> np.ndarray:
+        """The correlations, with on their diagonal each column's skew or the log of its spread."""
+        rows = rows[:_COMPARED_ROWS, :width].astype(float)
+        ranks = stats.rankdata(rows, axis=0)
+        ranks = (ranks - ranks.mean(0)) / (ranks.std(0) + 1e-12)
+        found, spread = ranks.T @ ranks / len(rows), rows.std(0) + 1e-12
+        skews = (rows.mean(0) - np.median(rows, 0)) / spread
+        if method in ("nothing", "shift"):
+            return np.dstack(
+                [found, np.diag(skews), np.diag(np.log(spread / spread.mean() + 0.01))]
+            )
+        return np.dstack([found, np.diag(skews * (method != "curves"))])
+
+    ours, theirs, generator = profile(x), profile(y), np.random.default_rng(0)
+    places, orders = np.arange(width), (generator.permutation(width) for _ in range(_ORDERS))
+    others = [np.square(ours - theirs[o][:, o]).sum() for o in orders if (o != places).any()]
+    return bool(np.square(ours - theirs).sum() < _CONFIRMED * np.median(others))
 
 
 def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: Pairing) -> Fit:

@@ -54,6 +54,12 @@ class Folds:
 
     def estimate(self, fits: Sequence[Mapping], *, thinned: bool) -> Estimate:
         """Scores each fit on the rows that it left out, if `thinned` at equal proportions."""
+        return rows.pooled(self._parts(fits, thinned))
+
+    def worst_column(self, fits: Sequence[Mapping], *, thinned: bool) -> int:
+        return int(np.mean([fold.columns for fold in self._parts(fits, thinned)], 0).argmax())
+
+    def _parts(self, fits: Sequence[Mapping], thinned: bool) -> list[rows.Parts]:
         parts = []
         for fold, mapping in enumerate(fits):
             (x, y), masks = self._scored(fold), []
@@ -63,7 +69,7 @@ class Folds:
                 masks = [ours[: len(x)], theirs[: len(y)]]
             masks = masks if all(mask.sum() >= _FEWEST_KEPT for mask in masks) else []
             parts.append(self._evaluator(fold).parts(outputs(mapping, x), y, masks))
-        return rows.pooled(parts)
+        return parts
 
     def common(self, mapping: Mapping, among: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Masks that even out the proportions of the populations, as the mapping pairs them."""

@@ -12,6 +12,7 @@ from mcm import align
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
+from mcm.evaluation.checks import tables as checks
 from mcm.evaluation.rows import SAMPLE, RowEvaluator
 from mcm.evaluation.scorer import Measures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
@@ -79,8 +80,7 @@ def affine_start(
         return Start(weights)
     warning = (
         "Ambiguous: the search found different affine maps that match B about equally well. The "
-        "data may be symmetric, too few to tell the maps apart, or far from affine. Check some "
-        "outputs yourself, or add rows or columns that break the tie."
+        "data may be symmetric, too few to tell the maps apart, or far from affine."
     )
     return Start(weights, (warning,))
 
@@ -118,15 +118,17 @@ _PAPER = Ladder(
     depths=tuple(range(65)),
     families={name: dense(name, _search) for name in ("dense", "mlp")} | {"table": _TABLE},
     critics={"dense": {"family": "dense_critic"}},
-    measures=Measures(distances.transport, true_scores=_true_scores),
+    measures=Measures(distances.transport, true_scores=_true_scores, in_detail=checks.in_detail),
     descriptor=descriptors.DOWNLOAD_FREE,
     draw=pictures.draw,
+    views=pictures.views,
     adopt=_adopt,
 )
 _FULL = _PAPER._replace(
-    defaults=lambda task, recipe: _defaults(task, recipe) | {"threshold": 0.15},
+    defaults=lambda task, recipe: _defaults(task, recipe) | {"threshold": checks.LIMIT},
     measures=_PAPER.measures._replace(
-        evaluator=lambda task: RowEvaluator(task.b.sample(SAMPLE), task.b.held_out())
+        evaluator=lambda task: RowEvaluator(task.b.sample(SAMPLE), task.b.held_out()),
+        limit=checks.LIMIT,
     ),
 )
 LADDER = _PAPER._replace(full=_FULL)

@@ -1,12 +1,102 @@
 """Plots of how mapped rows lie over B's rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from mcm.reporting.figures import Panels, to_png
+from mcm.reporting.report import Section
 
 _POINTS = 600
-_HISTOGRAMS = 3
+_HISTOGRAMS, _MOST_COLUMNS, _ACROSS = 3, 60, 6
+_COLOURS = {"B": "#9aa0a6", "A": "#e8710a", "mapped A": "#1967d2"}
+
+
+def views(panels: Panels) -> list[Section]:
+    """A, B and mapped A in one projection, and then in each column."""
+    form = getattr(panels.target, "unconstrained", panels.target)
+    tables = {
+        name: form.decode(rows) for name, rows in ({"B": panels.reference} | panels.outputs).items()
+    }
+    tables = {name: tables[name] for name in _COLOURS if name in tables}
+    by_column = _by_column(tables, getattr(form, "columns", ()))
+    if tables["B"].shape[1] == 1:
+        return [by_column._replace(heading="Before and after")]
+    return [_projection(tables, panels.inputs), by_column]
+
+
+def _projection(tables: dict[str, np.ndarray], inputs: np.ndarray) -> Section:
+    centre, spread = tables["B"].mean(0), _spread(tables["B"])
+    plane = _plane((tables["B"] - centre) / spread)
+    points = {name: (rows[:_POINTS] - centre) / spread @ plane for name, rows in tables.items()}
+    figure = Figure(figsize=(9.6, 4.2), layout="constrained")
+    before, after = figure.subplots(1, 2)
+    caption = "B's two leading principal axes, with each column in units of B's spread."
+    left, title = points, "A, B and mapped A"
+    if "A" not in points:
+        left, title = {"A": inputs[:_POINTS] @ _plane(inputs)}, "A, on its own axes"
+        caption += " A has other columns, so it cannot be drawn on those."
+    for axis, shown in ((before, left), (after, {n: points[n] for n in ("B", "mapped A")})):
+        for name, rows in shown.items():
+            axis.scatter(*rows.T, s=9, color=_COLOURS[name], alpha=0.6, linewidths=0, label=name)
+        axis.legend(fontsize=9, markerscale=2)
+    before.set_title(title, fontsize=11)
+    after.set_title("Mapped A over B", fontsize=11)
+    return Section("Before and after", caption, to_png(figure))
+
+
+def _by_column(tables: dict[str, np.ndarray], names: Sequence[str]) -> Section:
+    width, spread = tables["B"].shape[1], _spread(tables["B"])
+    theirs, ours = (
+        np.quantile(tables[n], np.linspace(0.02, 0.98, 25), axis=0) for n in ("B", "mapped A")
+    )
+    misfits = np.abs(ours - theirs).mean(0) / spread
+    columns = np.sort(np.argsort(-misfits)[: width if width <= _MOST_COLUMNS else 2 * _ACROSS])
+    across = min(len(columns), _ACROSS)
+    down = -(-len(columns) // across)
+    size = (min(3.2 * across, 9.6), (1.25 if across > 3 else 2.2) * down + 0.45)
+    figure = Figure(figsize=size)
+    # A fixed layout is several times faster than a constrained one, for this many axes.
+    edges = {"top": 1 - 0.25 / size[1], "bottom": 0.6 / size[1], "hspace": 0.85, "wspace": 0.15}
+    figure.subplots_adjust(left=0.02, right=0.98, **edges)
+    for place, column in enumerate(columns):
+        axis = figure.add_subplot(down, across, place + 1, yticks=[])
+        both = np.concatenate([tables[name][:, column] for name in ("B", "mapped A")])
+        low, high = np.quantile(both, (0.002, 0.998))
+        margin = 0.15 * (high - low) or abs(low) / 10 or 1
+        bins = np.linspace(low - margin, high + margin, 31)
+        shares = {n: np.histogram(x[:, column], bins)[0] / len(x) for n, x in tables.items()}
+        for name in (name for name in shares if shares[name].sum() > 0.1):
+            axis.stairs(shares[name], bins, color=_COLOURS[name], fill=name == "B")
+        # A may be far narrower, and must not flatten the other two.
+        axis.set_ylim(0, 1.25 * max(*shares["B"], *shares["mapped A"]))
+        title = names[column][:20] if names else f"column {column + 1}"
+        axis.set_title(title, fontsize=9, pad=2, parse_math=False)  # "$" in a name stays text
+        axis.tick_params(labelsize=7)
+        axis.xaxis.set(major_locator=MaxNLocator(3), major_formatter="{x:.6g}")
+    keys = [Patch(color=_COLOURS[name], label=name) for name in tables]
+    figure.legend(handles=keys, loc="lower center", ncols=3, frameon=False, fontsize=9)
+    some = (
+        "Every column of B"
+        if len(columns) == width
+        else f"The {len(columns)} of B's {width:,} columns that the outputs miss most"
+    )
+    caption = f"{some}, in B's units." + " A is left out where it lies outside the range." * (
+        "A" in tables
+    )
+    return Section("Column by column", caption, to_png(figure))
+
+
+def _spread(rows: np.ndarray) -> np.ndarray:
+    return np.where(np.ptp(rows, axis=0) > 0, rows.std(0), np.inf)
+
+
+def _plane(centred: np.ndarray) -> np.ndarray:
+    axes = np.linalg.svd(centred[:_POINTS], full_matrices=False)[2][:2].T
+    return np.pad(axes, [(0, 0), (0, 2 - axes.shape[1])])
 
 
 def draw(panels: Panels) -> bytes:

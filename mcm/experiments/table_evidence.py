@@ -1,0 +1,119 @@
+"""Gathers what speaks for and against the rung that was chosen for two tables."""
+
+import dataclasses
+
+import numpy as np
+
+from mcm.evaluation import populations
+from mcm.evaluation.checks.tables import Facts
+from mcm.evaluation.distances import DISTINCT
+from mcm.evaluation.rows import AXES, SAMPLE
+from mcm.experiments import table_choice
+from mcm.experiments.search import Climbed
+from mcm.experiments.study import Result
+from mcm.kinds.ladder import LowRung
+from mcm.kinds.tables import fitting, rungs
+from mcm.kinds.tables.format import column_name
+from mcm.kinds.tables.rungs import TableLadder
+from mcm.runtime import hosts
+from mcm.runtime.mapping import Mapping
+
+_AMONG = 0.1  # how much further from B than g leaves them rows may lie, and be among its own
+
+
+def gather(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float) -> Facts:
+    return Facts(**hosts.by_leader(lambda: dataclasses.asdict(_facts(low, tried, rung, g, limit))))
+
+
+def _facts(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float) -> Facts:
+    thinned, gaps = rungs.THINNED in rung.parts, [low.gap(rung, g.mapping, f) for f in g.folds]
+    lower = {"doing nothing": tried.get(rungs.NOTHING), "rescaling": tried.get(rungs.RESCALING)}
+    worst = low.data.worst_column(g.folds, thinned=thinned)
+    return Facts(
+        words=g.facts["rung"],
+        rows=min(map(len, low.data.rows)),
+        columns=min(rows.shape[1] for rows in low.data.rows),
+        distance=g.discrepancy,
+        error=g.error,
+        matches=table_choice.matches(low, rung, g, limit),
+        lower={name: result.discrepancy for name, result in lower.items() if result},
+        worst_column=column_name(low.data.formats[1].columns, worst),
+        closure=low.closure(rung, g.folds),
+        disagreement=float(np.mean(gaps)),
+        rival=_rival(low, tried, rung, g, limit, gaps),
+        searched=rungs.is_search(rung),
+        unchanged=rung.parts[0] == "nothing",
+        by_name=low.pairing.by_name,
+        columns_correspond=low.columns_correspond or _is_in_order(low, rung, g),
+        thinned=thinned,
+        shared_rows=low.data.shared(g.mapping),
+        predicted_columns=low.unpaired_columns(),
+        guessed_columns=low.pairing.guessed,
+        anchors=len(low.anchors.x) if low.anchors else 0,
+        overruled=bool(low.anchors) and _is_overruled(low, tried, rung, g, limit),
+        may_be_proportions=_may_be_proportions(low, tried, rung, g),
+    )
+
+
+def _rival(
+    low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float, gaps: list[float]
+) -> float | None:
+    """By how many standard errors the best unlike map that also matches B is worse than g."""
+    risk, ties = low.risk(rung, g.mapping), low.rivals(rung)
+    if rung == rungs.TRANSPORT and risk > 1 and not low.anchors:  # any rotation would do as well
+        return 0
+    if risk and not (low.anchors or low.columns_correspond):  # others may mix the columns as well
+        ties += [
+            result.mapping
+            for other, result in tried.items()
+            if result.discrepancy <= g.discrepancy + np.linalg.norm(result.influence - g.influence)
+            if other != rung and 0 < low.risk(other, result.mapping) <= risk
+            if table_choice.matches(low, other, result, limit)
+        ]
+    ties = [each for each in ties if low.gap(rung, g.mapping, each) > DISTINCT]
+    # A fold may only have gone astray, so it must be another map altogether, and match as well.
+    strays = [fold for fold, gap in zip(g.folds, gaps, strict=True) if gap > 2 * DISTINCT]
+    strays = [] if low.anchors else strays
+    if not (ties or strays):
+        return None
+    own = low.data.estimate([g.mapping] * low.folds, thinned=False)
+
+    def excess(other: Mapping) -> float:
+        theirs = low.data.estimate([other] * low.folds, thinned=False)
+        return float((theirs.value - own.value) / np.linalg.norm(theirs.influence - own.influence))
+
+    return min([*map(excess, ties), *(e for e in map(excess, strays) if e < 2)], default=None)
+
+
+def _is_in_order(low: TableLadder, rung: LowRung, g: Result) -> bool:
+    if rungs.is_search(rung):
+        return False
+    x, y = (rows[:SAMPLE] for rows in low.data.rows)
+    if rungs.THINNED in rung.parts:
+        ours, theirs = low.data.common(g.mapping, (x, y))
+        x, y = x[ours], y[theirs]
+    source, target = low.data.formats
+    x, y = (x * source.factors)[:, low.pairing.source], (y * target.factors)[:, low.pairing.target]
+    return fitting.order_is_confirmed(x, y, rung.parts[0])
+
+
+def _is_overruled(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float) -> bool:
+    """Whether the anchors ruled out an unlike rung that matches B."""
+    other = table_choice.by_distance(low, tried, limit)
+    is_unlike = low.gap(rung, g.mapping, tried[other].mapping) > DISTINCT
+    return is_unlike and table_choice.matches(low, other, tried[other], limit)
+
+
+def _may_be_proportions(low: TableLadder, tried: Climbed, rung: LowRung, g: Result) -> bool:
+    """Whether g moves the rows, though they lay about as near to B's own before."""
+    if not (nothing := tried.get(rungs.NOTHING)) or rungs.THINNED in rung.parts:
+        return False
+    change = low.gap(rungs.NOTHING, g.mapping, nothing.mapping)
+    before, after = (low.in_own_terms(rungs.NOTHING, each.folds) for each in (nothing, g))
+    x, y = (rows[:SAMPLE] for rows in low.data.rows)
+    is_near = change > DISTINCT / 3 and before - after < 3 * _AMONG
+    if is_near and populations.keep_their_extent(nothing.mapping.map_encoded(x), y):
+        return True
+    if y.shape[1] >= AXES:  # nearness then goes by direction, and misses a scale
+        return False
+    return change > DISTINCT / 2 and before - after < min(change**2 / 2, _AMONG)
