@@ -54,7 +54,6 @@ def _main() -> None:
         mapping.check_has_sizes("--full_size")
     kind = KINDS[mapping.source.kind]
     _check_table_flags(kind)
-    print(mapping.judged.text(brief=True), file=sys.stderr)
     function: Any = mapping.map_images if kind.as_native else mapping
     mapper = Mapper(functools.partial(function, noise=_NOISE.value), mapping.source, mapping.target)
     if kind.mapper_of:
@@ -75,6 +74,7 @@ def _main() -> None:
                 mapper = mapper._replace(on_inputs=on_inputs)
             count = kind.map_files(mapper, *paths, **given)
         print(f"Mapped {count:,} {kind.item}{'' if count == 1 else 's'} to {output}")
+    print(mapping.judged.text(brief=True), file=sys.stderr)
 
 
 @contextlib.contextmanager

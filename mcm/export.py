@@ -19,9 +19,9 @@ _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace an existing file.")
 def _main() -> None:
     mcm.tune_process()
     mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
-    print(mapping.judged.text(brief=True), file=sys.stderr)
     mcm.export_file(mapping, _OUTPUT.value, overwrite=_OVERWRITE.value)
     print(f"Wrote {mapping} to {_OUTPUT.value}")
+    print(mapping.judged.text(brief=True), file=sys.stderr)
 
 
 if __name__ == "__main__":

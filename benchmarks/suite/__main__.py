@@ -54,7 +54,7 @@ def main() -> None:
             if name in tasks and (found := running.outcome(tasks[name], case)):
                 outcomes.setdefault(name, []).append(found)
         if outcomes:
-            tables = summary.by_task(outcomes), summary.confusion(outcomes)
+            tables = (f(outcomes) for f in (summary.by_task, summary.confusion, summary.foresight))
             print(f"\nThe {half} half", *tables, sep="\n\n")
     if missing:
         sys.exit(f"Not run, for lack of their files: {', '.join(sorted(missing))}.")

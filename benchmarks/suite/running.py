@@ -51,9 +51,7 @@ def outcome(task: Task, case: Path) -> Record | None:
         gains = sign * (np.array(own["by_pair"]) - theirs["by_pair"])
         noise = np.hypot(gains.std(ddof=1) / np.sqrt(len(gains)), theirs["deviation"])
         loses = bool(gains.mean() < -2 * noise)
-    return {
-        key: own.get(key) for key in ("verdict", "rung", "warnings", "seconds", "foresight")
-    } | {
+    return {key: own[key] for key in ("verdict", "rung", "warnings", "seconds", "foresight")} | {
         "score": score,
         "is_right": score is not None and sign * score >= sign * limit,
         "loses": loses,

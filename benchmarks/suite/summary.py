@@ -50,6 +50,17 @@ def confusion(outcomes: Outcomes) -> str:
     )
 
 
+def foresight(outcomes: Outcomes) -> str:
+    found = [run["foresight"] for each in outcomes.values() for run in each if run["is_right"]]
+    if len(known := [value for value in found if value is not None]) < 2:
+        return ""
+    low, middle, high = statistics.quantiles(known)
+    return (
+        "Within a right mapping, the rank correlation between an input's uncertainty and its true "
+        f"error has a median of {middle:.2f}, and quartiles of {low:.2f} and {high:.2f}."
+    )
+
+
 def _verdict(run: Record) -> str:
     remarks = ["wrong"] * (not run["is_right"]) + ["loses"] * (run["is_right"] and run["loses"])
     return str(run["verdict"]) + "".join(f" ({remark})" for remark in remarks)

@@ -40,6 +40,7 @@ class Measures(NamedTuple):
         in_detail: Checks a network by the full ladder's distance, given the task, its function of
             encoded items, and the next step if it fails.
         assumptions: What no check can test.
+        anchors: The advice to give anchors, with how many.
     """
 
     distance: Distance
@@ -50,6 +51,7 @@ class Measures(NamedTuple):
     limit: float = 0.1
     in_detail: Callable[[Task, Callable[..., np.ndarray], str], Iterable[Check]] = lambda *_: ()
     assumptions: tuple[str, ...] = checks.ASSUMPTIONS
+    anchors: str = checks.ANCHORS
 
 
 @dataclasses.dataclass(frozen=True)

@@ -172,7 +172,8 @@ def _shallowest(study: Study) -> Result | None:
         )
         step = (
             "If the training curves still fall, raise --config.train.steps in a new --workdir; if "
-            "the ladder's does, add --config.depths. To go on with one of these, set --config.k1."
+            "the ladder's does, add --config.depths. To go on with one of these, set --config.k1 "
+            "or raise --config.threshold."
         )
         study.checks.append(Check("reject", finding, step))
     return g

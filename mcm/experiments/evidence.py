@@ -55,7 +55,10 @@ def _of_final(
 ) -> Iterator[Check]:
     measures, g = study.ladder.measures, seeds[0]
     rung, anchors = stages.rung_at(study, g.mapping.depth), study.task.anchors
-    is_searched, more = rung.solve or rung.below, checks.MORE_ANCHORS if anchors else checks.ANCHORS
+    is_searched, more = (
+        rung.solve or rung.below,
+        checks.MORE_ANCHORS if anchors else measures.anchors,
+    )
     yield from networks.sample_size(study.scorer.evaluator.noise)
     yield from of_training(study, final, g)
     yield from (Check("reject", text, more) for seed in seeds for text in seed.warnings)

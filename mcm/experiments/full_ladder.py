@@ -12,7 +12,7 @@ from mcm.data.domains import Pairs
 from mcm.evaluation import checks, distances
 from mcm.evaluation.checks import images as image_checks
 from mcm.evaluation.verdict import Check
-from mcm.experiments import alg1, evidence, search, stages
+from mcm.experiments import alg1, evidence, low_stages, search
 from mcm.experiments.anchored_rungs import AnchorCheck
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
@@ -42,7 +42,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     low = LocalLadder(study.task, study.scorer.evaluator, steps=steps, seed=config.seed)
     check = AnchorCheck(study, low)
     if export:
-        tried, g = Climbed(), stages.supplied_rung(study, low, export)
+        tried, g = Climbed(), low_stages.supplied_rung(study, low, export)
     else:
         print(f"Each rung's patch distance, where {study.threshold:g} is a match:", file=sys.stderr)
         settled = _SETTLED * study.threshold
@@ -85,7 +85,7 @@ def _refit(study: Study, low: LocalLadder, tried: Climbed, check: AnchorCheck) -
     rung = choose(eligible, study.threshold)
     others = {r: result for r, result in left.items() if r.reverse != rung.reverse}
     other = rung._replace(reverse=True) if not rung.parts else choose(others, study.threshold)
-    g = stages.refitted(study, low, {rung: tried[rung], other: tried.get(other, tried[rung])})
+    g = low_stages.refitted(study, low, {rung: tried[rung], other: tried.get(other, tried[rung])})
     why = "held-out images cannot tell from the best"
     why = why if search.matches(g, study.threshold) else "gains most of what the best does"
     why = f"the simplest of {len(eligible)} rungs that {why}"
@@ -108,7 +108,7 @@ def _refit(study: Study, low: LocalLadder, tried: Climbed, check: AnchorCheck) -
 def _stage_two(study: Study, low: LocalLadder, g: Result, check: AnchorCheck) -> Result:
     """Returns the final mapping."""
     if g.direction == BACKWARD:
-        inverse = study.add("h", stages.from_rung(study, low, g.export))
+        inverse = study.add("h", low_stages.from_rung(study, low, g.export))
         error, before = low.round_trip(g.mapping, inverse.mapping)
         study.findings.append(
             "The simple map runs from B to A. The final mapping is h, which learnt to undo it from "
@@ -122,10 +122,10 @@ def _stage_two(study: Study, low: LocalLadder, g: Result, check: AnchorCheck) ->
             "g leaves unexplained by changing the content."
         )
         return g
-    h = study.attempt(stages.from_rung, study, low, g.export, independent=False)
+    h = study.attempt(low_stages.from_rung, study, low, g.export, independent=False)
     h = h and study.add("h", h)
     # On the same images, which h was not trained on, their difference has little noise.
-    rivals = [stages.on_held_out(study, each) for each in (g, h) if each]
+    rivals = [low_stages.on_held_out(study, each) for each in (g, h) if each]
     better = (
         h and search.simplest(rivals) is rivals[1] and search.matches(rivals[1], study.threshold)
     )
@@ -143,14 +143,14 @@ def _held_by_anchors(
 
     That can be an h that undoes g, or a supplied g, neither of which the search has compared.
     """
-    ridge = tried.get(RIDGE) or stages.cross_validated(study, low, RIDGE, None)
+    ridge = tried.get(RIDGE) or low_stages.cross_validated(study, low, RIDGE, None)
     forward = check.plausible({r: x for r, x in (tried | {RIDGE: ridge}).items() if not r.reverse})
     rung = choose(forward, study.threshold)
     if check.prefers(forward[rung], final):
         study.findings.append(
             f"That mapping misses the anchors, so the final mapping is {rung.words} instead."
         )
-        final = stages.refitted(study, low, {rung: forward[rung]})
+        final = low_stages.refitted(study, low, {rung: forward[rung]})
         final = study.add("anchored", final, **final.facts)
     check.report(final, ridge)
     return final
@@ -251,7 +251,7 @@ def _of_rung(
         yield Check("check", finding, "See the verdict of the run that found g.")
     else:
         halves = "fits to two halves of the images"
-        yield checks.agreement(halves, disagreement, checks.MORE_ITEMS, "Halves disagree")
+        yield checks.agreement(halves, disagreement, checks.MORE_ITEMS)
 
 
 def _write_report(

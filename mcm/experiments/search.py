@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from mcm import theory
-from mcm.experiments import stages
+from mcm.experiments import low_stages, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import LowLadder, LowRung, Rung, Tried
 from mcm.reporting.metrics import COUNTS
@@ -64,7 +64,7 @@ def climb_low(
         for rung in tier:
             below = rung.below and tried.get(rung.below)
             if result := study.attempt(
-                stages.cross_validated, study, low, rung, below, independent=False
+                low_stages.cross_validated, study, low, rung, below, independent=False
             ):
                 tried[rung] = result
                 print(f"{result.facts['rung']}: {result.discrepancy:z.3f}", file=sys.stderr)

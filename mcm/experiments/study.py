@@ -291,7 +291,8 @@ class Study:
         """The report of an experiment that fills tables, with every result's warnings."""
         self.warnings += [warning for result in self.results for warning in result.warnings]
         if not self.assumptions:  # or else the final mapping has been judged
-            self.checks += networks.sample_size(self.scorer.evaluator.noise)
+            few = networks.sample_size(self.scorer.evaluator.noise)
+            self.warnings += [f"{check.finding} {check.step}" for check in few]
         if "shallower network" in self.read:
             self.findings.append(
                 "Each depth started from the one before it, so deeper networks inherit the "
@@ -334,7 +335,8 @@ class Study:
             "task": self.task.name,
             "ladder": self.record["config"]["ladder"],
             "k1": g and g.mapping.depth,
-            "rung": g and f"{g.mapping.architecture['family']}, depth {g.mapping.depth}",
+            "rung": g
+            and f"the {g.mapping.architecture['family']} network of depth {g.mapping.depth}",
             "mapping": final and final.export.relative_to(self.workdir).as_posix(),
             "threshold": self.threshold,
             **(judged.fields() if judged else {"verdict": None}),

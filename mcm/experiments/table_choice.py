@@ -2,8 +2,6 @@
 
 import dataclasses
 
-import numpy as np
-
 from mcm.experiments import search
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result
@@ -39,11 +37,6 @@ def by_distance(low: TableLadder, tried: Climbed, threshold: float) -> LowRung:
     # Where B holds much that A does not, a flexible rung fills that in with whatever it has.
     # What then tells is how well each keeps the shape, under its own way of scaling.
     order = [rung for rung in order if not (low.columns_correspond and risks[rung])] or order
-    if low.shares_coordinates:  # nearness then goes by direction, and misses a wrong spread
-        most = (
-            _OWN_TERMS * tried[rungs.RESCALING].discrepancy if rungs.RESCALING in order else np.inf
-        )
-        order = [rung for rung in order if tried[rung].discrepancy <= max(most, threshold)]
     own = {rung: tried[rung].discrepancy for rung in order}
     for rung in order:
         if rungs.is_search(rung) or low.shares_coordinates:

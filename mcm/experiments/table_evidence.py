@@ -12,7 +12,7 @@ from mcm.experiments import table_choice
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result
 from mcm.kinds.ladder import LowRung
-from mcm.kinds.tables import fitting, rungs
+from mcm.kinds.tables import columns, rungs
 from mcm.kinds.tables.format import column_name
 from mcm.kinds.tables.rungs import TableLadder
 from mcm.runtime import hosts
@@ -44,7 +44,8 @@ def _facts(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: fl
         searched=rungs.is_search(rung),
         unchanged=rung.parts[0] == "nothing",
         by_name=low.pairing.by_name,
-        columns_correspond=low.columns_correspond or _is_in_order(low, rung, g),
+        is_in_order=low.shares_coordinates or _is_in_order(low, rung, g),
+        bound=_bound(low, g, gaps) if rung in rungs.PLAIN else None,
         thinned=thinned,
         shared_rows=low.data.shared(g.mapping),
         predicted_columns=low.unpaired_columns(),
@@ -94,7 +95,15 @@ def _is_in_order(low: TableLadder, rung: LowRung, g: Result) -> bool:
         x, y = x[ours], y[theirs]
     source, target = low.data.formats
     x, y = (x * source.factors)[:, low.pairing.source], (y * target.factors)[:, low.pairing.target]
-    return fitting.order_is_confirmed(x, y, rung.parts[0])
+    return columns.order_is_confirmed(x, y, rung.parts[0])
+
+
+def _bound(low: TableLadder, g: Result, gaps: list[float]) -> float:
+    """Half the squared Wasserstein distance by column, plus the jackknife's variance of the fit."""
+    x, y = (rows[:SAMPLE] for rows in low.data.rows)
+    shares = (np.arange(count := min(len(x), len(y))) + 0.5) / count
+    ours, theirs = (np.quantile(z, shares, axis=0) for z in (g.mapping.map_encoded(x), y))
+    return float(np.square(ours - theirs).mean() / 2 + (len(gaps) - 1) * np.square(gaps).mean())
 
 
 def _is_overruled(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float) -> bool:

@@ -12,7 +12,7 @@ from mcm.data.domains import Pairs
 from mcm.evaluation import checks
 from mcm.evaluation.checks import tables as table_checks
 from mcm.evaluation.verdict import Check
-from mcm.experiments import alg1, evidence, search, stages, table_choice, table_evidence
+from mcm.experiments import alg1, evidence, low_stages, search, stages, table_choice, table_evidence
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import LowRung
@@ -43,7 +43,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     tried = search.climb_low(study, low, chosen, is_settled)
     rung = chosen(tried)
     both = {rung: tried[rung], rung._replace(reverse=True): tried[rung]}
-    g = stages.refitted(study, low, both)
+    g = low_stages.refitted(study, low, both)
     facts = table_evidence.gather(low, tried, rung, g, study.limit)
     why = "held-out rows cannot tell from the best" if facts.matches else "keeps B's shape best"
     study.findings += [
@@ -70,7 +70,7 @@ def _deepened(
     study: Study, low: TableLadder, rung: LowRung, g: Result, facts: table_checks.Facts
 ) -> tuple[Result, Result, np.ndarray | None]:
     """g, the final mapping, and its outputs for any anchors when it has not seen them."""
-    config, start = study.config, g
+    config, start, tag = study.config, g, f"-{rung.name}"  # another threshold may choose another
     predicted = low.anchors.predicted(g.folds) if low.anchors else None
     reasons = {
         "g leaves nothing that held-out rows could show": table_choice.leaves_nothing(g),
@@ -86,7 +86,7 @@ def _deepened(
 
     def wins(deeper: Result, rival: Result, train: _Train) -> bool:
         nonlocal predicted
-        results = [stages.on_held_out(study, each) for each in (rival, deeper)]
+        results = [low_stages.on_held_out(study, each) for each in (rival, deeper)]
         if results[1].discrepancy + table_choice.LEAST_GAIN > results[0].discrepancy:
             return False
         if search.simplest(results) is results[0] or predicted is None or not low.anchors:
@@ -103,10 +103,10 @@ def _deepened(
     is_matched = hosts.by_leader(lambda: table_choice.matches(low, rung, g, study.threshold))
     if not is_matched and (network := _shallowest(study, low, rung, g)):
         depth = network.mapping.depth
-        if wins(network, rival, lambda half, label: stages.grown(half, start, depth, label)):
+        if wins(network, rival, lambda half, label: stages.grown(half, start, depth, tag + label)):
             g, rival, is_matched = network, network, True
             g.role, g.facts = "g", {"rung": f"{facts.words}, and {_layers(depth)}"}
-            judged = stages.on_held_out(study, g)
+            judged = low_stages.on_held_out(study, g)
             facts.distance, facts.error = judged.discrepancy, judged.error
             facts.matches = table_choice.is_near(judged, study.limit)
             facts.bend = low.gap(rung, start.mapping, g.mapping)
@@ -118,7 +118,7 @@ def _deepened(
 
     def guided(study: Study, label: str) -> Result:
         depth = g.mapping.depth + 2
-        return stages.guided(study, g.export, depth, config.seed, config.lam, label)
+        return stages.guided(study, g.export, depth, config.seed, config.lam, tag + label)
 
     h = study.attempt(guided, study, "", independent=False)
     h = h and study.add("h", h)
@@ -133,11 +133,15 @@ def _layers(depth: int) -> str:
 
 def _shallowest(study: Study, low: TableLadder, rung: LowRung, below: Result) -> Result | None:
     for depth in sorted(set(study.config.depths) - {0}):
-        if not (found := study.attempt(stages.grown, study, below, depth, independent=False)):
+        if not (
+            found := study.attempt(
+                stages.grown, study, below, depth, f"-{rung.name}", independent=False
+            )
+        ):
             return None
         found = study.add("candidate", found)
         print(f"With {_layers(depth)}: {found.discrepancy:z.3f}", file=sys.stderr)
-        judged = dataclasses.replace(stages.on_held_out(study, found), folds=[found.mapping])
+        judged = dataclasses.replace(low_stages.on_held_out(study, found), folds=[found.mapping])
         if hosts.by_leader(
             functools.partial(table_choice.matches, low, rung, judged, study.threshold)
         ):
@@ -187,7 +191,7 @@ def _from_supplied(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     config = study.config
     settings = g.export, g.mapping.depth + 2, config.seed, config.lam
     h = study.attempt(stages.guided, study, *settings, independent=False)
-    results = [stages.on_held_out(study, r) for r in (g, h and study.add("h", h)) if r]
+    results = [low_stages.on_held_out(study, r) for r in (g, h and study.add("h", h)) if r]
     final = study.results[results.index(search.simplest(results))]
     study.findings.append(search.about_h(final is not g))
     return alg1.write_report(study, final, pairs)
@@ -206,7 +210,7 @@ def _write_report(
     rows = study.score(pairs, baselines)
     points = {result.facts["rung"]: result for result in tried.values()}
     networks = [result for result in study.results if result.mapping.depth]
-    points |= {r.label: stages.on_held_out(study, r) for r in networks if r.role != "anchored"}
+    points |= {r.label: low_stages.on_held_out(study, r) for r in networks if r.role != "anchored"}
     top = final if final.role != "anchored" else g
     ladder = report.ladder(
         {name: (result.discrepancy, result.error) for name, result in points.items()},

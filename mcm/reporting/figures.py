@@ -32,8 +32,12 @@ def ladder(
     for place, (name, (value, error)) in enumerate(points.items()):
         style = {"color": "#188038", "markersize": 9} if name == chosen else {"color": "#5f6368"}
         axis.errorbar(value, place, xerr=error, marker="o", **style)
+        label = f"{value:z,.0f}" if value >= 100 else f"{value:z.3f}"
+        axis.text(1.01, place, label, transform=axis.get_yaxis_transform(), va="center", fontsize=9)
     axis.axvline(threshold, color="#c5221f", linestyle="--")
     axis.set_xscale("symlog", linthresh=0.01)
+    ends = [value + side * error for value, error in points.values() for side in (-1, 1)]
+    axis.set_xlim(1.5 * min(-0.001, *ends), 1.5 * max(0.01, threshold, *ends))
     axis.set_yticks(range(len(points)), list(points), fontsize=9)
     axis.set(xlabel=f"{unit} (dashed: the threshold; green: chosen)", ylim=(len(points), -1))
     axis.xaxis.set_major_formatter("{x:g}")

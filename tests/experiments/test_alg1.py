@@ -44,7 +44,7 @@ def test_what_a_run_writes(tiny_run):
     summary = json.loads((workdir / "summary.json").read_text())
     assert summary | {"workdir": str(workdir)} == returned
     assert (summary["format_version"], summary["k1"]) == (1, 4)
-    assert summary["rung"] == "encoder_decoder, depth 4"
+    assert summary["rung"] == "the encoder_decoder network of depth 4"
     assert [row["role"] for row in summary["rows"]] == ["g", "h", "g_repeat", "do_nothing", "floor"]
     assert [row["seed"] for row in summary["rows"][:3]] == [0, 0, 1]
     assert summary["disagreement"] > 0

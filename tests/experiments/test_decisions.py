@@ -77,6 +77,7 @@ def test_the_search_stops_at_the_first_depth_that_matches(run):
     assert [row["role"] for row in summary["rows"][:4]] == ["candidate", "g", "h", "g_repeat"]
     assert (summary["k1"], summary["kinds"]) == (4, set())
     assert summary["mapping"].startswith("stages/h-")
+    assert summary["verdict"] == "trust"
 
 
 def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run):
@@ -99,12 +100,35 @@ def test_an_h_that_matches_worse_is_not_the_final_mapping(run, tmp_path):
 
 
 def test_a_negative_that_matches_b_is_called_rewriting_and_the_truth_is_not(run):
-    assert run({"": negative}, k1=4)["kinds"] == {"Rewriting"}
+    summary = run({"": negative}, k1=4)
+    assert (summary["verdict"], summary["kinds"]) == ("reject", {"Rewriting"})
     assert run({"": truth}, k1=4)["kinds"] == set()
 
 
 def test_constant_outputs_warn_of_collapse_and_a_poor_match(run):
     assert {"Collapse", "Poor match"} <= run({"": constant}, k1=4)["kinds"]
+
+
+def test_a_loose_threshold_does_not_loosen_the_verdict(run):
+    summary = run({"": lambda x: 0.5 * truth(x) + 0.5 * x.mean()}, threshold=50.0)
+    assert (summary["k1"], summary["verdict"]) == (2, "reject")
+    assert "Poor match" in summary["kinds"]
+
+
+def test_blotches_that_the_papers_distance_misses_are_seen(run):
+    def blotchy(x):
+        return truth(x) + 0.06 * (np.indices(x.shape[1:]).sum(0) % 2 - 0.5)
+
+    summary = run({"": blotchy}, k1=4)
+    assert "Poor match" not in summary["kinds"]
+    assert {"Beaten", "Wrong texture"} <= summary["kinds"]
+    assert summary["verdict"] == "check"
+    assert "ladder=full" in summary["next_step"]
+
+
+def test_one_seed_is_not_enough_for_trust(run):
+    summary = run({}, k1=4, num_seeds=1)
+    assert (summary["verdict"], summary["kinds"]) == ("check", {"Not repeated"})
 
 
 def test_seeds_that_find_other_maps_disagree(run):

@@ -12,7 +12,6 @@ from PIL import Image
 import mcm
 from mcm.config import resolution
 from mcm.data.builtin import photos
-from mcm.evaluation import verdict
 from mcm.evaluation.scorer import image_scores
 from mcm.experiments import alg1, full_ladder, search, stages
 from mcm.experiments.anchored_rungs import AnchorCheck
@@ -88,29 +87,6 @@ def test_anchors_rule_out_rungs_within_each_direction(errors, left):
     low = types.SimpleNamespace(anchors=True, anchor_error=lambda rung, folds: by_rung[rung])
     found = AnchorCheck(None, low).plausible(dict.fromkeys(by_rung, Result(Path(), {}, 0)))
     assert [rung.name for rung in found] == [*left, "backward"]
-
-
-@pytest.mark.parametrize(("error", "before", "count"), [(0.02, 0.1, 0), (0.2, 0.1, 1), (0.4, 3, 1)])
-def test_an_inverse_that_gains_nothing_or_loses_much_is_called_poor(error, before, count):
-    assert len(list(verdict.inverse_warnings(error, before))) == count
-
-
-@pytest.mark.parametrize(
-    ("change", "kinds"),
-    [
-        ({}, []),
-        ({"distance": 0.2}, ["Poor match"]),
-        ({"error": 0.1}, ["Few items"]),
-        ({"unchanged": True}, ["Copying"]),
-        ({"without_noise": 0.3}, ["Noise left out"]),
-        ({"diversity": 0.1}, ["Collapse"]),
-        ({"disagreement": 0.6}, ["Halves disagree"]),
-    ],
-)
-def test_each_cause_gets_its_own_warning(change, kinds):
-    fine = {"distance": 0.01, "error": 0.002, "threshold": 0.05, "disagreement": 0.05}
-    fine |= {"unchanged": False, "without_noise": 0, "diversity": 1}
-    assert [text.partition(":")[0] for text in verdict.rung_warnings(**fine | change)] == kinds
 
 
 @pytest.mark.parametrize(

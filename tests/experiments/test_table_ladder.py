@@ -51,13 +51,15 @@ def test_like_tables_are_left_alone_with_a_warning(tmp_path):
     a, b, test = _skewed(1)
     mapping, summary = _fit(a, b, tmp_path)
     np.testing.assert_allclose(mapping(test), test, atol=1e-4)
-    assert summary["warned"] == ["Copying"]
+    assert (summary["verdict"], summary["warned"]) == ("check", ["Copying"])
 
 
 def test_wide_normal_tables_are_rescaled_and_not_rotated(tmp_path):
     a, other, test = np.random.default_rng(0).normal(size=(3, 400, 150))
-    mapping, _ = _fit(a, 2 * other, tmp_path)
+    mapping, summary = _fit(a, 2 * other, tmp_path)
     assert _errors(mapping(test), 2 * test).max() < 0.05
+    # Any rotation of them would have given the same tables.
+    assert (mapping.verdict, summary["warned"]) == ("check", ["Columns guessed"])
 
 
 def test_columns_are_matched_by_name_and_a_missing_one_is_predicted(tmp_path):
@@ -98,7 +100,8 @@ def test_populations_keep_their_proportions(tmp_path):
     mapping, summary = _fit(a, other + 1.5, tmp_path)
     rescaled = (test - a.mean(0)) / a.std(0) * other.std(0) + other.mean(0) + 1.5
     assert _errors(mapping(test), test + 1.5).max() < 0.02 < 0.3 < _errors(rescaled, test + 1.5)[0]
-    assert any("proportions of their populations" in finding for finding in summary["findings"])
+    assert "proportions of their populations" in summary["assumptions"][0]
+    assert summary["verdict"] == "trust"
 
 
 def test_a_shift_by_a_whole_step_is_not_taken_for_other_proportions(tmp_path):

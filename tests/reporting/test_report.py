@@ -1,3 +1,5 @@
+import shlex
+
 from mcm.reporting import report, tables
 
 ROWS = [
@@ -14,15 +16,29 @@ def test_users_text_stays_text(tmp_path):
         "warnings": [markup],
         "findings": [markup],
         "notes": [markup],
+        "verdict": "check",
+        "rung": markup,
+        "reasons": [f"{markup}!"],
+        "next_step": markup,
+        "assumptions": [markup],
+        "checks": [{"word": "trust", "finding": markup}],
     }
     sections = [
         report.Section(markup, markup, table=[[markup], [markup]], sources=[(markup, markup)]),
         report.Section(markup, "", b"x"),
     ]
-    report.write(tmp_path / "report.html", summary=summary, sections=sections)
+    report.write(tmp_path / "report.html", summary=summary, sections=sections, command=markup)
     page = (tmp_path / "report.html").read_text()
     assert "<script>" not in page
-    assert page.count("&lt;script&gt;") == 14
+    assert page.count("&lt;script&gt;") == 20
+
+
+def test_the_command_names_the_run_as_one_word(tmp_path):
+    workdir = tmp_path / "my run; $(rm it's)"
+    assert shlex.split(report.apply_command(workdir, "images"))[3:] == [
+        f"--mapping={workdir}",
+        *("--input=NEW", "--output=MAPPED", "--full_size"),
+    ]
 
 
 def test_seeds_of_g_get_a_mean_and_a_spread():

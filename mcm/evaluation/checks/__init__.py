@@ -11,6 +11,7 @@ from mcm.evaluation.distances import DISTINCT
 from mcm.evaluation.verdict import Check
 
 ANCHORS = "Give about ten known pairs, as --config.data.anchors_a and anchors_b."
+SET_ANCHORS = "Give a known pair of sets or two, as --config.data.anchors_a and anchors_b."
 MORE_ANCHORS = "Give more anchors, from all over A."
 TRUE_ANCHORS = "Check that the anchors are true pairs, and add more."
 MORE_ITEMS = "Give more items on each side."
@@ -28,7 +29,7 @@ FAR = 2  # times the limit of a match: a mapping that is further from B is rejec
 _BLOWN_UP = 100  # times the loss at the start
 
 
-def agreement(repeats: str, disagreement: float, step: str, name: str = "Ambiguous") -> Check:
+def agreement(repeats: str, disagreement: float, step: str, name: str = "Fits disagree") -> Check:
     """Two mappings that differ by d cannot both be within d / 2 of the truth."""
     gap = f"{disagreement:.0%} {UNRELATED}"
     if disagreement > DISTINCT:

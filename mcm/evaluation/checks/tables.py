@@ -31,7 +31,8 @@ class Facts:
         disagreement: The mean gap between the rung and its folds' fits.
         rival: If an unlike map matches B too, by how many standard errors it is worse.
         searched: Whether the rung mixes the columns by a search.
-        columns_correspond: Whether names or the data say which column of B is which of A.
+        is_in_order: Whether the data confirm which column of B is which of A.
+        bound: For a rung by column, the error that its misfit and its own noise could add up to.
         thinned: Whether the rung sets the populations' proportions aside.
         shared_rows: The share of the rows that is left at common proportions.
         predicted_columns: Those of B that no column of A stands for.
@@ -55,7 +56,8 @@ class Facts:
     searched: bool
     unchanged: bool
     by_name: bool
-    columns_correspond: bool
+    is_in_order: bool
+    bound: float | None
     thinned: bool
     shared_rows: float
     predicted_columns: Sequence[str]
@@ -69,12 +71,12 @@ class Facts:
 def assumptions(facts: Facts) -> Iterator[str]:
     if facts.thinned:
         yield (
-            "A and B differ in the proportions of their populations, by "
-            f"{1 - facts.shared_rows:.0%} of the rows. The outputs keep A's proportions."
+            "A and B really differ in the proportions of their populations, by "
+            f"{1 - facts.shared_rows:.0%} of the rows, so the outputs should keep A's."
         )
     else:
         yield checks.PROPORTIONS
-    if not facts.searched:
+    if not (facts.searched or facts.is_in_order):
         twin = "of that name" if facts.by_name else "in its place"
         yield f"Each column of A measures what B's column {twin} does."
     yield checks.SIMPLEST
@@ -85,14 +87,11 @@ def of_rung(facts: Facts, *, limit: float) -> Iterator[Check]:
     step = MORE_ANCHORS if facts.anchors else ANCHORS
     if facts.searched and facts.rows < _ROWS_PER_COLUMN * facts.columns:
         step += " Many more rows may also do."
-    if 2 * facts.error > limit:
-        yield Check(
-            "check",
-            f"Few items: the distance is known only to within {2 * facts.error:.2f}, so a wrong "
-            "rung could pass for a match.",
-            MORE_ITEMS,
-        )
-    yield from _match(facts, limit, step)
+    yield from (
+        _with_few_rows(facts, limit, step)
+        if 2 * facts.error > limit
+        else _match(facts, limit, step)
+    )
     yield checks.agreement("fits to different samples of the rows", facts.disagreement, step)
     if facts.rival is not None:
         is_tie = facts.rival <= 1
@@ -120,6 +119,26 @@ def of_rung(facts: Facts, *, limit: float) -> Iterator[Check]:
         yield Check("check", finding, checks.SAME_SIDES)
 
 
+def _with_few_rows(facts: Facts, limit: float, step: str) -> Iterator[Check]:
+    """Folds of a few rows say little, but a map by column can also be judged on all the rows."""
+    could_match = facts.distance - 2 * facts.error <= limit
+    if could_match and facts.is_in_order and facts.bound is not None and facts.bound <= limit:
+        yield Check(
+            "trust",
+            "The rows are few, but so simple a map needs few: its misfit and its sampling noise "
+            f"add up to an error of {facts.bound:.2f}, and the limit is {limit:g}."
+            + checks.gain(facts.distance + 2 * facts.error, facts.lower),
+        )
+        return
+    yield Check(
+        "check",
+        f"Few items: the distance is known only to within {2 * facts.error:.2f}, so a wrong rung "
+        "could pass for a match.",
+        MORE_ITEMS,
+    )
+    yield from (check for check in _match(facts, limit, step) if check.word != "trust")
+
+
 def _match(facts: Facts, limit: float, step: str) -> Iterator[Check]:
     has_shape = facts.closure is not None and facts.closure >= _SOME_SHAPE
     if facts.matches:
@@ -136,7 +155,7 @@ def _match(facts: Facts, limit: float, step: str) -> Iterator[Check]:
                 "B's covariance scores 0 and a perfect one 1.",
             )
         return
-    is_partly_right = has_shape or (facts.columns_correspond and not facts.searched)
+    is_partly_right = has_shape or ((facts.by_name or facts.is_in_order) and not facts.searched)
     finding = (
         f"Poor match: the distance is {facts.distance:.2f}, over the limit of {limit:g}, and "
         f"{facts.worst_column} is missed most."
@@ -181,16 +200,16 @@ def _columns(facts: Facts, step: str) -> Iterator[Check]:
         return
     if guessed := facts.guessed_columns:
         pairs = _listed([f"{a!r} with {b!r}" for a, b in guessed])
-        if facts.by_name or not facts.columns_correspond:
+        if facts.by_name or not facts.is_in_order:
             yield Check("check", f"Columns guessed: only their order pairs {pairs}.", _NAME_THEM)
-    elif not facts.columns_correspond:
+    elif not (facts.by_name or facts.is_in_order):
         yield Check(
             "check",
-            "Columns guessed: they were paired by their places, and any other order fits as well.",
+            "Columns guessed: they were paired by their places, and the data do not confirm that.",
             f"{_NAME_THEM} Otherwise, {step[0].lower()}{step[1:]}",
         )
-    if facts.columns_correspond and not facts.by_name and facts.columns > 1:
-        yield Check("trust", "The columns' shapes and correlations confirm that they are in order.")
+    if facts.is_in_order and facts.columns > 1:
+        yield Check("trust", "The columns' shapes and correlations confirm how they were paired.")
     if facts.predicted_columns:
         yield Check(
             "check",

@@ -9,6 +9,7 @@ import numpy as np
 from mcm.data import padding
 from mcm.data.domains import Task
 from mcm.evaluation import distances
+from mcm.evaluation.checks import SET_ANCHORS
 from mcm.evaluation.checks.tables import in_detail
 from mcm.evaluation.scorer import Measures, matched_error
 from mcm.kinds.ladder import check_shapes
@@ -66,6 +67,7 @@ LADDER = tables.LADDER._replace(
         _features,
         lambda x, truth, _: matched_error(x, truth),
         in_detail=in_detail,
+        anchors=SET_ANCHORS,
     ),
     draw=pictures.draw,
     views=None,

@@ -9,7 +9,7 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, spatial, stats
+from scipy import linalg, optimize, spatial, stats
 
 from mcm import align
 from mcm.data import padding
@@ -245,5 +245,4 @@ def _rows(sets: np.ndarray) -> np.ndarray:
 
 
 def _polar(matrix: np.ndarray) -> Any:
-    left, _, right = np.linalg.svd(matrix)
-    return left @ right
+    return linalg.polar(matrix)[0]

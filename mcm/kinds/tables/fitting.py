@@ -1,25 +1,21 @@
 """Fits a table's rungs to encoded rows, as the settings and weights of a `TableMapping`."""
 
-import collections
 import functools
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from mcm import align
-from mcm.kinds.tables.format import WIDE, TableFormat
+from mcm.kinds.tables.columns import Pairing
+from mcm.kinds.tables.format import TableFormat
 
 Params = dict[str, Any]
 Rows = tuple[np.ndarray, np.ndarray]  # of A, and of B
 
 _MOST_KNOTS, _CURVE_ROWS = 32, 10_000
 _TAIL = 4.0  # deviations, at which values are cut off before they are averaged
-_COMPARED_COLUMNS, _ALIKE, _SURE = 512, 0.1, 8  # the last two: a correlation, and deviations
-_ROWS_PER_AXIS, _COMPARED_ROWS = 4, 2000
-_ORDERS, _CONFIRMED = 21, 0.25  # other orders of the columns, and a share of their misfit
+_ROWS_PER_AXIS = 4
 
 
 class Fit(NamedTuple):
@@ -27,101 +23,6 @@ class Fit(NamedTuple):
 
     settings: dict[str, Any]
     params: Params
-
-
-class Pairing(NamedTuple):
-    """Column `source[i]` of A measures what column `target[i]` of B does.
-
-    `guessed` are the names of the pairs that only their order makes.
-    """
-
-    source: tuple[int, ...] = ()
-    target: tuple[int, ...] = ()
-    by_name: bool = False
-    guessed: tuple[tuple[str, str], ...] = ()
-
-    def reversed(self) -> "Pairing":
-        pairs = sorted(zip(self.source, self.target, strict=True))
-        return Pairing(tuple(b for _, b in pairs), tuple(a for a, _ in pairs), self.by_name)
-
-
-def pair_columns(a: TableFormat, b: TableFormat) -> Pairing:
-    """By name, then by a name's first word, as in weight_kg and weight_lb, and then in order."""
-    found: dict[int, int] = {}  # A's place, by B's
-    for key in (str, lambda name: name.strip().casefold(), _first_word):
-        ours, theirs = (
-            _unique({at: key(name) for at, name in enumerate(form.columns) if at not in taken})
-            for form, taken in ((a, set(found.values())), (b, found))
-        )
-        found |= {theirs[name]: ours[name] for name in ours.keys() & theirs.keys() if name}
-    by_name, guessed = _say_something([b.columns[at] for at in found]), {}
-    if a.shape == b.shape:
-        left = (sorted(set(range(a.shape[0])) - set(taken)) for taken in (found, found.values()))
-        guessed = dict(zip(*left, strict=True))
-    found |= guessed
-    is_named = _say_something(a.columns) and _say_something(b.columns)
-    names = tuple((a.columns[guessed[at]], b.columns[at]) for at in guessed if is_named)
-    return Pairing(tuple(found[at] for at in sorted(found)), tuple(sorted(found)), by_name, names)
-
-
-def _first_word(name: str) -> str:
-    word = re.split(r"[\W_]", name.strip())[0]
-    return word.casefold() if len(word) > 2 else ""
-
-
-def _unique(names: dict[int, str]) -> dict[str, int]:
-    counts = collections.Counter(names.values())
-    return {name: at for at, name in names.items() if counts[name] == 1}
-
-
-def _say_something(names: Sequence[str]) -> bool:
-    """Names that only count, like PC1 and PC2, do not."""
-    stems = {re.sub(r"\d+$", "", name) for name in names}
-    return len(stems) > 1 or (len(names) == 1 and stems == set(names))
-
-
-def share_coordinates(rows: Rows, pairing: Pairing) -> bool:
-    """Whether two wide tables' columns are correlated alike, far more than shuffled ones are.
-
-    Embedding models that were tuned from one parent are, though their outputs differ.
-    """
-    if pairing.by_name or len(pairing.source) < WIDE:
-        return False
-    ours, theirs = (
-        x[:_COMPARED_ROWS, list(places[:_COMPARED_COLUMNS])]
-        for x, places in zip(rows, pairing[:2], strict=True)
-    )
-    upper = np.triu_indices(ours.shape[1], 1)
-    ours, theirs = (np.cov(x.T) for x in (ours, theirs))
-    generator = np.random.default_rng(0)
-    orders = [np.arange(len(ours)), *(generator.permutation(len(ours)) for _ in range(20))]
-    own, *shuffled = (ours[upper] @ theirs[order][:, order][upper] for order in orders)
-    size = np.linalg.norm(ours[upper]) * np.linalg.norm(theirs[upper])
-    return bool(own - np.mean(shuffled) > max(_ALIKE * size, _SURE * np.std(shuffled)))
-
-
-def order_is_confirmed(x: np.ndarray, y: np.ndarray, method: str) -> bool:
-    """Whether columns in the same place agree most, in what `method` does not fit."""
-    if (width := min(x.shape[1], _COMPARED_COLUMNS)) == 1:
-        return True
-
-    def profile(rows: np.ndarray) -> np.ndarray:
-        """The correlations, with on their diagonal each column's skew or the log of its spread."""
-        rows = rows[:_COMPARED_ROWS, :width].astype(float)
-        ranks = stats.rankdata(rows, axis=0)
-        ranks = (ranks - ranks.mean(0)) / (ranks.std(0) + 1e-12)
-        found, spread = ranks.T @ ranks / len(rows), rows.std(0) + 1e-12
-        skews = (rows.mean(0) - np.median(rows, 0)) / spread
-        if method in ("nothing", "shift"):
-            return np.dstack(
-                [found, np.diag(skews), np.diag(np.log(spread / spread.mean() + 0.01))]
-            )
-        return np.dstack([found, np.diag(skews * (method != "curves"))])
-
-    ours, theirs, generator = profile(x), profile(y), np.random.default_rng(0)
-    places, orders = np.arange(width), (generator.permutation(width) for _ in range(_ORDERS))
-    others = [np.square(ours - theirs[o][:, o]).sum() for o in orders if (o != places).any()]
-    return bool(np.square(ours - theirs).sum() < _CONFIRMED * np.median(others))
 
 
 def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: Pairing) -> Fit:
