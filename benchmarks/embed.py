@@ -1,4 +1,4 @@
-"""Embeds disjoint texts with several sentence models, for `benchmarks.tables`.
+"""Embeds disjoint texts with several sentence models, for `benchmarks.suite` and `tables`.
 
     python -m benchmarks.embed FOLDER
 
@@ -17,6 +17,7 @@ _SHARE, _TEST_ROWS = Path("/usr/share"), 2000
 _MODELS = {  # each with its part, the prefix that it was trained with, and its rows for WordNet
     "l6": ("sentence-transformers/all-MiniLM-L6-v2", "a", "", 20_000),
     "e5": ("intfloat/e5-small-v2", "b", "query: ", 20_000),
+    "l12": ("sentence-transformers/all-MiniLM-L12-v2", "b", "", 5000),
     "mpnet": ("sentence-transformers/all-mpnet-base-v2", "b", "", 10_000),
 }
 
@@ -43,7 +44,7 @@ def main() -> None:
     for name, (checkpoint, side, prefix, rows) in _MODELS.items():
         model = SentenceTransformer(checkpoint)
         model.max_seq_length = 64
-        for corpus in ("wordnet",) if name == "mpnet" else corpora:
+        for corpus in ("wordnet",) if name in ("l12", "mpnet") else corpora:
             for part in (side, "test"):
                 texts = corpora[corpus][part][:rows]
                 vectors = model.encode(texts, prompt=prefix, normalize_embeddings=True)

@@ -67,12 +67,12 @@ def _read(path: Path) -> Record | None:
 def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
     workdir, mapping, by_pair, foresight = case / "run", None, [], None
     with (case / "log.txt").open("w") as log, contextlib.redirect_stderr(log):
-        began = time.perf_counter()
+        began = time.process_time()
         with contextlib.suppress(mcm.NoDepthPassedError):
             mapping = mcm.fit(
                 sample.a, sample.b, anchors=sample.anchors, workdir=workdir, seed=seed
             )
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
         if mapping:
             inputs, is_images = sample.inputs, task.score is PSNR
             outputs = 255 * mapping(inputs, full_size=True) if is_images else mapping(inputs)

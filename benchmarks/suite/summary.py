@@ -15,7 +15,7 @@ _VERDICTS = ("trust", "check", "reject")
 
 
 def by_task(outcomes: Outcomes) -> str:
-    """Scores and seconds are medians over the seeds."""
+    """Scores and CPU seconds are medians over the seeds."""
     lines = []
     for name, runs in outcomes.items():
         task, best = TASKS[name], statistics.mode(run["best"] for run in runs)

@@ -24,7 +24,6 @@ from mcm.reporting.report import Section
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.mapping import BACKWARD, Mapping
 
-_SETTLED = 0.4  # of the threshold: below that, no higher rung could show a difference that matters
 _LEFT = 1 / 3  # of the best rung's gain, which a simpler one may forgo where none matches B
 _CONTENT = 10  # times the best rung's distance: a rung that leaves more misses a real change
 _SHARP = 0.1  # of the threshold: about what the paper's networks reach where they work
@@ -45,7 +44,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         tried, g = Climbed(), low_stages.supplied_rung(study, low, export)
     else:
         print(f"Each rung's patch distance, where {study.threshold:g} is a match:", file=sys.stderr)
-        settled = _SETTLED * study.threshold
+        settled = image_checks.CLOSE * study.threshold
         tried = search.climb_low(
             study,
             low,
@@ -168,7 +167,7 @@ def _by_paper_networks(
     wholes = task.wholes()
     # Where a crop is a whole image, the patch distance has seen all that there is to see.
     is_whole = {image.shape for image in wholes} == {task.a.item_shape}
-    if is_whole and search.matches(g, _SETTLED * threshold):
+    if is_whole and search.matches(g, image_checks.CLOSE * threshold):
         return None
     if len(wholes) < _LEAST_WHOLES and search.matches(g, threshold):
         return None
@@ -242,7 +241,8 @@ def _of_rung(
 ) -> Iterator[Check]:
     """What the unpaired images say of g."""
     lower = {r.words: tried[r].discrepancy for r in (NOTHING, HISTOGRAM) if r in tried}
-    yield from image_checks.match(g.estimate, lower, limit=study.limit)
+    recolours = not {"tone", "curves", "affine"}.isdisjoint(g.mapping.architecture["parts"])
+    yield from image_checks.match(g.estimate, lower, limit=study.limit, recolours=recolours)
     if search.matches(g, study.limit):
         by_scale = low.by_scale([*g.folds, *g.folds][:2], reverse=g.direction == BACKWARD)
         yield from image_checks.every_scale(by_scale, image_checks.ANCHORS)

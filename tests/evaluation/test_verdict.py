@@ -72,13 +72,17 @@ def test_a_loss_that_blew_up_is_rejected_even_if_it_came_down(losses, fails):
     ("distance", "error", "failures"),
     [
         (0.01, 0.002, {}),
+        (0.04, 0.002, {"Loose match": "check"}),
         (0.07, 0.002, {"Poor match": "check"}),
         (0.2, 0.002, {"Poor match": "reject"}),
         (0.01, 0.1, {"Few items": "check"}),
     ],
 )
 def test_a_local_rungs_match(distance, error, failures):
-    assert _failures(images.match(_estimate(distance, error), {}, limit=0.05)) == failures
+    assert (
+        _failures(images.match(_estimate(distance, error), {}, limit=0.05, recolours=True))
+        == failures
+    )
 
 
 def test_one_wrong_scale_is_named():

@@ -16,13 +16,17 @@ ASSUMPTIONS = (
     "The change is the same all over the frame, and in every image.",
 )
 ANCHORS = "Give two or three aligned pairs of images, as --config.data.anchors_a and anchors_b."
+CLOSE = 0.4  # of the limit: below that, no higher rung could show a difference that matters
 
+_LIKE_SCENES = f"{ANCHORS} Or else give two collections of like scenes."
 _ONE_SCALE = 3 * LIMIT
 _LOST = 0.25  # of B's variance
 _CROPS, _LEAST_SIDE = 500, 8
 
 
-def match(own: Estimate, lower: Mapping[str, float], *, limit: float) -> Iterator[Check]:
+def match(
+    own: Estimate, lower: Mapping[str, float], *, limit: float, recolours: bool
+) -> Iterator[Check]:
     if 2 * own.error > limit and own.value - 2 * own.error <= limit:
         yield Check(
             "check",
@@ -36,7 +40,15 @@ def match(own: Estimate, lower: Mapping[str, float], *, limit: float) -> Iterato
             f"Poor match: the chosen rung leaves a patch distance of {own.value:.2f}, over the "
             f"limit of {limit:g}. Either A and B show different things, and then it recolours them "
             "wrongly, or the change is beyond the ladder.",
-            f"{ANCHORS} Or else give two collections of like scenes.",
+            _LIKE_SCENES,
+        )
+    elif recolours and own.value - 2 * own.error > CLOSE * limit:
+        yield Check(
+            "check",
+            f"Loose match: the chosen rung leaves a patch distance of {own.value:.3f} ± "
+            f"{own.error:.3f}. Recolouring can come that near even where A and B show different "
+            "things, and is then wrong.",
+            _LIKE_SCENES,
         )
     else:
         yield Check(
