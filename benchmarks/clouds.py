@@ -143,9 +143,9 @@ def measure(task: Task, seed: int) -> dict[str, float]:
         with contextlib.suppress(mcm.NoDepthPassedError):
             outputs = mcm.fit(*data["sides"], anchors=anchors, workdir=workdir, seed=seed)(inputs)
         seconds = time.perf_counter() - start
-        warned = bool(json.loads(Path(workdir, "summary.json").read_text())["warnings"])
+        verdict = json.loads(Path(workdir, "summary.json").read_text())["verdict"]
     found = error(outputs, targets) if outputs else np.inf
-    return scores | {"mcm": found, "seconds": seconds, "warned": warned}
+    return scores | {"mcm": found, "seconds": seconds, "trusted": verdict == "trust"}
 
 
 def main() -> None:
@@ -164,14 +164,14 @@ def main() -> None:
                     for key in ("nothing", "moments", "ridge")
                 ),
                 ", ".join(f"{run['mcm']:.2g}" for run in runs),
-                f"{sum(run['warned'] for run in runs)} of {len(runs)}",
+                f"{sum(run['trusted'] for run in runs)} of {len(runs)}",
                 f"{worst['seconds']:.0f}",
             ]
         )
         print(*lines[-1], sep=" | ", flush=True)
     headers = ["Task", "Doing nothing", "Moment matching", "Ridge on anchors", "mcm, each seed"]
     print("\nBaselines and times are the worst of the seeds.")
-    print(tabulate(lines, [*headers, "Warned", "Seconds"], "github", disable_numparse=True))
+    print(tabulate(lines, [*headers, "Trusted", "Seconds"], "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

@@ -95,7 +95,12 @@ def measure(name: str, seed: int, task: Path | None, case: Path) -> dict[str, An
         flags += [f"--config.data.task={name}", "--config.ladder=full"]
     cost = _run(log, "mcm.main", *flags)
     summary = json.loads((run / "summary.json").read_text())
-    result = {"task": name, "seed": seed, **cost, **{k: summary[k] for k in ("rung", "warnings")}}
+    result = {
+        "task": name,
+        "seed": seed,
+        **cost,
+        **{k: summary[k] for k in ("rung", "verdict", "warnings")},
+    }
     if not summary["mapping"]:
         raise ChildProcessError(f"the run has no final mapping; see {log}")
     if not task:
@@ -113,9 +118,9 @@ def _describe(result: dict[str, Any]) -> str:
         scores = f"{form.format(**result)} ({name}: {form.format(**best)})"
     else:
         scores = "top-1 {top1:.3f}, L1 {l1:.4f}".format(**result)
-    warnings = ", ".join(text.split()[0].rstrip(":") for text in result["warnings"]) or "none"
+    warnings = ", ".join(text.split()[0].rstrip(":") for text in result["warnings"]) or "no doubts"
     cost = "{seconds:.0f} s, {peak_gb:.2f} GB".format(**result)
-    return f"{scores} | {result['rung']} | warnings: {warnings} | {cost}"
+    return f"{scores} | {result['rung']} | {result['verdict']}: {warnings} | {cost}"
 
 
 def _seeds(text: str) -> list[int]:

@@ -67,7 +67,7 @@ def main() -> None:
     for task in arguments.tasks:
         summary = measure(task, arguments.workdir / task, settings)
         warnings = [warning.partition(":")[0] for warning in summary["warnings"]]
-        print(task, summary["mapping"], warnings)
+        print(task, summary["mapping"], summary["verdict"], warnings)
         for row in summary["rows"]:
             scores = {name: round(value, 3) for name, value in row["metrics"].items()}
             print(" ", row["role"], row["depth"], json.dumps(scores), flush=True)

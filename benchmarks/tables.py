@@ -58,6 +58,7 @@ def measure(name: str, seed: int, data: Path = Path(), **settings: Any) -> dict[
         "rung": summary["rung"],
         "k1": summary["k1"],
         "seconds": round(seconds),
+        "verdict": summary["verdict"],
         "warnings": [warning.partition(":")[0] for warning in summary["warnings"]],
         **{method: scores(each, targets) for method, each in outputs.items()},
     }
