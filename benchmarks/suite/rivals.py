@@ -145,6 +145,7 @@ def _neighbourhoods(image: np.ndarray) -> np.ndarray:
 
 def _regression(x: np.ndarray, y: np.ndarray, *, standardise: bool) -> Callable[[np.ndarray], Any]:
     scaler = preprocessing.StandardScaler(with_std=standardise).fit(x)
+    y = y[:, 0] if y.shape[1] == 1 else y  # scikit-learn warns of a single column
     ridge = linear_model.RidgeCV(np.logspace(-4, 4, 9)).fit(x := scaler.transform(x), y)
     layers = neural_network.MLPRegressor(
         hidden_layer_sizes=(64,),
