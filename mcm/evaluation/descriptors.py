@@ -48,6 +48,12 @@ def choose(source: str | Describe, task: Task, features: Features = flattened) -
         try:
             return Descriptor(source, from_resnet(pretrained.load(source)))
         except pretrained.UnavailableError as error:
+            if source != PRETRAINED:  # Only the default is sure not to be mistyped.
+                raise InputError(
+                    f"The descriptor {source} is no folder, and the Hugging Face hub did not "
+                    f"supply it ({error}). Check its spelling and the connection, or set "
+                    f"--config.descriptor={DOWNLOAD_FREE}, which needs no download."
+                ) from None
             name += f", as {source} could not be fetched ({error})"
     describe = _principal_components(task, features)
     return None if describe is None else Descriptor(name, describe)

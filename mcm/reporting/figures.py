@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from mcm.data.domains import Format
@@ -143,6 +144,12 @@ class Panels(NamedTuple):
 
 
 Draw = Callable[[Panels], bytes]
+
+
+def can_draw(text: str) -> bool:
+    """Whether matplotlib's font has every character. Its own has no Chinese, Japanese or Korean."""
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    return all(font.get_char_index(ord(character)) for character in text)
 
 
 def to_png(figure: Figure) -> bytes:

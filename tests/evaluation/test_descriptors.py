@@ -37,6 +37,16 @@ def test_without_the_weights_the_name_says_what_was_used(shoes, monkeypatch):
     assert describe(shoes.b.sample(3)).shape == (3, 64)
 
 
+@pytest.mark.parametrize("source", ["timm/resnet18.a1_inlk", "modles/resnet"])
+def test_a_chosen_name_that_cannot_be_fetched_is_refused(source, shoes, monkeypatch):
+    def missing(*arguments):
+        raise FileNotFoundError
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", missing)
+    with pytest.raises(InputError, match=f"{source} is no folder.*spelling.*descriptor=pca"):
+        descriptors.choose(source, shoes)
+
+
 def test_a_function_by_name(shoes):
     assert descriptors.choose("numpy:square", shoes) == ("numpy:square", np.square)
 

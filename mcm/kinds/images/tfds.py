@@ -202,7 +202,14 @@ def _flatten(features: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _array_record_shard(path: Path) -> Callable[[int], bytes]:
-    from array_record.python.array_record_module import ArrayRecordReader
+    try:
+        from array_record.python.array_record_module import ArrayRecordReader
+    except ImportError:
+        raise InputError(
+            f"{path} needs the package array_record, which TFDS installs only on Linux. Run `pip "
+            "install array_record`, or prepare the data set again in a new folder, with `tfds "
+            "build NAME --file_format=tfrecord --data_dir=DIR`, and set --config.data.tfds_dir=DIR."
+        ) from None
 
     reader = ArrayRecordReader(str(path), "readahead_buffer_size:0")
     return lambda row: reader.read([row])[0]

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from mcm.reporting.figures import Panels, to_png
+from mcm.reporting.figures import Panels, can_draw, to_png
 from mcm.reporting.report import Section
 
 _POINTS = 600
@@ -73,7 +73,7 @@ def _by_column(tables: dict[str, np.ndarray], names: Sequence[str]) -> Section:
             axis.stairs(shares[name], bins, color=_COLOURS[name], fill=name == "B")
         # A may be far narrower, and must not flatten the other two.
         axis.set_ylim(0, 1.25 * max(*shares["B"], *shares["mapped A"]))
-        title = names[column][:20] if names else f"column {column + 1}"
+        title = _title(names, column, 20)
         axis.set_title(title, fontsize=9, pad=2, parse_math=False)  # "$" in a name stays text
         axis.tick_params(labelsize=7)
         axis.xaxis.set(major_locator=MaxNLocator(3), major_formatter="{x:.6g}")
@@ -87,7 +87,14 @@ def _by_column(tables: dict[str, np.ndarray], names: Sequence[str]) -> Section:
     caption = f"{some}, in B's units." + " A is left out where it lies outside the range." * (
         "A" in tables
     )
+    # The page's fonts are the browser's, which can show the names that the picture cannot.
+    hidden = [at for at in columns if names and not can_draw(names[at])]
+    caption += "".join(f" Column {at + 1} is {names[at]}." for at in hidden)
     return Section("Column by column", caption, to_png(figure))
+
+
+def _title(names: Sequence[str], column: int, length: int) -> str:
+    return names[column][:length] if names and can_draw(names[column]) else f"column {column + 1}"
 
 
 def _spread(rows: np.ndarray) -> np.ndarray:
@@ -127,7 +134,7 @@ def draw(panels: Panels) -> bytes:
                 axis.hist(values, bins, density=True, label=name, **style)
                 axis.set_yticks([])
         axes[0].set_ylabel(label)
-    titles = [names[column][:24] if names else f"column {column + 1}" for column in columns]
+    titles = [_title(names, column, 24) for column in columns]
     for axis, title in zip(grid[0], ["B's principal plane"] * has_plane + titles, strict=True):
         axis.set_title(title, fontsize=10, parse_math=False)  # "$" in a name stays text
     grid[0, -1].legend(["B (unpaired)", "mapped"], fontsize=8, frameon=False)

@@ -1,6 +1,7 @@
 import json
 import socket
 import struct
+import sys
 from unittest import mock
 
 import numpy as np
@@ -118,6 +119,17 @@ def test_any_image_set_by_label(tfds, prepare, numbers, file_format):
     shard.write_bytes(shard.read_bytes()[:500])
     with pytest.raises(InputError, match="damaged"):
         load("tfds:clothes")
+
+
+def test_without_array_record_only_that_format_is_refused(tfds, prepare, numbers, monkeypatch):
+    rows = [{"image": colour(n)} for n in range(80)]
+    folders = [prepare(name, {"image": tfds.features.Image()}, {"train": rows}) for name in "xy"]
+    to_tfrecord(folders[1])
+    monkeypatch.setitem(sys.modules, "array_record.python.array_record_module", None)
+    with pytest.raises(InputError, match=r"needs the package array_record.*--file_format=tfrecord"):
+        loading.load(a="tfds:x", b="tfds:x")
+    task = loading.load(a="tfds:y", b="tfds:y")[0]
+    assert sorted(numbers(task.a) + numbers(task.b)) == list(range(80))
 
 
 def test_cycle_gan(tfds, prepare, numbers):
