@@ -4,11 +4,8 @@ python -m mcm.apply --mapping=DIR --input=PATH --output=PATH
 python -m mcm.apply --mapping=DIR --input=PATH --output=PATH --matches=TABLE --k=5
 """
 
-import contextlib
-import csv
 import functools
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +14,12 @@ from absl import flags
 import mcm
 from mcm import console
 from mcm.errors import InputError
-from mcm.io import files
-from mcm.io.text import protect
+from mcm.io import journal
+from mcm.io.mapping import Listing
 from mcm.kinds import KINDS
 from mcm.kinds.kind import Kind, Mapper
 from mcm.kinds.tables.matches import SCORES
+from mcm.runtime import signals
 
 _MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A file or a folder.", required=True)
@@ -47,7 +45,11 @@ _OPTIONS = [
 ]
 
 
+@signals.unwinding()
 def _main() -> None:
+    console.check_exists(str(_MAPPING.value), console.MAPPING_ADVICE)
+    for path in filter(None, (_INPUT.value, _MATCHES.value)):
+        console.check_exists(path)
     mcm.tune_process()
     mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
     if _FULL_SIZE.value:
@@ -58,6 +60,7 @@ def _main() -> None:
     mapper = Mapper(functools.partial(function, noise=_NOISE.value), mapping.source, mapping.target)
     if kind.mapper_of:
         mapper = kind.mapper_of(mapping, _NOISE.value)
+    mapper = mapper._replace(command=_command())
     holders = _OVERWRITE, _FULL_SIZE, _FLOAT32, *_OPTIONS
     given: dict[str, Any] = {flag.name: flag.value for flag in holders}
     paths: tuple[Any, Any] = _INPUT.value, _OUTPUT.value
@@ -68,19 +71,33 @@ def _main() -> None:
         count = kind.match_files(mapper, *paths, options, **search, overwrite=_OVERWRITE.value)
         print(f"Wrote {count:,} match{'' if count == 1 else 'es'} to {output}")
     else:
-        with contextlib.ExitStack() as stack:
-            if _UNCERTAINTY.value:
-                on_inputs, given["on_written"] = stack.enter_context(_uncertainties(mapping))
-                mapper = mapper._replace(on_inputs=on_inputs)
-            count = kind.map_files(mapper, *paths, **given)
+        if _UNCERTAINTY.value:
+            given["listing"] = listing = Listing(_uncertainty_file(), "uncertainty", [])
+            mapper = mapper._replace(
+                on_inputs=lambda batch: listing.waiting.extend(mapping.uncertainty(batch))
+            )
+        count = kind.map_files(mapper, *paths, **given)
         print(f"Mapped {count:,} {kind.item}{'' if count == 1 else 's'} to {output}")
     print(mapping.judged.text(brief=True), file=sys.stderr)
 
 
-@contextlib.contextmanager
-def _uncertainties(mapping: "mcm.Mapping") -> Iterator[tuple[Callable[..., None], ...]]:
-    """Yields a `Mapper.on_inputs` and an `on_written`, which together list every item."""
-    path, waiting = Path(_UNCERTAINTY.value).expanduser(), list[float]()
+def _command() -> str:
+    """All that decides the outputs, other than the inputs."""
+    from mcm.runtime import records, run_directory  # They import JAX.
+
+    export = run_directory.find_mapping(
+        Path(str(_MAPPING.value)).expanduser(), reverse=_REVERSE.value
+    )
+    # These hold a digest of the weights, and name the fits that give the uncertainty.
+    mapping = [path.read_bytes() for path in sorted(export.glob("*.json"))]
+    holders = _NOISE, _FULL_SIZE, _FLOAT32, _MATCHES, _K, _SCORE, *_OPTIONS
+    settings = [flag.value for flag in holders]
+    candidates = _MATCHES.value and journal.stamp(Path(_MATCHES.value).expanduser())
+    return repr((records.VERSION, mapping, settings, candidates, bool(_UNCERTAINTY.value)))
+
+
+def _uncertainty_file() -> Path:
+    path = Path(_UNCERTAINTY.value).expanduser()
     source, output = (Path(str(flag.value)).expanduser().resolve() for flag in (_INPUT, _OUTPUT))
     if (
         path.suffix.lower() != ".csv"
@@ -90,24 +107,7 @@ def _uncertainties(mapping: "mcm.Mapping") -> Iterator[tuple[Callable[..., None]
         raise InputError(
             f"Cannot write to {path}. Give --uncertainty a .csv file of its own, outside the input."
         )
-    if path.exists() and not _OVERWRITE.value:
-        raise InputError(f"{path} exists. Give another --uncertainty, or pass --overwrite.")
-
-    def on_written(name: str, count: int) -> None:
-        values = enumerate(waiting[:count], 1)
-        writer.writerows([protect(name), item, f"{value:.4g}"] for item, value in values)
-        del waiting[:count]
-
-    try:
-        with (
-            files.replacing(path) as scratch,
-            scratch.open("w", newline="", encoding="utf-8", errors="replace") as file,
-        ):
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["file", "item", "uncertainty"])
-            yield lambda batch: waiting.extend(mapping.uncertainty(batch)), on_written
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+    return path
 
 
 def _check_table_flags(kind: Kind) -> None:

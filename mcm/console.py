@@ -1,17 +1,30 @@
 """What the commands share: absl's flag handling, and errors with no traceback."""
 
+import contextlib
 import logging
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from absl import app
 
 from mcm.errors import InputError, McmError
 
+MAPPING_ADVICE = "Give a run directory, or a finished stage's folder."
+_HELP = {"--help", "-help", "-h", "-?", "--helpshort"}
+
 
 def run_command(
-    main: Callable[[], None], parse: Callable[[list[str]], list[str]] = app.parse_flags_with_usage
+    main: Callable[[], None],
+    parse: Callable[[list[str]], list[str]] = app.parse_flags_with_usage,
+    show_help: Callable[[], None] = lambda: app.usage(shorthelp=True, writeto_stdout=True),
 ) -> None:
+    def parse_or_help(arguments: list[str]) -> list[str]:
+        if _HELP & set(arguments):  # absl's own help exits with 1
+            show_help()
+            sys.exit(0)
+        return parse(arguments)
+
     def checked_main(arguments: list[str]) -> None:
         if len(arguments) > 1:
             raise InputError(f"Unexpected argument {arguments[1]!r}. Write flags as --name=value.")
@@ -21,9 +34,16 @@ def run_command(
         main()
 
     try:
-        app.run(checked_main, flags_parser=parse)
+        app.run(checked_main, flags_parser=parse_or_help)
     except McmError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         print("\nInterrupted. A run resumes when its command is repeated.", file=sys.stderr)
         sys.exit(130)
+
+
+def check_exists(path: str, advice: str = "Check the path.") -> None:
+    """Reports a mistyped path without the seconds that importing JAX takes."""
+    with contextlib.suppress(PermissionError):  # which its reader explains
+        if not Path(path).expanduser().exists():
+            raise InputError(f"{path} does not exist. {advice}")

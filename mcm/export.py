@@ -9,6 +9,7 @@ from absl import flags
 
 import mcm
 from mcm import console
+from mcm.runtime import signals
 
 _MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The file to write.", required=True)
@@ -16,7 +17,9 @@ _REVERSE = flags.DEFINE_bool("reverse", False, "Export the mapping from B to A."
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace an existing file.")
 
 
+@signals.unwinding()
 def _main() -> None:
+    console.check_exists(str(_MAPPING.value), console.MAPPING_ADVICE)
     mcm.tune_process()
     mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
     mcm.export_file(mapping, _OUTPUT.value, overwrite=_OVERWRITE.value)

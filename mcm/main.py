@@ -53,9 +53,6 @@ def _help() -> str:
 
 
 def _parse(arguments: list[str]) -> list[str]:
-    if {"--help", "-help", "-h"} & set(arguments):
-        print(_help())
-        sys.exit(0)
     arguments = config_files.checked_arguments(arguments)
     config_flags.DEFINE_config_file(
         "config", None, "Config file, or a shipped one's name.", sys_argv=arguments
@@ -112,4 +109,4 @@ def _show(summary: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    console.run_command(_main, _parse)
+    console.run_command(_main, _parse, lambda: print(_help()))

@@ -57,7 +57,7 @@ def test_an_input_is_never_overwritten(apply, images, tmp_path):
     np.testing.assert_array_equal(Image.open(tmp_path / "new/one.png"), images[0])
 
 
-@pytest.mark.parametrize("flag", ["--matches=b.csv", "--float32"])
+@pytest.mark.parametrize("flag", ["--matches=new/one.png", "--float32"])
 def test_flags_for_tables_are_refused_for_images(flag, apply, images):
     done = apply("--input=new", "--output=mapped", flag)
     assert done.returncode == 1

@@ -12,14 +12,23 @@ from mcm.errors import InputError, StorageError
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path, which takes the place of `path` if the block succeeds."""
+def replacing(path: Path, *, tag: str = "") -> Iterator[Path]:
+    """Yields a scratch path, which takes the place of `path` if the block succeeds.
+
+    If the process is killed, `remove_scratch` finds that file by `tag`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.stem[:64]}.{secrets.token_hex(4)}.partial{path.suffix}")
+    # A name holds 255 bytes, and a character takes up to four.
+    scratch = path.with_name(f".{path.stem[:48]}.{tag}{secrets.token_hex(4)}.partial{path.suffix}")
     try:
         yield scratch
         scratch.replace(path)
     finally:
+        scratch.unlink(missing_ok=True)
+
+
+def remove_scratch(folder: Path, tag: str) -> None:
+    for scratch in folder.glob(f".*.{tag}*.partial*"):
         scratch.unlink(missing_ok=True)
 
 

@@ -1,29 +1,48 @@
 """Maps a file or a folder of them, whatever they hold, and never writes over an input."""
 
 import collections
+import contextlib
+import csv
+import logging
+import mimetypes
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcm.errors import InputError
-from mcm.io import files, formats
+from mcm.io import formats
 from mcm.io.formats import Content
+from mcm.io.journal import Journal, stamp
 from mcm.io.options import UnsettledError
+from mcm.io.text import protect
 
 Suffix = str | Callable[[Path], str]
+Convert = Callable[[Path, list[str]], Iterable[tuple[str, Any]]]
+
+_PROSE_BYTES = 2**16
+_logger = logging.getLogger(__name__)
+
+
+class Listing(NamedTuple):
+    """A CSV file with a number for each item. Mapping an item appends its number to `waiting`."""
+
+    path: Path
+    heading: str
+    waiting: list[float]
 
 
 def map_files(
-    convert: Callable[[Path, list[str]], Iterable[tuple[str, Any]]],
+    convert: Convert,
     content: Content,
     *,
     input: str | Path,
     output: str | Path,
     suffix: Suffix = "",
     overwrite: bool = False,
-    on_written: Callable[[str, int], None] | None = None,
+    command: str = "",
+    listing: Listing | None = None,
 ) -> int:
     """Writes an output for a file, or for each file under a folder, and counts their items.
 
@@ -37,18 +56,37 @@ def map_files(
         output: A file or a folder. A closing slash makes it a folder, whatever its name.
         suffix: That of the outputs in a folder, or a function from an input to it. By default they
             keep their inputs' names.
-        on_written: Takes each input's name and its number of items, once its output is written.
+        command: Stands for all that decides the outputs, other than the inputs. If it is given, the
+            outputs of an unfinished call with the same one are kept.
     """
+    source, target = Path(input).expanduser(), Path(output).expanduser()
     try:
-        folder, jobs = _jobs(Path(input).expanduser(), str(output), content, suffix)
+        folder, jobs = _jobs(source, str(output), content, suffix, convert)
         writers = {name: _writer(path, content) for name, path in jobs.items()}
-        _check_outputs(folder, jobs, overwrite=overwrite)
-        count = 0
-        for name, mapped in convert(folder, list(jobs)):
-            with files.replacing(jobs[name]) as scratch:
-                count += (items := writers[name](mapped, scratch))
-            if on_written:
-                on_written(name, items)
+        journal = Journal(
+            target.parent if target in jobs.values() else target, source, target, command
+        )
+        _check_outputs(folder, jobs, journal, overwrite=overwrite)
+        if listing:
+            _check_listing(listing.path, jobs, journal, overwrite=overwrite)
+        outputs = [*jobs.values(), *([listing.path] if listing else [])]
+        with journal.keeping(outputs), _listed(listing, journal) as add_to_listing:
+            count, left = 0, {}
+            for name, path in jobs.items():
+                now, entry = stamp(folder / name), journal.entry(path)
+                if entry and entry.source == now:
+                    count += entry.items
+                    add_to_listing(name, entry.listed)
+                else:
+                    left[name] = now
+            if kept := len(jobs) - len(left):
+                _logger.warning(f"Resuming: {kept:,} of {len(jobs):,} files are already mapped.")
+            for name, mapped in convert(folder, list(left)) if left else ():
+                with journal.replacing(jobs[name]) as scratch:
+                    count += (items := writers[name](mapped, scratch))
+                    listed = _taken(listing.waiting, items) if listing else ""
+                    journal.add(jobs[name], scratch, source=left[name], items=items, listed=listed)
+                add_to_listing(name, listed)
         return count
     except UnsettledError as error:
         raise error.for_apply() from None
@@ -58,8 +96,31 @@ def map_files(
         ) from None
 
 
+@contextlib.contextmanager
+def _listed(listing: Listing | None, journal: Journal) -> Iterator[Callable[[str, str], None]]:
+    """Yields a function of an input's name and its items' numbers, as a journal holds them."""
+    if not listing:
+        yield lambda name, numbers: None
+        return
+    listing.waiting.clear()  # of any table that was only tried
+    with journal.replacing(listing.path) as scratch:
+        with scratch.open("w", newline="", encoding="utf-8", errors="replace") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["file", "item", listing.heading])
+            yield lambda name, numbers: writer.writerows(
+                [protect(name), *numbered] for numbered in enumerate(numbers.split(), 1)
+            )
+        journal.add(listing.path, scratch)
+
+
+def _taken(waiting: list[float], count: int) -> str:
+    numbers = " ".join(f"{number:.4g}" for number in waiting[:count])
+    del waiting[:count]
+    return numbers
+
+
 def _jobs(
-    input: Path, given: str, content: Content, suffix: Suffix
+    input: Path, given: str, content: Content, suffix: Suffix, convert: Convert
 ) -> tuple[Path, dict[str, Path]]:
     """Returns the inputs' folder, and the output for each name in it."""
     output, known = Path(given).expanduser(), ", ".join(formats.suffixes(content))
@@ -67,12 +128,16 @@ def _jobs(
     if not input.exists():
         raise InputError(f"{input} does not exist. Check the path.")
     if input.is_dir():
-        if output.is_file() or (may_be_file and content in formats.codecs(output)):
-            raise InputError(f"{input} is a folder, so --output must be one too, not {output}.")
+        if output.is_file() or (may_be_file and _names_a_format(output)):
+            raise InputError(
+                f"{input} is a folder, so --output must be one too, not {output}. Give another "
+                "name, or end a new one with a slash."
+            )
         if output.resolve().is_relative_to(input.resolve()):
             raise InputError(f"{output} is within the input folder. Give an --output outside it.")
         # Office keeps a lock file, ~$NAME, beside a file that it has open.
         folder, names = input, [n for n in formats.find(input, content) if "/~$" not in f"/{n}"]
+        names = [name for name in names if not _is_prose(folder, name, convert)]
         if not names:
             raise InputError(f"{input} holds nothing to map. Give files of: {known}.")
     else:
@@ -83,11 +148,38 @@ def _jobs(
             )
         folder, names = input.parent, [input.name]
         # Where the output would keep its input's format, an unknown suffix is likely a slip.
-        is_named = formats.codecs(output) or (not suffix and re.match(r"\.[A-Za-z]", output.suffix))
-        if output.is_file() or (may_be_file and is_named):
+        is_slip = not suffix and re.match(r"\.[A-Za-z]", output.suffix)
+        if output.is_file() or (may_be_file and (_names_a_format(output) or is_slip)):
             return folder, {input.name: output}
     outputs = _with_suffix(folder, names, suffix) if suffix else names
     return folder, {name: output / new for name, new in zip(names, outputs, strict=True)}
+
+
+def _names_a_format(path: Path) -> bool:
+    """One of mcm's, or a well-known one such as .pdf. A folder may well be named mapped.h."""
+    is_known = len(path.suffix) > 3 and path.suffix.lower() in mimetypes.MimeTypes().types_map[True]
+    return is_known or bool(formats.codecs(path))
+
+
+def _is_prose(folder: Path, name: str, convert: Convert) -> bool:
+    """Whether a .txt file is mostly words, and no table that can be mapped. If so, it says so."""
+    if not name.lower().endswith(".txt"):
+        return False
+    with (folder / name).open("rb") as file:
+        lines = file.read(_PROSE_BYTES).replace(b"\0", b"").strip().splitlines()  # UTF-16 too
+    words = re.findall(rb"[^\s,;|]+", b" ".join(lines[1:] or lines))  # below any header
+    if 2 * sum(bool(re.search(rb"\d", word)) for word in words) >= max(len(words), 1):
+        return False  # A table that is refused must stop the command.
+    try:
+        for _, table in convert(folder, [name]):
+            next(table.chunks, None)
+    except InputError:
+        _logger.warning(
+            f"Skipped {folder / name}, which holds mostly words. If it is a table, give it alone "
+            "as --input to see why it cannot be mapped."
+        )
+        return True
+    return False
 
 
 def _with_suffix(folder: Path, names: list[str], suffix: Suffix) -> list[str]:
@@ -108,16 +200,18 @@ def _with_suffix(folder: Path, names: list[str], suffix: Suffix) -> list[str]:
 
 
 def _writer(path: Path, content: Content) -> Callable[[Any, Path], int]:
-    writers = {key: formats.FORMATS[key][content].write for key in formats.suffixes(content)}
-    if write := writers.get(path.suffix.lower()):
-        return write
+    if (codec := formats.codecs(path).get(content)) and codec.write:
+        return codec.write
+    written = (key for key in formats.suffixes(content) if formats.FORMATS[key][content].write)
     raise InputError(
         f"Cannot write to {path}. Give as --output a folder, with a closing slash, or a file that "
-        f"ends in one of: {', '.join(filter(writers.get, writers))}."
+        f"ends in one of: {', '.join(written)}."
     )
 
 
-def _check_outputs(folder: Path, jobs: Mapping[str, Path], *, overwrite: bool) -> None:
+def _check_outputs(
+    folder: Path, jobs: Mapping[str, Path], journal: Journal, *, overwrite: bool
+) -> None:
     taken = [path for path in jobs.values() if _identity(path) or path.is_symlink()]
     if not taken:
         return
@@ -125,9 +219,18 @@ def _check_outputs(folder: Path, jobs: Mapping[str, Path], *, overwrite: bool) -
     for path in taken:
         if _identity(path) in inputs:
             raise InputError(f"{path} is an input, and is never replaced. Give another --output.")
-    if not overwrite:
+    if not overwrite and (taken := [path for path in taken if not journal.entry(path)]):
         others = f", as one of {len(taken):,} such outputs" if len(taken) > 1 else ""
         raise InputError(f"{taken[0]} exists{others}. Give another --output, or pass --overwrite.")
+
+
+def _check_listing(
+    path: Path, jobs: Mapping[str, Path], journal: Journal, *, overwrite: bool
+) -> None:
+    if path.resolve() in (output.resolve() for output in jobs.values() if output.name == path.name):
+        raise InputError(f"{path} is also an output. Give --uncertainty a .csv file of its own.")
+    if path.exists() and not (overwrite or journal.entry(path)):
+        raise InputError(f"{path} exists. Give another --uncertainty, or pass --overwrite.")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -47,12 +47,14 @@ class Mapper(NamedTuple):
 
     For images, it also takes the `full_size` and `dtypes` of `Mapping.map_images`. A kind's
     `convert` shows each batch of the user's items to `on_inputs`, in the order of its outputs.
+    `command` is that of `io.mapping.map_files`, by which an interrupted one is resumed.
     """
 
     function: Callable[..., Any]
     source: Any
     target: Any
     on_inputs: Callable[[Any], None] = lambda batch: None
+    command: str = ""
 
 
 class Kind(NamedTuple):
@@ -127,7 +129,8 @@ class Kind(NamedTuple):
             output=output,
             suffix=suffix or self.output_suffix,
             overwrite=flags.get("overwrite", False),
-            on_written=flags.get("on_written"),
+            command=mapper.command,
+            listing=flags.get("listing"),
         )
 
 

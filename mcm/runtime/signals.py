@@ -1,4 +1,4 @@
-"""Holds Ctrl-C and SIGTERM back until the train state is saved."""
+"""Lets Ctrl-C and SIGTERM end a command only once its work is saved or tidied away."""
 
 import contextlib
 import signal
@@ -24,6 +24,16 @@ def deferred() -> Iterator[types.SimpleNamespace]:
             stack.callback(signal.signal, number, handler)
             signal.signal(number, note)
         yield state
+
+
+@contextlib.contextmanager
+def unwinding() -> Iterator[None]:
+    """Within the block, SIGTERM raises as Ctrl-C does, so that scratch files are removed."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: act_on(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def act_on(number: int) -> NoReturn:
