@@ -6,7 +6,7 @@ import errno
 import os
 import sys
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,17 @@ from ml_collections import ConfigDict
 
 from mcm import experiments
 from mcm.config import keys, resolution
-from mcm.data.domains import Task, as_array
+from mcm.data.domains import as_array
 from mcm.errors import InputError, NoDepthPassedError, StorageError
 from mcm.evaluation.descriptors import Describe
 from mcm.evaluation.verdict import Verdict
 from mcm.experiments.study import Study, as_worker
-from mcm.io import files
+from mcm.io import files, objects
+from mcm.io.table import plain
 from mcm.kinds.ladder import load_mapping
 from mcm.reporting import tables
 from mcm.reporting.report import Page
-from mcm.runtime import exports, hosts, run_directory, verdicts
+from mcm.runtime import exports, run_directory, verdicts
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.process import tune_process
@@ -32,7 +33,7 @@ from mcm.runtime.process import tune_process
 __all__ = ["Mapping", "export_file", "fit", "join_hosts", "load", "report", "run", "tune_process"]
 
 PathLike = str | os.PathLike[str]
-Data = PathLike | np.ndarray | Sequence[np.ndarray]
+Data = Any  # a path, an array or a tensor, a list of them, a frame, a sparse matrix or AnnData
 
 
 def run(
@@ -59,8 +60,8 @@ def fit(
     """Learns a mapping from `a` to `b` by Algorithm 1, and prints the verdict on it.
 
     Args:
-        a, b: Unpaired collections, each an array, a list of n_i x D point clouds, a table's file,
-            or a folder of images or of clouds.
+        a, b: Unpaired collections, each an array or a tensor, a frame, a sparse matrix, AnnData,
+            a list of n_i x D point clouds, a table's file, or a folder of images or of clouds.
         workdir: Where the run and its report go, so that it can resume. By default, a new
             temporary folder, which is kept.
         pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
@@ -134,37 +135,16 @@ def describe_config(config: ConfigDict, workdir: PathLike | None, *, flags: Coll
     return f"{table}\nRun directory: {run.workdir}"
 
 
-def _as_source(items: Any, name: str) -> np.ndarray:
+def _as_source(items: Any, name: str) -> Any:
     """Tables of unequal length and one width are sets, and become an array of objects."""
+    if objects.is_table(items):
+        return items
+    items = plain(items)
     with contextlib.suppress(ValueError):  # of nested lists that are no tables
         shapes = {np.shape(each) for each in items} if isinstance(items, list | tuple) else set()
         if len(shapes) > 1 and len({shape[1:] for shape in shapes}) == 1 and len(min(shapes)) == 2:
             return np.fromiter(items, object)
     return as_array(items, name=name)
-
-
-def _prepare(
-    config: ConfigDict, workdir: PathLike | None, arrays: dict[str, Any]
-) -> resolution.Run:
-    """Sets are read again as they are stored where the networks, or a run under way, need that."""
-    run = resolution.prepare(config, workdir, arrays)
-    # Built-in sets have one size and no padding.
-    if run.task.kind != "sets" or not ("a" in arrays or run.config.data.a):
-        return run
-    stored: dict[str, Any] = arrays | {"as_stored": True}
-    if run.config.network.family == "flat" or experiments.of_config(run.config).only:
-        return resolution.prepare(config, workdir, stored)
-    recorded = hosts.by_leader(lambda: run_directory.recorded(run.workdir))
-
-    def has_its_data(task: Task) -> bool:
-        digests = {"data.a": task.a.digest, "data.b": task.b.digest}
-        return not recorded or all(recorded["data"].get(k, v) == v for k, v in digests.items())
-
-    if not has_its_data(run.task):
-        with contextlib.suppress(InputError):
-            earlier = resolution.prepare(config, run.workdir, stored)
-            return earlier if has_its_data(earlier.task) else run
-    return run
 
 
 def _run(
@@ -173,7 +153,7 @@ def _run(
     arrays: dict[str, np.ndarray],
     describe: Describe | None = None,
 ) -> dict[str, Any]:
-    run = _prepare(config, workdir, arrays)
+    run = resolution.prepare_as_recorded(config, workdir, arrays)
     experiment, task, directory = experiments.of_config(run.config), run.task, run.workdir
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
     print(*task.notes, *run.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)

@@ -29,6 +29,7 @@ _NOISE = flags.DEFINE_integer("noise", 0, "For a mapping that reads noise, which
 _FULL_SIZE = flags.DEFINE_bool("full_size", False, "Keep each image's size and bit depth.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
 _FLOAT32 = flags.DEFINE_bool("float32", False, "Write a table in float32, not float64.")
+_KEEP = flags.DEFINE_bool("keep_columns", False, "Keep the unmapped columns in plain text too.")
 _UNCERTAINTY = flags.DEFINE_string("uncertainty", "", "A CSV file for each input's uncertainty.")
 _MATCHES = flags.DEFINE_string("matches", "", "A table of B. Write each row's best matches in it.")
 _K = flags.DEFINE_integer("k", 5, "With --matches, how many each row gets.")
@@ -61,7 +62,7 @@ def _main() -> None:
     if kind.mapper_of:
         mapper = kind.mapper_of(mapping, _NOISE.value)
     mapper = mapper._replace(command=_command())
-    holders = _OVERWRITE, _FULL_SIZE, _FLOAT32, *_OPTIONS
+    holders = _OVERWRITE, _FULL_SIZE, _FLOAT32, _KEEP, *_OPTIONS
     given: dict[str, Any] = {flag.name: flag.value for flag in holders}
     paths: tuple[Any, Any] = _INPUT.value, _OUTPUT.value
     output = Path(_OUTPUT.value).expanduser()
@@ -90,7 +91,7 @@ def _command() -> str:
     )
     # These hold a digest of the weights, and name the fits that give the uncertainty.
     mapping = [path.read_bytes() for path in sorted(export.glob("*.json"))]
-    holders = _NOISE, _FULL_SIZE, _FLOAT32, _MATCHES, _K, _SCORE, *_OPTIONS
+    holders = _NOISE, _FULL_SIZE, _FLOAT32, _KEEP, _MATCHES, _K, _SCORE, *_OPTIONS
     settings = [flag.value for flag in holders]
     candidates = _MATCHES.value and journal.stamp(Path(_MATCHES.value).expanduser())
     return repr((records.VERSION, mapping, settings, candidates, bool(_UNCERTAINTY.value)))
@@ -111,12 +112,13 @@ def _uncertainty_file() -> Path:
 
 
 def _check_table_flags(kind: Kind) -> None:
-    for flag, applies in (_MATCHES, kind.match_files), (_FLOAT32, "float32" in kind.convert_flags):
+    for flag in _MATCHES, _FLOAT32, _KEEP:
+        applies = kind.match_files if flag is _MATCHES else flag.name in kind.convert_flags
         if flag.value and not applies:
             raise InputError(
                 f"--{flag.name} is for tables, and this mapping takes {kind.name}. Drop it."
             )
-    for option in (_FLOAT32, _UNCERTAINTY) if _MATCHES.value else ():
+    for option in (_FLOAT32, _KEEP, _UNCERTAINTY) if _MATCHES.value else ():
         if option.value:
             raise InputError(
                 f"--{option.name} is for mapped rows, not for --matches. Drop one of them."

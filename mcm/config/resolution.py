@@ -13,6 +13,7 @@ from mcm.config import keys, presets, validation
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError, TooSmallError
 from mcm.experiments import EXPERIMENTS, methods, of_config
+from mcm.io import frames
 from mcm.kinds import KINDS, loading
 from mcm.kinds.ladder import load_mapping
 from mcm.runtime import hosts, run_directory
@@ -78,6 +79,32 @@ def prepare(
     if recorded and not config.ladder and _ladder_of(recorded) != run.config.ladder == "full":
         earlier, recorded = on("paper")  # a run goes on with the ladder that it began with
         run = earlier if recorded else run
+    return run
+
+
+def prepare_as_recorded(
+    config: ConfigDict, workdir: str | os.PathLike[str] | None, arrays: dict[str, Any]
+) -> Run:
+    """Reads sets and frames as bare arrays where the networks, or a run under way, need that."""
+    run = prepare(config, workdir, arrays)
+    if run.task.kind == "sets" and ("a" in arrays or run.config.data.a):  # Built-in ones are bare.
+        bare = arrays | {"as_stored": True}
+        if run.config.network.family == "flat" or of_config(run.config).only:
+            return prepare(config, workdir, bare)
+    elif any(map(frames.is_frame, arrays.values())):
+        bare = {key: np.asarray(x) if frames.is_frame(x) else x for key, x in arrays.items()}
+    else:
+        return run
+    recorded = hosts.by_leader(lambda: run_directory.recorded(run.workdir))
+
+    def has_its_data(task: Task) -> bool:
+        digests = {"data.a": task.a.digest, "data.b": task.b.digest}
+        return not recorded or all(recorded["data"].get(k, v) == v for k, v in digests.items())
+
+    if not has_its_data(run.task):
+        with contextlib.suppress(InputError):
+            earlier = prepare(config, run.workdir, bare)
+            return earlier if has_its_data(earlier.task) else run
     return run
 
 

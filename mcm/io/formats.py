@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from mcm.errors import InputError
-from mcm.io import clouds, files, images, numpy_files, text
+from mcm.io import annotated, clouds, excel, files, frames, images, matrices, numpy_files, text
 
 Content = Literal["image", "table", "array", "cloud"]
 
@@ -35,10 +35,16 @@ _LOSSLESS = Codec(images.decode, images.write)
 _LOSSY = Codec(images.decode, partial(images.write, quality=95))
 _READ_ONLY = Codec(images.decode)
 
+_COMPRESSIONS = ("gz", "bz2", "xz")
+
+
+def _text(suffix: str, compression: str | None = None) -> dict[Content, Codec]:
+    write = partial(text.write_text, suffix=suffix, compression=compression)
+    return {"table": Codec(text.open_text, write)}
+
+
 FORMATS: dict[str, dict[Content, Codec]] = {
-    ".csv": {"table": Codec(text.open_text, partial(text.write_text, delimiter=","))},
-    ".tsv": {"table": Codec(text.open_text, partial(text.write_text, delimiter="\t"))},
-    ".txt": {"table": Codec(text.open_text, partial(text.write_text, delimiter="\t"))},
+    **{suffix: _text(suffix) for suffix in text.SUFFIXES},
     ".npy": {
         "table": Codec(numpy_files.open_table, numpy_files.write_npy_table),
         "array": Codec(numpy_files.load, numpy_files.write_npy, numpy_files.stored_shape),
@@ -49,6 +55,13 @@ FORMATS: dict[str, dict[Content, Codec]] = {
         "array": Codec(numpy_files.load, numpy_files.write_npz, numpy_files.stored_shape),
         "cloud": Codec(clouds.read_numpy, clouds.numpy_writer(numpy_files.write_npz)),
     },
+    ".parquet": {"table": Codec(frames.open_parquet, frames.write_parquet)},
+    ".xlsx": {"table": Codec(excel.open_sheet, excel.write_sheet)},
+    ".h5ad": {"table": Codec(annotated.open_h5ad, annotated.write_h5ad)},
+    ".safetensors": {"table": Codec(matrices.open_safetensors, matrices.write_safetensors)},
+    ".mtx": {"table": Codec(matrices.open_mtx, matrices.write_mtx)},
+    ".mtx.gz": {"table": Codec(matrices.open_mtx, partial(matrices.write_mtx, is_packed=True))},
+    **{f"{s}.{each}": _text(s, each) for s in text.SUFFIXES for each in _COMPRESSIONS},
     ".xyz": {"cloud": Codec(clouds.read_xyz, clouds.write_xyz)},
     ".ply": {"cloud": Codec(clouds.read_ply, clouds.write_ply)},
     **{suffix: {"image": _LOSSLESS} for suffix in (".png", ".bmp", ".tif", ".tiff")},
@@ -63,11 +76,16 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 def codecs(path: str | Path) -> dict[Content, Codec]:
     """What files with this path's suffix may hold. Empty for an unknown suffix."""
-    return FORMATS.get(str(path).removeprefix(stem(str(path))).lower(), {})
+    return FORMATS.get(suffix(path), {})
+
+
+def suffix(path: str | Path) -> str:
+    """In lower case, and with both parts of one such as ".csv.gz"."""
+    return str(path).removeprefix(stem(str(path))).lower()
 
 
 def suffixes(content: Content) -> list[str]:
-    return [suffix for suffix, entry in FORMATS.items() if content in entry]
+    return [key for key, entry in FORMATS.items() if content in entry]
 
 
 def read(source: str | os.PathLike[str], content: Content, *arguments: Any, **keys: Any) -> Any:
@@ -99,4 +117,7 @@ def find(folder: Path, content: Content) -> list[str]:
 
 def stem(name: str) -> str:
     """Returns a relative path without its extension."""
+    first, *extensions = name.rsplit(".", 2)
+    if first and len(extensions) == 2 and f".{'.'.join(extensions)}".lower() in FORMATS:
+        return first
     return name.rpartition(".")[0] or name

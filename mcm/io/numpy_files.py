@@ -18,7 +18,7 @@ from numpy.lib.npyio import NpzFile
 
 from mcm.errors import InputError
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, open_array
+from mcm.io.table import Expected, ReadOptions, Table, joined, open_array
 
 
 class Wanted(NamedTuple):
@@ -30,6 +30,7 @@ class Wanted(NamedTuple):
 
 
 _ROWS = Wanted((2,), "rows", "rows x columns")
+_SPARSE = frozenset(("format", "shape", "data"))  # the arrays in every file of SciPy's save_npz
 
 
 def load(path: Path, wanted: Wanted, *, key: str | None = None) -> np.ndarray:
@@ -54,14 +55,21 @@ def stored_shape(path: Path, key: str) -> tuple[int, ...]:
 
 
 def open_table(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
-    """An archive may name the table's columns and rows, in the arrays "columns" and "ids"."""
-    array = load(path, _ROWS, key=options.npz_key)
+    """An archive may name its columns and rows, in the arrays "columns" and "ids", or be sparse."""
+    with _opened(path) as stored:
+        names = [] if isinstance(stored, np.ndarray) else list(_headers(stored))
+        is_sparse = set(names) > _SPARSE
+        if is_sparse:
+            from scipy import sparse  # slow to import
+
+            array = sparse.load_npz(path)
+    if not is_sparse:
+        key = options.part_among(names, str(path)) if len(names) > 1 else ""
+        array = load(path, _ROWS, key=key or options.npz_key)
     columns, ids = _labels(path, "columns", array.shape[1:]), _labels(path, "ids", array.shape[:1])
-    if columns and len(set(columns)) < len(columns):
-        raise InputError(f"{path} repeats a name in 'columns'. Give each column its own name.")
     return open_array(
         array, source=str(path), options=options, expected=expected, columns=columns or (), ids=ids
-    )
+    )._replace(template=_SPARSE if is_sparse else None)
 
 
 def write_npy(batches: Iterable[np.ndarray], path: Path, dtype: npt.DTypeLike = np.float64) -> int:
@@ -94,12 +102,16 @@ def write_npy_table(table: Table, path: Path) -> int:
 
 
 def write_npz_table(table: Table, path: Path) -> int:
-    chunks = list(table.chunks)
+    values, ids, *_ = joined(list(table.chunks), table.width)
+    if table.template is _SPARSE:
+        from scipy import sparse
+
+        with path.open("wb") as file:
+            sparse.save_npz(file, sparse.csr_matrix(values, dtype=table.dtype))
+        return len(values)
     labels = {"columns": np.array(table.columns)} if table.columns else {}
-    if table.id_name is not None:
-        labels["ids"] = np.array([name for chunk in chunks for name in chunk.ids], str)
-    batches = [np.empty((0, table.width)), *(chunk.values for chunk in chunks)]
-    return write_npz(batches, path, table.dtype, **labels)
+    labels |= {} if table.id_name is None else {"ids": np.array(ids, str)}
+    return write_npz([values], path, table.dtype, **labels)
 
 
 class RowFile:

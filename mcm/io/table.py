@@ -1,17 +1,20 @@
 """An opened table, whatever holds it: a file of any format, or an array."""
 
 import dataclasses
+import itertools
 import mmap
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from mcm.errors import InputError
-from mcm.io.options import Options
+from mcm.io.options import Options, UnsettledError, flag
 
 _CELLS_PER_CHUNK = 2**17
 _CHUNKS_PER_RELEASE = 16
+_MAX_TRANSPOSED_CELLS = 2**27
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +27,11 @@ class ReadOptions(Options):
         id_column: The column that names the rows: auto, none, a name, or a number from 1.
         ignore_columns: Columns to leave out, as comma-separated names or numbers from 1.
         npz_key: The array to take from a .npz file that holds several.
+        array: The same for any format: an array, a sheet, a layer or an embedding. Of several
+            comma-separated names, each file gives the first that it has.
+        delimiter: What parts the cells of a text file that leaves it open.
+        transpose: Whether each column is an item: in both tables, in neither, or in A or B alone.
+        drop_missing: Leave out rows that lack a value. Readers then give NaN for it.
     """
 
     header: Literal["auto", "yes", "no"] = "auto"
@@ -31,10 +39,26 @@ class ReadOptions(Options):
     id_column: str = "auto"
     ignore_columns: str = ""
     npz_key: str = ""
+    array: str = ""
+    delimiter: Literal["auto", "comma", "semicolon", "tab", "bar", "space", "none"] = "auto"
+    transpose: Literal["auto", "yes", "no", "a", "b"] = "auto"
+    drop_missing: bool = False
 
     @property
     def ignored(self) -> list[str]:
         return [name.strip() for name in self.ignore_columns.split(",") if name.strip()]
+
+    def part_among(self, names: Iterable[str], source: str) -> str:
+        """The part of a file that `array` asks for, or nothing if it asks for none."""
+        names, wanted = list(names), [name.strip() for name in self.array.split(",")]
+        if found := [name for name in (self.array, *wanted) if name in names]:
+            return found[0]
+        if self.array:
+            raise UnsettledError(
+                f"{source} has no {self.array!r}, but has {listing(names, 12)}. Name one for each "
+                f"table, as in {flag('array', f'{self.array},{names[0]}')}."
+            )
+        return ""
 
 
 class Expected(NamedTuple):
@@ -48,12 +72,30 @@ class Expected(NamedTuple):
 class Chunk(NamedTuple):
     """Rows as finite float64 values, with their ids if the table has any.
 
-    `lines` number the rows as a user counts them: from 1, and with any header.
+    `lines` number the rows as a user counts them: from 1, and with any header. `others` is an
+    array of objects, with a column for each of the table's `others`.
     """
 
     values: np.ndarray
     ids: list[str]
     lines: Sequence[int] = ()
+    others: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Chunk":
+        ids, lines = ([part[at] for at in rows.tolist()] if part else [] for part in self[1:3])
+        others = None if self.others is None else self.others[rows]
+        return Chunk(self.values[rows], ids, lines, others)
+
+
+def joined(chunks: Sequence[Chunk], width: int) -> Chunk:
+    values = np.concatenate([np.empty((0, width)), *(chunk.values for chunk in chunks)])
+    others = [chunk.others for chunk in chunks if chunk.others is not None]
+    return Chunk(
+        values,
+        [name for chunk in chunks for name in chunk.ids],
+        [line for chunk in chunks for line in chunk.lines],
+        np.concatenate(others) if others else None,
+    )
 
 
 # Takes the number of rows that come next and their ids, and returns the places of those to read.
@@ -63,9 +105,15 @@ Choose = Callable[[int, list[str]], np.ndarray]
 class Table(NamedTuple):
     """`chunks` can be read once. `id_name` is None without ids, and empty for unnamed ones.
 
-    `width` and `columns` cover the values; `headings` has an entry for every column of the file.
-    `length` is the number of rows, if that is known before reading. `read_chosen` gives chunks of
-    only some rows, and spends little on the others. `dtype` is the precision that it is written in.
+    Attributes:
+        width, columns: Those of the values. `headings` has an entry for every column of the file.
+        length: The number of rows, if that is known before reading.
+        read_chosen: Gives chunks of only some rows, where that spares reading the rest.
+        dtype: The precision that it is written in.
+        others: The names of the columns that hold no values. Any ids come first.
+        keeps_others: Whether even a plain text file gets them.
+        template: What a writer of the same format needs in order to write a file like this one.
+        matrix: All the values, where they can be transposed without reading them.
     """
 
     source: str
@@ -78,6 +126,35 @@ class Table(NamedTuple):
     length: int | None = None
     read_chosen: Callable[[Choose], Iterator[Chunk]] | None = None
     dtype: type[np.floating] = np.float64
+    others: tuple[str, ...] = ()
+    keeps_others: bool = False
+    template: Any = None
+    matrix: Any = None
+
+    @property
+    def value_names(self) -> list[str]:
+        return list(self.columns or map(str, range(self.width)))
+
+    def label_names(self, taken: Iterable[str]) -> list[str]:
+        """Distinct names for the ids and other columns, none of which is `taken` by the values."""
+        has_ids, used, names = self.id_name is not None, set(taken), []
+        for at, name in enumerate([self.id_name or "id"] * has_ids + list(self.others[has_ids:])):
+            while name in used:
+                name += "_id" if has_ids and at == 0 else "_input"
+            used.add(name)
+            names.append(name)
+        return names
+
+    def labels(self, chunk: Chunk) -> list[list[Any]]:
+        """The columns that `label_names` names, in the types that their source gave them."""
+        if self.others and chunk.others is not None:
+            return chunk.others.T.tolist()
+        return [] if self.id_name is None else [chunk.ids]
+
+    def in_order(self, labels: Sequence[Any], values: Iterable[Any]) -> list[Any]:
+        """As outputs have them: ids, values, and then the other columns."""
+        has_ids = self.id_name is not None
+        return [*labels[:has_ids], *values, *labels[has_ids:]]
 
 
 def rows_per_chunk(width: int) -> int:
@@ -85,9 +162,13 @@ def rows_per_chunk(width: int) -> int:
 
 
 def match_columns(names: Sequence[str], expected: Expected, *, source: str) -> list[int]:
-    """Returns where each training column is among `names`: exactly, or else but for case."""
+    """Returns where each training column is among `names`: exactly, or else but for case.
+
+    The first release took the "# " off a name such as "# of visits", so that is ignored too.
+    """
     exact = {name: place for place, name in enumerate(names)}
-    folded = {name.casefold(): exact[name] for name in exact.keys() - set(expected.columns)}
+    spare = sorted(exact.keys() - set(expected.columns))
+    folded = {name.casefold().removeprefix("# "): exact[name] for name in spare}
     places = [exact.get(name, folded.get(name.casefold(), -1)) for name in expected.columns]
     if missing := [name for name, at in zip(expected.columns, places, strict=True) if at < 0]:
         raise InputError(
@@ -97,9 +178,9 @@ def match_columns(names: Sequence[str], expected: Expected, *, source: str) -> l
     return places
 
 
-def listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return ", ".join(repr(name[:40]) for name in names[:5]) + more
+def listing(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:40]) for name in names[:most]) + more
 
 
 def open_array(
@@ -111,7 +192,16 @@ def open_array(
     columns: Sequence[str] = (),
     ids: Sequence[str] | None = None,
 ) -> Table:
-    rows = as_rows(array, source=source)
+    """`array` may also be sparse, or anything else with a shape that gives slices of its rows."""
+    rows = array.tocsr() if hasattr(array, "tocsr") and array.ndim == 2 else array
+    if isinstance(rows, np.ndarray | list) or len(rows.shape) != 2 or not rows.shape[1]:
+        rows = as_rows(array, source=source)
+    _check_real(rows.dtype, source)
+    if len(set(columns)) < len(columns):
+        repeated = [name for name, same in itertools.groupby(sorted(columns)) if [*same][1:]]
+        raise InputError(
+            f"{source} has several columns named {listing(repeated)}. Give each its own name."
+        )
     places = list(range(rows.shape[1]))
     if expected and expected.columns and columns:
         places = match_columns(columns, expected, source=source)
@@ -119,25 +209,24 @@ def open_array(
         ignored = set(options.ignored)
         places = [at for at in places if not {str(at + 1), *columns[at : at + 1]} & ignored]
 
+    is_whole = places == list(range(rows.shape[1]))
+
     def chunks(choose: Choose | None = None) -> Iterator[Chunk]:
-        step, is_whole = rows_per_chunk(rows.shape[1]), places == list(range(rows.shape[1]))
-        for start in range(0, len(rows), step):
-            block, names = (
-                rows[start : start + step],
-                list(ids[start : start + step]) if ids else [],
-            )
-            lines = np.arange(len(block)) + start + 1
-            if choose:
-                chosen = choose(len(block), names)
-                block, lines = block[chosen], lines[chosen]
-                names = [names[at] for at in chosen] if names else []
+        step = rows_per_chunk(rows.shape[1])
+        for start in range(0, rows.shape[0], step):
+            block = rows[start : min(start + step, rows.shape[0])]
+            names = list(ids[start : start + step]) if ids else []
+            chunk = Chunk(block, names, range(start + 1, start + 1 + block.shape[0]))
+            chunk = chunk.take(choose(block.shape[0], names)) if choose else chunk
+            block = plain(chunk.values)
             values = np.array(block if is_whole else block[:, places], np.float64, order="C")
-            if not (finite := np.isfinite(values)).all():
-                row, column = divmod(int(finite.argmin()), len(places))
-                raise _not_finite(source, "row", lines[row], places[column], values[row, column])
+            if bad := first_bad(values, options):
+                where = f"{source}, row {chunk.lines[bad[0]]}, column {places[bad[1]] + 1}"
+                problem = f"(counting from 1) is {values[bad]}"
+                raise bad_cell(where, problem, is_missing=bool(np.isnan(values[bad])))
             if (start // step + 1) % _CHUNKS_PER_RELEASE == 0:
                 _release_pages(array)
-            yield Chunk(values, names, lines.tolist())
+            yield chunk._replace(values=values)
 
     left_out = rows.shape[1] - len(places)
     return Table(
@@ -148,9 +237,57 @@ def open_array(
         id_name=None if ids is None else "id",
         headings=tuple(columns) or ("",) * rows.shape[1],
         notes=(f"{left_out} more columns left out",) if left_out else (),
-        length=len(rows),
+        length=rows.shape[0],
         read_chosen=chunks,
+        matrix=rows if is_whole and hasattr(rows, "T") else None,
     )
+
+
+def transposed(table: Table, *, options: ReadOptions, expected: Expected | None = None) -> Table:
+    """Its ids become the columns' names, and those become ids. Other columns are left out."""
+    if (values := table.matrix) is not None and table.id_name is None:
+        names: list[str] = []
+    else:
+        chunks, cells = [], 0
+        for chunk in table.chunks:
+            chunks.append(chunk)
+            if (cells := cells + chunk.values.size) > _MAX_TRANSPOSED_CELLS:
+                raise InputError(
+                    f"{table.source} has over {_MAX_TRANSPOSED_CELLS:,} values, which would take "
+                    "over 2 GB to transpose. Save it with one item a row, or as a .npy file."
+                )
+        values, names, *_ = joined(chunks, table.width)
+    turned = open_array(
+        values.T,
+        source=table.source,
+        options=options,
+        expected=expected,
+        columns=names,
+        ids=table.columns or None,
+    )
+    notes = (*table.notes, "then transposed", *turned.notes)
+    return turned._replace(
+        notes=notes, headings=turned.headings + table.headings, dtype=table.dtype
+    )
+
+
+def plain(items: Any) -> Any:
+    """A sparse matrix, a tensor or an array of bfloat16 as a NumPy array. The rest is unchanged."""
+    if isinstance(items, list | tuple) and items and hasattr(items[0], "dtype"):
+        return type(items)(map(plain, items))
+    if hasattr(items, "toarray"):
+        return items.toarray()
+    is_short = re.search("bfloat16|float8", str(getattr(items, "dtype", "")))
+    if hasattr(items, "detach"):  # PyTorch is not imported for this
+        tensor = items.detach().cpu().to_dense()
+        return (tensor.float() if is_short else tensor).numpy()
+    return np.asarray(items).astype(np.float32) if is_short else items
+
+
+def first_bad(values: np.ndarray, options: ReadOptions) -> tuple[int, int] | None:
+    """The place of the first value that a reader must refuse."""
+    is_bad = np.isinf(values) if options.drop_missing else ~np.isfinite(values)
+    return divmod(int(is_bad.argmax()), values.shape[1]) if is_bad.any() else None
 
 
 def _release_pages(array: Any) -> None:
@@ -167,15 +304,14 @@ def as_rows(items: Any, *, source: str) -> np.ndarray:
     if np.ma.is_masked(items):
         raise InputError(f"{source} has masked values. Fill them in or remove their rows.")
     try:
-        rows = np.asarray(items)
+        rows = np.asarray(plain(items))
         if rows.dtype.kind == "O":
             rows = rows.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{source} is not a table of numbers ({error}). Give rows of equal length, no text."
         ) from None
-    if not np.can_cast(rows.dtype, np.float64, "same_kind"):
-        raise InputError(f"{source} holds {rows.dtype} values. Give a plain array of real numbers.")
+    _check_real(rows.dtype, source)
     if rows.ndim != 2 or rows.shape[1] == 0:
         raise InputError(
             f"{source} has shape {rows.shape}, but a table is rows x columns. "
@@ -184,16 +320,22 @@ def as_rows(items: Any, *, source: str) -> np.ndarray:
     return rows
 
 
+def _check_real(dtype: np.dtype, source: str) -> None:
+    if not np.can_cast(dtype, np.float64, "same_kind"):
+        raise InputError(f"{source} holds {dtype} values. Give a plain array of real numbers.")
+
+
 def check_finite(items: np.ndarray, *, source: str, item: str = "row", before: int = 0) -> None:
     """Names the first NaN or infinity. `before` counts the items that earlier chunks held."""
     finite = np.isfinite(items)
     if not finite.all():
         place = np.unravel_index(finite.argmin(), items.shape)
-        raise _not_finite(source, item, before + place[0] + 1, place[-1], items[place])
+        raise InputError(
+            f"{source}, {item} {before + place[0] + 1}, column {place[-1] + 1} (counting from 1) "
+            f"is {items[place]}. Fill in the value or remove the {item}."
+        )
 
 
-def _not_finite(source: str, item: str, number: Any, column: Any, value: Any) -> InputError:
-    return InputError(
-        f"{source}, {item} {number}, column {column + 1} (counting from 1) is {value}. Fill in the "
-        f"value or remove the {item}."
-    )
+def bad_cell(where: str, problem: str, *, is_missing: bool) -> InputError:
+    drop = f", or leave out all such rows with {flag('drop_missing', True)}" * is_missing
+    return UnsettledError(f"{where} {problem}. Fill in the value or remove the row{drop}.")

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mcm.data.domains import Format, Pairs, Task
-from mcm.io import mapping
+from mcm.io import formats, mapping
 from mcm.io.formats import Content
 from mcm.io.options import Options
 
 if TYPE_CHECKING:
     from mcm.kinds.ladder import Ladder
 
-Source = str | os.PathLike[str] | np.ndarray
+Source = str | os.PathLike[str] | np.ndarray  # or, for tables, what `io.objects` opens
 Loaded = tuple[Task, Pairs | None]
 
 MAX_CELLS = 1_000_000_000  # in a side that training holds in memory
@@ -37,7 +37,8 @@ class Sources(NamedTuple):
     @property
     def name(self) -> str:
         """The task's name, for two files or arrays."""
-        stems = ["" if isinstance(side, np.ndarray) else Path(side).stem for side in self[:2]]
+        paths = [side if isinstance(side, str | os.PathLike) else "" for side in self[:2]]
+        stems = [formats.stem(Path(path).name) for path in paths]
         parts = (re.sub(r"[^\w-]+", "_", stem)[:24].strip("_-") or "table" for stem in stems)
         return "-".join(parts) if any(stems) else "arrays"
 

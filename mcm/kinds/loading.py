@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcm.errors import InputError
-from mcm.io import files, formats
+from mcm.io import files, formats, objects
 from mcm.kinds import KINDS
 from mcm.kinds.images import tasks
 from mcm.kinds.kind import Kind, Loaded, Source, Sources
@@ -126,6 +126,8 @@ def _only(options: dict[str, Any], used: Collection[str], data: str) -> dict[str
 
 
 def _kind_of(source: Source, npz_key: str) -> str:
+    if objects.is_table(source):
+        return "vectors"
     if isinstance(source, np.ndarray):
         if source.dtype == object and source.ndim == 1 and np.ndim(next(iter(source), 0)) == 2:
             return "sets"  # of unequal size

@@ -18,7 +18,8 @@ from mcm.data.domains import Domain, Format, Items
 from mcm.data.streams import Computed
 from mcm.errors import InputError
 from mcm.evaluation.verdict import UNJUDGED, Verdict, Word
-from mcm.io import pixels
+from mcm.io import objects, pixels
+from mcm.io.table import Chunk, ReadOptions, Table, joined, plain
 from mcm.networks import families
 from mcm.networks.families import Architecture, Weights
 from mcm.runtime import tiles
@@ -60,6 +61,7 @@ class Mapping:
     A mapping that was trained on crops of deeper data also takes those in their own units.
     Vectors are N x D, in the user's own units. So are sets, which are N x n x D for any n, or a
     list of n_i x D arrays, which gives a list. An item's result does not depend on its batch.
+    A frame or AnnData has its columns matched by name, and gives another such object.
     """
 
     architecture: Architecture
@@ -80,6 +82,14 @@ class Mapping:
         Images come out at the mapping's size, or with `full_size` at their own. `batch` may then be
         a list of images of mixed sizes, which gives a list.
         """
+        if self.source.kind == "vectors" and objects.is_labelled(batch):
+            table, rows = self._read(batch)
+            outputs = rows._replace(values=self(rows.values, noise=noise, full_size=full_size))
+            names: Any = getattr(self.target, "columns", ())
+            return objects.like(
+                batch, table._replace(columns=names, width=self.target.shape[0]), outputs
+            )
+        batch = plain(batch)
         if self._is_native:
             self._warn_if_unfamiliar(batch)
         if full_size:
@@ -95,6 +105,14 @@ class Mapping:
         if unfamiliar and (why := unfamiliar(batch)):
             _logger.warning(f"Unfamiliar values: {why}")
         return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
+
+    def _read(self, labelled: Any) -> tuple[Table, Chunk]:
+        source: Any = self.source
+        options = source.reading(ReadOptions())
+        table = objects.open_object(
+            labelled, label="input", options=options, expected=source.expected
+        )
+        return table, joined(list(table.chunks), table.width)
 
     @property
     def verdict(self) -> Word:
@@ -115,6 +133,8 @@ class Mapping:
         Unrelated items of B are 1 apart. The fits can all err alike, so it is a lower bound.
         """
         fits, units, reverse = self._repeats
+        is_labelled = self.source.kind == "vectors" and objects.is_labelled(batch)
+        batch = self._read(batch)[1].values if is_labelled else plain(batch)
         if reverse:
             middles = self._plain_outputs(batch)
             outputs = [[fit.map_encoded(image[None])[0] for image in middles] for fit in fits]

@@ -109,7 +109,7 @@ def test_thousands_separators(save):
     [
         ("x;y\n1.234;2.000\n", "decimal", "point", [1.234, 2]),
         ("x;y\n1.234;2.000\n", "decimal", "comma", [1234, 2000]),
-        ("x;y\n1.234;0,5\n", "decimal", "comma", [1234, 0.5]),
+        ("x;y\n1.234;0,5\n0,5;1\n", "decimal", "comma", [1234, 0.5]),
         ("x\n1,5\n2,25\n", "decimal", "comma", [1.5]),
         ("1,5\n2,25\n", "decimal", "point", [1, 5]),
         (text("2019,2020,2021"), "header", "yes", VALUES[0]),

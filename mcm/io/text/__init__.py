@@ -1,102 +1,61 @@
-"""Tables in delimited text. The first rows settle the layout, and every row must then fit it."""
+"""Tables in delimited text, compressed or not, and word vectors."""
 
 import contextlib
 import csv
-import functools
+import io
 import itertools
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+from xopen import xopen
 
 from mcm.errors import InputError
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Choose, Chunk, Expected, ReadOptions, Table, listing, rows_per_chunk
-from mcm.io.text import spelling
-from mcm.io.text.layout import Columns, Header, choose_columns, describe, find_header
-from mcm.io.text.spelling import Dialect, Numbers, Row, is_number, protect, unprotect
+from mcm.io.table import Chunk, Expected, ReadOptions, Table, first_bad, rows_per_chunk
+from mcm.io.text import cells
+from mcm.io.text.dialect import DELIMITERS, Dialect, sniff
+from mcm.io.text.header import Row
+from mcm.io.text.numbers import is_number, protect, unprotect
 
-__all__ = ["open_text", "protect", "write_text"]
+__all__ = ["SUFFIXES", "open_text", "protect", "write_text"]
 
-_SAMPLE_ROWS = 100
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+SUFFIXES = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".vec": " "}  # with the delimiter written
+
+_CHUNKS_PER_BLOCK = 8  # Arrow spends some time on each column of a block.
+# A whole row that could be one number, and the option that says whether it is.
+_SPLIT_NUMBERS = {
+    ",": (r"-?\d+,\d+([eE][-+]?\d+)?", "decimal", "comma", "point"),
+    " ": (r"-?[1-9]\d{0,2}( \d{3})+([.,]\d+)?", "delimiter", "none", "space"),
+}
 
 
 def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
-    source = str(path)
-    dialect = spelling.sniff_dialect(path)
+    source, dialect = str(path), sniff(path, options.delimiter)
     sample = _sample(path, dialect)
     if _is_one_column(sample, dialect, options, expected, source):
         dialect = dialect._replace(delimiter=";")
         sample = _sample(path, dialect)
-    header = find_header(
-        sample,
-        delimiter=dialect.delimiter,
-        header=options.header,
-        known=expected.columns if expected and options.header != "no" else (),
-        source=source,
+    layout = cells.Layout.of(
+        sample, source=source, delimiter=dialect.delimiter, options=options, expected=expected
     )
-    _check_widths(header.body[:1], header, dialect, source)
-    columns = choose_columns(header, options=options, expected=expected, source=source)
-    numbers = spelling.choose_numbers(
-        (row.cells[at] for row in header.body for at in columns.values if at < len(row.cells)),
-        delimiter=dialect.delimiter,
-        decimal=options.decimal,
-        source=source,
+    chunks = _chunks(path, dialect, layout, options)
+    name = next(name for name, each in DELIMITERS.items() if each == dialect.delimiter)
+    notes = ["word vectors" if dialect.words else f"separated by {name}s"]
+    table = layout.table(
+        chunks if dialect.words else cells.without_summaries(chunks, source),
+        notes * (layout.header.width > 1),
     )
-    names = header.names or [""] * header.width
-    chunks = functools.partial(_chunks, path, dialect, header, columns, numbers)
-    return Table(
-        source=source,
-        width=len(columns.values),
-        chunks=chunks(),
-        columns=tuple(names[at] for at in columns.values) if header.names else (),
-        id_name=None if columns.id is None else names[columns.id],
-        headings=tuple(names),
-        notes=tuple(_notes(dialect, header, columns, numbers)),
-        read_chosen=chunks,
-    )
-
-
-def write_text(table: Table, path: Path, *, delimiter: str) -> int:
-    if table.id_name is not None and table.columns:
-        table = table._replace(columns=(_id_heading(table), *table.columns))
-    count = 0
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-        if table.columns:
-            writer.writerow(map(protect, table.columns))
-        for values, ids, _ in table.chunks:
-            rows = values.tolist()
-            if values.dtype == object:
-                rows = [[protect(x) if isinstance(x, str) else x for x in row] for row in rows]
-            elif table.dtype != values.dtype:  # with only the digits that it holds
-                rows = values.astype(table.dtype).astype(str).tolist()
-            if ids:
-                rows = [[protect(name), *row] for name, row in zip(ids, rows, strict=True)]
-            writer.writerows(rows)
-            count += len(rows)
-    return count
-
-
-def _id_heading(table: Table) -> str:
-    heading = table.id_name or "id"
-    while heading in table.columns:
-        heading += "_id"
-    return heading
+    return table._replace(template=dialect)
 
 
 def _sample(path: Path, dialect: Dialect) -> list[Row]:
-    rows = itertools.islice(dialect.rows(path), _SAMPLE_ROWS)
-    return [Row(row.line, _trim([cell.strip() for cell in row.cells])) for row in rows]
-
-
-def _trim(cells: list[str]) -> list[str]:
-    end = len(cells)
-    while end and not cells[end - 1].strip():
-        end -= 1
-    return cells[:end]
+    with contextlib.closing(dialect.lines(path)) as lines:
+        return cells.sample(row for row, _ in dialect.rows(lines, dialect.skipped, str(path)))
 
 
 def _is_one_column(
@@ -106,101 +65,118 @@ def _is_one_column(
     expected: Expected | None,
     source: str,
 ) -> bool:
-    """Tells one column with decimal commas from two columns of integers."""
-    split = [",".join(row.cells) for row in sample if len(row.cells) > 1]
-    if dialect.delimiter != "," or dialect.declared or not split:
+    """Tells one column of numbers such as 1,5 or 6 284 from two columns of integers."""
+    if dialect.delimiter not in _SPLIT_NUMBERS or dialect.skipped:
         return False
-    if not all(re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", text) for text in split):
+    pattern, key, one, two = _SPLIT_NUMBERS[dialect.delimiter]
+    rows = [row.cells for row in sample if len(row.cells) > 1]
+    if dialect.delimiter == " ":  # A column's name may have several words.
+        rows = list(itertools.dropwhile(lambda row: not all(map(is_number, row)), rows))
+    split = [dialect.delimiter.join(row) for row in rows]
+    if not split or not all(re.fullmatch(pattern, text) for text in split):
         return False
     if expected:
         return expected.width == 1
-    if options.decimal == "auto":
+    if (setting := getattr(options, key)) not in (one, two):
         raise UnsettledError(
-            f"{source}: {split[0]!r} may be one number or two. Set {flag('decimal', 'comma')} "
-            f"for one column, or {flag('decimal', 'point')} for two."
+            f"{source}: {split[0]!r} may be one number or two. Set {flag(key, one)} "
+            f"for one column, or {flag(key, two)} for two."
         )
-    return options.decimal == "comma"
-
-
-def _notes(dialect: Dialect, header: Header, columns: Columns, numbers: Numbers) -> Iterator[str]:
-    if dialect.encoding != "utf-8-sig":
-        yield f"encoded as {dialect.encoding}"
-    if header.width > 1:
-        yield f"separated by {spelling.DELIMITER_NAMES[dialect.delimiter]}"
-    if numbers.mark == ",":
-        yield "decimal commas"
-    if header.titles:
-        yield f"title rows skipped: {header.titles}"
-    names = [header.names[at] for at in columns.values] if header.names else []
-    yield f"named {listing(names)}" if names else "no header"
-    yield "no ids" if columns.id is None else f"ids in {describe(columns.id, header.names)}"
-    if left_out := sorted(set(range(header.width)) - {*columns.values, columns.id}):
-        yield "left out " + ", ".join(describe(at, header.names) for at in left_out)
+    return setting == one
 
 
 def _chunks(
-    path: Path,
-    dialect: Dialect,
-    header: Header,
-    columns: Columns,
-    numbers: Numbers,
-    choose: Choose | None = None,
+    path: Path, dialect: Dialect, layout: cells.Layout, options: ReadOptions
 ) -> Iterator[Chunk]:
-    if not header.body:
-        return
-    with contextlib.closing(dialect.rows(path)) as all_rows:
-        body = itertools.dropwhile(lambda row: row.line < header.body[0].line, all_rows)
-        last = header.body[0]
-        while rows := list(itertools.islice(body, rows_per_chunk(header.width))):
-            _check_widths(rows, header, dialect, str(path))
-            last = rows[-1]
-            if choose:
-                rows = [rows[at] for at in choose(len(rows), _ids(rows, columns))]
-            yield _parse(rows, header, columns, numbers, str(path))
-    if columns.id is not None and last.cells[columns.id].strip(": ").casefold() in _SUMMARIES:
-        raise InputError(
-            f"{path}, row {last.line} ({last.cells[columns.id]!r}) looks like a summary of the "
-            "rows above it. Delete it, or give it another id if it is an item."
-        )
+    """Blocks of plain numbers are read at once, and any other cell by cell."""
+    done = layout.header.body[0].line - 1
+    size = _CHUNKS_PER_BLOCK * rows_per_chunk(layout.header.width)
+    with contextlib.closing(dialect.lines(path)) as every:
+        lines = itertools.islice(every, done - dialect.skipped, None)
+        while block := list(itertools.islice(lines, size)):
+            end = done + len(block)
+            chunk = _at_once(block, dialect, layout)
+            if chunk and not first_bad(chunk.values, options):
+                yield chunk._replace(lines=range(done + 1, end + 1))
+                done = end
+                continue
+            rows = []
+            for row, done in dialect.rows(
+                itertools.chain(block, lines), end - len(block), str(path)
+            ):
+                rows.append(row)
+                if done >= end:  # A quoted cell may have gone on past the block.
+                    break
+            yield layout.parse(rows)
 
 
-def _check_widths(rows: list[Row], header: Header, dialect: Dialect, source: str) -> None:
-    """Pads short rows, whose empty cells are reported by column if they are needed."""
-    for line, cells in rows:
-        if len(cells) == header.width:
-            continue
-        count = len(_trim(cells))
-        if count > header.width or (count < header.width and dialect.delimiter == " "):
-            hint = "; quote cells that hold a comma" if dialect.delimiter == "," else ""
-            raise InputError(
-                f"{source}, row {line} has {count} cells, but the table has {header.width} "
-                f"columns. Give every row the same cells{hint}."
-            )
-        cells += [""] * (header.width - len(cells))
+def _at_once(block: list[str], dialect: Dialect, layout: cells.Layout) -> Chunk | None:
+    columns, width = layout.columns, layout.header.width
+    types = dict.fromkeys(range(width), "string") | dict.fromkeys(columns.values, "float64")
+    found = dialect.columns(block, types, layout.numbers.mark)
+    if not found or any(any(found[at].to_pylist()) for at in columns.blank):
+        return None
+    values = np.column_stack([found[at].to_numpy() for at in columns.values])
+    others = np.array([found[at].to_pylist() for at in columns.others(width)], object)
+    others = others.reshape(-1, len(block))
+    return Chunk(values, [] if columns.id is None else cells.as_ids(others[0]), others=others.T)
 
 
-def _parse(
-    rows: list[Row], header: Header, columns: Columns, numbers: Numbers, source: str
-) -> Chunk:
-    for (line, cells), at in itertools.product(rows, columns.blank):
-        if cells[at].strip():
-            raise InputError(
-                f"{source}, row {line}, column {at + 1} holds {cells[at][:40]!r}, but the column "
-                "is empty in the first rows. Fill the column or empty it."
-            )
-    flat = [cells[at] for _, cells in rows for at in columns.values]
-    values = numbers.parse_all(flat).reshape(len(rows), len(columns.values))
-    if not (finite := np.isfinite(values)).all():
-        row, column = divmod(int(finite.argmin()), values.shape[1])
-        at = columns.values[column]
-        where = f"{source}, row {rows[row].line}, {describe(at, header.names)}"
-        cell = rows[row].cells[at].strip()
-        if is_number(cell) and np.isnan(values[row, column]):
-            raise UnsettledError(f"{where}: {numbers.advice(cell)}")
-        problem = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
-        raise InputError(f"{where} {problem}. Fill in the value or remove the row.")
-    return Chunk(values, _ids(rows, columns), [row.line for row in rows])
+def write_text(table: Table, path: Path, *, suffix: str, compression: str | None = None) -> int:
+    """Plain text gets the other columns only on request, as scripts count on its columns."""
+    with path.open("wb") as raw, contextlib.ExitStack() as stack:
+        packed: Any = raw
+        if compression:
+            packed = stack.enter_context(xopen(raw, "wb", format=compression, threads=0))
+        file = stack.enter_context(io.TextIOWrapper(packed, "utf-8", newline=""))
+        words = isinstance(table.template, Dialect) and table.template.words
+        if suffix == ".vec" or (suffix == ".txt" and words):
+            has_counts = bool(table.template.skipped) if words else True
+            return _write_words(table, file, path.parent, has_counts=has_counts)
+        if not (compression or table.keeps_others):
+            table = table._replace(others=())
+        return _write_cells(table, file, SUFFIXES[suffix])
 
 
-def _ids(rows: list[Row], columns: Columns) -> list[str]:
-    return [] if columns.id is None else [unprotect(row.cells[columns.id].strip()) for row in rows]
+def _write_cells(table: Table, file: IO[str], delimiter: str) -> int:
+    writer, count = csv.writer(file, delimiter=delimiter, lineterminator="\n"), 0
+    names = table.label_names(table.value_names)
+    if table.columns or any(table.others[table.id_name is not None :]):
+        writer.writerow(map(protect, table.in_order(names, table.value_names)))
+    for chunk in table.chunks:
+        labels = [list(map(_as_text, column)) for column in table.labels(chunk)]
+        labels[: bool(chunk.ids)] = [list(map(protect, chunk.ids))] * bool(chunk.ids)
+        rows = zip(_numbers(table, chunk.values), *labels, strict=True)
+        writer.writerows(table.in_order(beside, row) for row, *beside in rows)
+        count += len(chunk.values)
+    return count
+
+
+def _write_words(table: Table, file: IO[str], folder: Path, *, has_counts: bool) -> int:
+    count = 0
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=folder) as body:
+        for values, words, *_ in table.chunks:
+            if len(words) < len(values) or not all(re.fullmatch("[^ \t\n]+", x) for x in words):
+                raise InputError(
+                    f"Word vectors need an id without spaces for each row of {table.source}. "
+                    "Give an --output that ends in .csv."
+                )
+            rows = zip(words, _numbers(table, values), strict=True)
+            body.writelines(f"{word} {' '.join(map(str, row))}\n" for word, row in rows)
+            count += len(values)
+        file.write(f"{count} {table.width}\n" * has_counts)
+        body.seek(0)
+        shutil.copyfileobj(body, file)
+    return count
+
+
+def _numbers(table: Table, values: np.ndarray) -> list[list[Any]]:
+    if values.dtype == object:
+        return [[protect(x) if isinstance(x, str) else x for x in row] for row in values.tolist()]
+    if table.dtype != values.dtype:  # with only the digits that it holds
+        return values.astype(table.dtype).astype(str).tolist()
+    return values.tolist()
+
+
+def _as_text(cell: Any) -> str:
+    return "" if cell is None else protect(unprotect(str(cell)))

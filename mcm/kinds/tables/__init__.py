@@ -15,7 +15,7 @@ KIND = Kind(
     convert=applying.convert,
     mapper_of=applying.mapper_of,
     match_files=matches.match_files,
-    convert_flags=("float32",),
+    convert_flags=("float32", "keep_columns"),
     options=loading.TableOptions,
     apply_options=tuple(vars(ReadOptions())),
     takes_shape=lambda shape: len(shape) <= 2,

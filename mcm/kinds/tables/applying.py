@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcm import progress
-from mcm.io.table import Chunk, Table, rows_per_chunk
+from mcm.errors import InputError
+from mcm.io.table import Chunk, ReadOptions, Table, joined, rows_per_chunk, transposed
 from mcm.kinds.kind import Mapper
+from mcm.kinds.tables.format import column_name
 from mcm.kinds.tables.loading import TableOptions, open_table
 
 if TYPE_CHECKING:
     from mcm.runtime.mapping import Mapping
 
 _ROWS_PER_CALL = 512  # A mapping pads fewer rows, and takes as long over them.
+_LARGEST = 1e18  # standard deviations, whose square float32 still holds
 _logger = logging.getLogger(__name__)
 
 
@@ -29,14 +32,26 @@ def mapper_of(mapping: "Mapping", noise: int = 0) -> Mapper:
 
 
 def convert(
-    mapper: Mapper, folder: Path, names: list[str], options: TableOptions, *, float32: bool = False
+    mapper: Mapper,
+    folder: Path,
+    names: list[str],
+    options: TableOptions,
+    *,
+    float32: bool = False,
+    keep_columns: bool = False,
 ) -> Iterator[tuple[str, Table]]:
-    """Maps each table a chunk at a time, and keeps its ids."""
-    target, dtype = mapper.target, np.float32 if float32 else np.float64
+    """Maps each table a chunk at a time, and keeps its ids and its other columns."""
     for name, table in opened(mapper, folder, names, options):
-        chunks = mapped(mapper, table)
-        output = Table(table.source, target.shape[0], chunks, target.columns, table.id_name)
-        yield name, output._replace(dtype=dtype)
+        output = table._replace(
+            width=mapper.target.shape[0],
+            columns=mapper.target.columns,
+            chunks=mapped(mapper, table),
+            dtype=np.float32 if float32 else np.float64,
+            keeps_others=keep_columns,
+            matrix=None,
+        )
+        is_transposed = mapper.source.reading(options).transpose == "yes"
+        yield name, transposed(output, options=ReadOptions()) if is_transposed else output
 
 
 def opened(
@@ -50,27 +65,47 @@ def opened(
 
 def mapped(mapper: Mapper, table: Table) -> Iterator[Chunk]:
     calls = rows_per_chunk(max(table.width, *mapper.target.shape)) // _ROWS_PER_CALL
-    warning = ""
+    warning, read, lost = "", 0, 0
     with progress.rows("Mapping", table.source, table.length) as bar:
-        for rows, ids, _ in regrouped(table.chunks, max(calls, 1) * _ROWS_PER_CALL):
-            if not warning and (warning := mapper.source.unfamiliar(rows)):
+        for chunk in regrouped(table.chunks, max(calls, 1) * _ROWS_PER_CALL, table.width):
+            bar.update(len(chunk.values))
+            is_complete = ~np.isnan(chunk.values).any(axis=1)
+            read, lost = read + len(is_complete), lost + int((~is_complete).sum())
+            if not is_complete.any():
+                continue
+            chunk = chunk if is_complete.all() else chunk.take(np.flatnonzero(is_complete))
+            if not warning and (warning := mapper.source.unfamiliar(chunk.values)):
                 _logger.warning(f"Unfamiliar values in {table.source}: {warning}")
-            mapper.on_inputs(rows)
-            yield Chunk(np.asarray(mapper.function(rows), np.float64), ids)
-            bar.update(len(rows))
+            mapper.on_inputs(chunk.values)
+            yield chunk._replace(values=_outputs(mapper, chunk, table.source))
+    if lost:
+        _logger.warning(
+            f"Missing values: {lost:,} of the {read:,} rows of {table.source} were left out."
+        )
 
 
-def regrouped(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
-    """The same rows and ids, in chunks of `size` but for the last."""
-    parts, ids, count = list[np.ndarray](), list[str](), 0
+def _outputs(mapper: Mapper, chunk: Chunk, source: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        sizes = abs(chunk.values - mapper.source.mean) / mapper.source.factors
+    if sizes.max() > _LARGEST:
+        row, column = np.unravel_index(sizes.argmax(), sizes.shape)
+        raise InputError(
+            f"{source}, row {chunk.lines[row]}, {column_name(mapper.source.columns, int(column))} "
+            f"is {chunk.values[row, column]:g}, too far from the training rows to be mapped. "
+            "Correct it or remove the row."
+        )
+    return np.asarray(mapper.function(chunk.values), np.float64)
+
+
+def regrouped(chunks: Iterable[Chunk], size: int, width: int) -> Iterator[Chunk]:
+    """The same rows, in chunks of `size` but for the last."""
+    parts, count = list[Chunk](), 0
     for chunk in chunks:
-        parts.append(chunk.values)
-        ids += chunk.ids
+        parts.append(chunk)
         if (count := count + len(chunk.values)) >= size:
-            values, whole = np.concatenate(parts), count - count % size
-            parts, count = [values[whole:].copy()], count - whole
-            for start in range(0, whole, size):
-                yield Chunk(values[start : start + size], ids[start : start + size])
-            del ids[:whole]
+            whole, places = joined(parts, width), np.arange(count)
+            *full, rest = map(whole.take, np.split(places, range(size, count + 1, size)))
+            parts, count = [rest], len(rest.values)
+            yield from full
     if count:
-        yield Chunk(np.concatenate(parts), ids)
+        yield joined(parts, width)

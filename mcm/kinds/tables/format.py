@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcm.errors import InputError
-from mcm.io.table import as_rows, check_finite
+from mcm.io.table import Expected, ReadOptions, as_rows, check_finite
 
 WIDE = 32  # columns, from which a table may be a space of embeddings
 
@@ -34,7 +34,8 @@ class TableFormat:
         scale: The factor that gives the training rows a mean variance of 1 per column.
         column_scales: A further factor for each column, only if they were standardised.
         id_column: The training file's id column, as `TableOptions` would name it, if it had one.
-        decimal, ignore_columns, npz_key: The `TableOptions` that the training file was read with.
+        decimal, ignore_columns, npz_key, array: The `TableOptions` that its file was read with.
+        transposed: Whether that file had a column for each item.
         constant, non_negative: The columns, from 0, that `decode` keeps so.
         row_length, row_sum: What `decode` gives each row, over the columns that vary, unless 0.
         low, high: Each column's range over the training rows. Early exports have none.
@@ -52,6 +53,8 @@ class TableFormat:
     decimal: str = "auto"
     ignore_columns: str = ""
     npz_key: str = ""
+    array: str = ""
+    transposed: bool = False
     constant: tuple[int, ...] = ()
     non_negative: tuple[int, ...] = ()
     row_length: float = 0.0
@@ -73,7 +76,21 @@ class TableFormat:
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The fields that records leave out, so that those of earlier versions still match."""
-        return tuple(name for name in (*_CONSTRAINTS, *_STATISTICS) if not getattr(self, name))
+        later = (*_CONSTRAINTS, *_STATISTICS, "array", "transposed")
+        return tuple(name for name in later if not getattr(self, name))
+
+    @property
+    def expected(self) -> Expected:
+        return Expected(len(self.mean), self.columns, self.id_column)
+
+    def reading(self, given: ReadOptions) -> ReadOptions:
+        """The training file's options, where others are not `given`."""
+        own: dict[str, Any] = {"transpose": "yes" if self.transposed else "no"}
+        own |= {
+            key: getattr(self, key) for key in ("decimal", "ignore_columns", "npz_key", "array")
+        }
+        unset = {k: v for k, v in own.items() if getattr(given, k) == getattr(ReadOptions, k)}
+        return dataclasses.replace(given, **unset)
 
     @property
     def unconstrained(self) -> "TableFormat":

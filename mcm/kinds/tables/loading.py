@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,9 @@ from mcm.data import splits
 from mcm.data.builtin import synthetic
 from mcm.data.domains import Anchors, Domain, Pairs, Task, array_digest
 from mcm.errors import InputError
-from mcm.io import formats
+from mcm.io import formats, objects
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, listing, open_array, rows_per_chunk
+from mcm.io.table import Expected, ReadOptions, Table, listing, rows_per_chunk, transposed
 from mcm.kinds.kind import Loaded, Source, Sources
 from mcm.kinds.tables import constraints, outliers
 from mcm.kinds.tables.format import WIDE, TableFormat, column_name, ranges
@@ -47,14 +48,15 @@ def takes_path(path: Path) -> bool:
 
 
 def load_sides(sources: Sources, options: TableOptions, *, native: bool = False) -> Loaded:
-    """Each source is a path or a 2-D array. Domains, anchors and pairs are in the user's units.
+    """Each source is a path or a table in memory. Domains, anchors and pairs keep its units.
 
     With `native`, for the full ladder, a long table is sampled, wild cells are replaced, each
     column is scaled on its own, and the formats keep what every row satisfies.
     """
     # Both are opened before either is read, so that a mistake in B does not wait for a long A.
-    table_a = open_table(sources.a, options, label="A")
-    table_b = open_table(sources.b, options, label="B")
+    for_a, for_b = _of_side(options, "a"), _of_side(options, "a" if sources.one_sided else "b")
+    table_a = open_table(sources.a, for_a, label="A")
+    table_b = open_table(sources.b, for_b, label="B")
     _check_named_columns(options, table_a, table_b)
     rows_a, rows_b = (
         read_sample(table, sample_size(table.width), seed=seed) if native else read_all(table)
@@ -63,20 +65,34 @@ def load_sides(sources: Sources, options: TableOptions, *, native: bool = False)
     sampled = [_describe_sample(side, rows) for side, rows in (("A", rows_a), ("B", rows_b))]
     evidence = "one side" if sources.one_sided else splits.evidence(rows_a.all_ids, rows_b.all_ids)
     disjoint, note = splits.needs_disjoint_split(options.paired, evidence)
+    hint = _describe_orientation(table_a, table_b, evidence, options)
+    if options.drop_missing:
+        (rows_a, rows_b), dropped = zip(*map(_complete, (rows_a, rows_b)), strict=True)
+        sampled += dropped
     if disjoint:
         rows_a, rows_b = _disjoint_halves(rows_a, rows_b)
-    a, wild_a = _load_domain("a", rows_a, table_a, options, native)
-    b, wild_b = _load_domain("b", rows_b, table_b, options, native)
-    notes = [_describe("A", table_a, a), _describe("B", table_b, b), *sampled, note, wild_a]
+    try:
+        a, wild_a = _load_domain("a", rows_a, table_a, for_a, native)
+        b, wild_b = _load_domain("b", rows_b, table_b, for_b, native)
+    except InputError as error:
+        raise type(error)(f"{error} {hint}".strip()) from None
+    notes = [_describe("A", table_a, a), _describe("B", table_b, b), *sampled, hint, note, wild_a]
     notes += [] if sources.one_sided else [wild_b]
 
     def matched(key: str, given: tuple[Source, Source]) -> tuple[Rows, Rows]:
         formats: tuple[Any, Any] = a.format, b.format
-        inputs, targets = (
-            read_all(open_table(source, options, trained, f"{key}_{side}"))
-            for source, trained, side in zip(given, formats, "ab", strict=True)
+        inputs, targets = _pair_up(
+            *(
+                read_all(open_table(source, _of_side(options, side), trained, f"{key}_{side}"))
+                for source, trained, side in zip(given, formats, "ab", strict=True)
+            )
         )
-        return _pair_up(inputs, targets)
+        kept = np.flatnonzero(inputs.is_complete & targets.is_complete)
+        if not len(kept):
+            raise InputError(f"Each of the {key} lacks a value. Fill some in.")
+        if lost := len(inputs.values) - len(kept):
+            notes.append(f"Missing values: {lost:,} of the {key} were left out.")
+        return inputs.take(kept), targets.take(kept)
 
     pairs = anchors = None
     if sources.pairs:
@@ -97,19 +113,17 @@ def open_table(
 
     `label` is what messages call an array.
     """
-    expected = None
-    if trained:
-        expected = Expected(len(trained.mean), trained.columns, trained.id_column)
-        as_trained: dict[str, Any] = {
-            key: getattr(trained, key)
-            for key in ("decimal", "ignore_columns", "npz_key")
-            if getattr(options, key) == getattr(ReadOptions, key)
-        }
-        options = dataclasses.replace(options, **as_trained)
-    if isinstance(source, np.ndarray):
-        table = open_array(source, source=f"Array {label}", options=options, expected=expected)
+    expected = trained.expected if trained else None
+    options = trained.reading(options) if trained else options
+    if options.transpose in ("a", "b"):
+        raise UnsettledError(
+            f"{flag('transpose', options.transpose)} is for training. Set it to yes or no."
+        )
+    if options.transpose == "yes":
+        stored = dataclasses.replace(options, ignore_columns="")
+        table = transposed(_open(source, stored, None, label), options=options, expected=expected)
     else:
-        table = formats.read(source, "table", options=options, expected=expected)
+        table = _open(source, options, expected, label)
     if expected and table.width != expected.width:
         raise UnsettledError(
             f"{table.source} has {table.width} columns of numbers, but the training table had "
@@ -121,9 +135,33 @@ def open_table(
     if table.width > MAX_COLUMNS:
         raise InputError(
             f"{table.source} has {table.width:,} columns, over the limit of {MAX_COLUMNS:,}. "
-            "Check that each item is a row, or reduce the columns first, as with PCA."
+            f"If each column is an item, set {flag('transpose', 'yes')}. Otherwise reduce the "
+            f"columns first, as with PCA; {flag('array', 'X_pca')} reads those that AnnData holds."
         )
     return table
+
+
+def _open(source: Any, options: ReadOptions, expected: Expected | None, label: str) -> Table:
+    if isinstance(source, str | os.PathLike):
+        return formats.read(source, "table", options=options, expected=expected)
+    return objects.open_object(source, label=label, options=options, expected=expected)
+
+
+def _of_side(options: TableOptions, side: str) -> TableOptions:
+    is_transposed = options.transpose in ("yes", side)
+    return dataclasses.replace(options, transpose="yes" if is_transposed else "no")
+
+
+def _describe_orientation(a: Table, b: Table, evidence: str, options: TableOptions) -> str:
+    """Tables of genes by cells share their row names, and none of their columns' names."""
+    if options.transpose != "auto" or evidence not in ("paired", "counted"):
+        return ""
+    if min(len(a.columns), len(b.columns)) < splits.MIN_ITEMS or set(a.columns) & set(b.columns):
+        return ""
+    return (
+        "A and B share their rows' names, but none of their columns' names. Each row was taken for "
+        f"an item. If each column is one, as with genes in rows, set {flag('transpose', 'yes')}."
+    )
 
 
 def _check_named_columns(options: TableOptions, *tables: Table) -> None:
@@ -148,6 +186,14 @@ def _describe_sample(side: str, rows: Rows) -> str:
     if len(rows.values) == rows.total:
         return ""
     return f"{side} has {rows.total:,} rows, of which a random {len(rows.values):,} were read."
+
+
+def _complete(rows: Rows) -> tuple[Rows, str]:
+    """Those that lack no value, and a note on the rest."""
+    kept, name = rows.take(np.flatnonzero(rows.is_complete)), Path(rows.source).name
+    lost = f"{len(rows.values) - len(kept.values):,} of the {len(rows.values):,} rows read"
+    kept = kept._replace(source=f"{rows.source}, without its incomplete rows,")
+    return kept, f"Missing values: {lost} from {name} lack one, and were left out."
 
 
 def _load_domain(
@@ -226,6 +272,8 @@ def _fit_format(
         decimal=options.decimal,
         ignore_columns=options.ignore_columns,
         npz_key=options.npz_key,
+        array=options.array,
+        transposed=options.transpose == "yes",
         deviations=tuple(deviations.tolist()),
         **ranges(train),
     )

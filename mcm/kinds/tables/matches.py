@@ -2,7 +2,6 @@
 
 import dataclasses
 import numbers
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mcm import progress
-from mcm.data.domains import as_array
 from mcm.errors import InputError
 from mcm.io import formats, mapping
 from mcm.io.table import Chunk, ReadOptions, Table
@@ -24,6 +22,9 @@ if TYPE_CHECKING:
 
 SCORES = ("auto", "cosine", "standardized", "euclidean")
 _VALUES_PER_PASS = 2**23  # of the mapped rows and their matches, for one pass over the candidates
+_TEXT = [
+    name + packed for name in (".csv", ".tsv", ".txt") for packed in ("", ".gz", ".bz2", ".xz")
+]
 _TILE = 1024  # rows a side in one product
 
 
@@ -51,7 +52,7 @@ def match(
     """Maps each row of `a`, and finds the `k` rows of `b` that are most like the result.
 
     Args:
-        a, b: Rows of A, and candidates from B, each an array or a table's file, of any length.
+        a, b: Rows of A, and candidates from B, each a table or its file, of any length.
         k: How many matches each row gets, unless `b` has fewer rows.
         score: "cosine"; "standardized", the distance after each column is divided by its standard
             deviation in B's training rows; or "euclidean", the distance in B's units. "auto" is
@@ -67,10 +68,6 @@ def match(
         raise InputError(
             f"match has no option {min(unknown)!r}. Use: k, score, {', '.join(known)}."
         )
-    a, b = (
-        source if isinstance(source, str | os.PathLike) else as_array(source, name=name)
-        for name, source in (("a", a), ("b", b))
-    )
     mapper, options = applying.mapper_of(mapping), TableOptions(**dict[str, Any](reading))
     search = _Search(b, options, mapper.target, k, score)
     table = open_table(a, options, mapper.source, "a")
@@ -95,7 +92,7 @@ def match_files(
 ) -> int:
     """Writes a text table of matches for each input file, and returns how many they all hold."""
     written = Path(output).expanduser().resolve()
-    if "array" in formats.codecs(output):
+    if formats.codecs(output) and formats.suffix(output) not in _TEXT:
         raise InputError(f"Matches are written as text, not to {output}. Give a .csv or .tsv file.")
     if overwrite and Path(candidates).expanduser().resolve().is_relative_to(written):
         raise InputError(f"{candidates} is an input, and is never replaced. Give another --output.")
@@ -109,7 +106,13 @@ def match_files(
             yield name, Table(table.source, len(headings), chunks, headings, id_name)
 
     return mapping.map_files(
-        convert, "table", input=input, output=output, suffix=".csv", overwrite=overwrite
+        convert,
+        "table",
+        input=input,
+        output=output,
+        suffix=".csv",
+        overwrite=overwrite,
+        command=mapper.command,
     )
 
 
@@ -145,13 +148,16 @@ class _Search:
             raise InputError(f"k is {self.k!r}. Give a whole number of matches, from 1 up.")
         if self.score not in SCORES:
             raise InputError(f"The score is {self.score!r}. Use one of: {', '.join(SCORES)}.")
+        if self.options.drop_missing:
+            raise InputError("Matches count rows, so none can be dropped. Remove incomplete ones.")
         if self.score == "auto":
             self.score = "cosine" if self.target.row_length else "standardized"
         self.has_ids = self._open().id_name is not None
 
     def all(self, mapper: Mapper, table: Table) -> Iterator[Matches]:
         size = max(1, _VALUES_PER_PASS // (self.target.shape[0] + 8 * self.k))
-        for rows, ids, _ in applying.regrouped(applying.mapped(mapper, table), size):
+        chunks = applying.mapped(mapper, table)
+        for rows, ids, *_ in applying.regrouped(chunks, size, self.target.shape[0]):
             yield self._best(self._points(rows), np.array(ids, object) if ids else None)
 
     def _open(self) -> Table:
@@ -170,7 +176,9 @@ class _Search:
         table, seen = self._open(), 0
         best = _Best.of_none(len(queries))
         with progress.rows("Searching", table.source, table.length, leave=False) as bar:
-            for values, ids, _ in applying.regrouped(table.chunks, max(_TILE, self.k)):
+            for values, ids, *_ in applying.regrouped(
+                table.chunks, max(_TILE, self.k), table.width
+            ):
                 points, names = self._points(values), np.array(ids or [""] * len(values), object)
                 if not seen:
                     best = _Best.of_none(len(queries), min(self.k, len(values)))

@@ -33,6 +33,10 @@ class Rows(NamedTuple):
     def ids(self) -> list[str]:
         return [self.all_ids[place] for place in self.places] if self.all_ids else []
 
+    @property
+    def is_complete(self) -> np.ndarray:
+        return ~np.isnan(self.values).any(axis=1)
+
     def take(self, rows: np.ndarray) -> "Rows":
         places, lines = self.places[rows], self.lines[rows]
         return self._replace(values=self.values[rows], places=places, lines=lines)
@@ -77,9 +81,8 @@ def read_all(table: Table) -> Rows:
 def read_sample(table: Table, size: int, *, seed: int) -> Rows:
     """Keeps, in their order, the `size` rows that draw the highest random numbers.
 
-    It makes one pass, as a text file's length is unknown, and reads only rows that lead so far.
+    It makes one pass, as a text file's length is unknown, and copies only rows that lead so far.
     """
-    assert table.read_chosen
     generator, ids, total = np.random.default_rng(seed), list[str](), 0
     values, (places, lines) = np.empty((size, table.width)), np.empty((2, size), int)
     leaders: list[tuple[float, int]] = []  # a heap of each kept row's draw and its slot in `values`
@@ -106,7 +109,8 @@ def read_sample(table: Table, size: int, *, seed: int) -> Rows:
         return rows
 
     with progress.rows("Reading", table.source, table.length) as bar:
-        for chunk in table.read_chosen(choose):
+        whole = (chunk.take(choose(len(chunk.values), chunk.ids)) for chunk in table.chunks)
+        for chunk in table.read_chosen(choose) if table.read_chosen else whole:
             values[slots], lines[slots] = chunk.values, chunk.lines
     rows = Rows(table.source, values[:total], places[:total], lines[:total], total, ids)
     return rows.reorder(np.argsort(places)) if total > size else rows

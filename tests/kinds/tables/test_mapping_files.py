@@ -152,7 +152,7 @@ def test_replaces_an_output_only_on_request_and_only_whole(save, tmp_path):
     [
         ("x,z\n1,2\n", "out.csv", "lacks 'y'"),
         ("1.5,2,3\n", "out.csv", "3 columns of numbers, but the training table had 2"),
-        (CLEAN, "out.xlsx", "Cannot write to"),
+        (CLEAN, "out.ods", "Cannot write to"),
         (CLEAN, "table.csv/out.csv", "Cannot map"),
     ],
 )

@@ -1,0 +1,68 @@
+"""Tables that are one bare matrix: Matrix Market files, and safetensors."""
+
+import gzip
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import safetensors.numpy
+from xopen import xopen
+
+from mcm.io.libraries import explained
+from mcm.io.options import UnsettledError, flag
+from mcm.io.table import Expected, ReadOptions, Table, joined, listing, open_array
+
+
+class _Tensor(NamedTuple):
+    path: Path
+    name: str
+
+
+def open_mtx(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
+    from scipy.io import mmread  # slow to import
+
+    with explained(path, "a Matrix Market file"), xopen(path, "rb", threads=0) as file:
+        matrix = mmread(io.BytesIO(file.read()), spmatrix=False)
+    return open_array(matrix, source=str(path), options=options, expected=expected)
+
+
+def write_mtx(table: Table, path: Path, *, is_packed: bool = False) -> int:
+    from scipy import sparse
+    from scipy.io import mmwrite
+
+    values, content = joined(list(table.chunks), table.width).values, io.BytesIO()
+    mmwrite(content, sparse.coo_array(values.astype(table.dtype)), symmetry="general")
+    path.write_bytes(gzip.compress(content.getbuffer(), 6) if is_packed else content.getbuffer())
+    return len(values)
+
+
+def open_safetensors(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
+    with explained(path, "safetensors"), safetensors.safe_open(path, "np") as file:
+        names = file.keys()
+        tables = [name for name in names if len(file.get_slice(name).get_shape()) == 2]
+        name = options.part_among(tables, str(path)) if len(tables) > 1 else "".join(tables)
+        if not name:
+            problem = f"{path} must hold one tensor of rows x columns, but holds {len(tables)}"
+            choice = f": {listing(tables)}. Choose one, as in {flag('array', [*tables, ''][0])}"
+            raise UnsettledError(problem + (choice if tables else ". Reshape it") + ".")
+        table = open_array(
+            file.get_tensor(name), source=str(path), options=options, expected=expected
+        )
+    return table._replace(template=_Tensor(path, name))
+
+
+def write_safetensors(table: Table, path: Path) -> int:
+    """Keeps the input's other tensors and its metadata."""
+    whole, name, tensors, metadata = joined(list(table.chunks), table.width), "values", {}, None
+    if isinstance(table.template, _Tensor):
+        source, name = table.template
+        with explained(source, "safetensors"), safetensors.safe_open(source, "np") as file:
+            length = file.get_slice(name).get_shape()[:1]
+            metadata, kept = file.metadata(), [line - 1 for line in whole.lines]
+            for other in set(file.keys()) - {name}:
+                tensor = file.get_tensor(other)
+                tensors[other] = tensor[kept] if list(tensor.shape[:1]) == length else tensor
+    tensors[name] = whole.values.astype(table.dtype)
+    path.write_bytes(safetensors.numpy.save(tensors, metadata))
+    return len(whole.values)

@@ -1,0 +1,141 @@
+"""A text file as rows of cells. Libraries unpack it, decode it, find its delimiter and split it."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import chardet
+from xopen import xopen
+
+from mcm.errors import InputError
+from mcm.io.libraries import explained
+from mcm.io.text.header import Row
+from mcm.io.text.numbers import is_number
+
+# The first three rarely occur inside cells, and so come first where several would do.
+DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_DECODED_BYTES, _SNIFFED_LINES = 2**26, 60
+
+
+class Dialect(NamedTuple):
+    """`skipped` is 1 after a first line such as "sep=;", or word2vec's counts.
+
+    In a file of `words` and their vectors, a quote is a word like any other.
+    """
+
+    encoding: str
+    delimiter: str = ","
+    skipped: int = 0
+    words: bool = False
+
+    def lines(self, path: Path) -> Generator[str, None, None]:
+        advice = "Save it again as CSV in UTF-8"
+        with (
+            explained(path, f"text in {self.encoding}", advice),
+            xopen(path, "rb", threads=0) as raw,
+        ):
+            lines = itertools.islice(io.TextIOWrapper(raw, self.encoding), self.skipped, None)
+            if self.delimiter == " ":
+                yield from (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+            else:
+                yield from lines
+
+    def rows(self, lines: Iterable[str], before: int, source: str) -> Iterator[tuple[Row, int]]:
+        """Each row, with the number of its last line. `before` lines came before these."""
+        quoting: Any = csv.QUOTE_NONE if self.words else csv.QUOTE_MINIMAL
+        reader = csv.reader(
+            lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        )
+        line = before
+        try:
+            for cells in reader:
+                yield Row(line + 1, cells), (line := before + reader.line_num)
+        except csv.Error as error:
+            raise InputError(
+                f"{source}, row {line + 1} cannot be split into cells ({error}). "
+                "Check that each opening quote is closed at the end of its cell."
+            ) from None
+
+    def columns(self, lines: list[str], types: Mapping[int, str], mark: str) -> list[Any] | None:
+        """Arrow's columns, if each line is a row of just these `types`. That is far faster."""
+        import pyarrow as pa  # slow to import
+        from pyarrow import csv as arrow
+
+        text, names = "".join(lines), list(map(str, range(len(types))))
+        if not self.words and '"' in text and (text.count('"') % 2 or ' "' in text):
+            return None  # Arrow would close the quote by itself, or keep it.
+        with contextlib.suppress(pa.ArrowInvalid):
+            table = arrow.read_csv(
+                pa.py_buffer(content := text.encode()),
+                arrow.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+                arrow.ParseOptions(
+                    delimiter=self.delimiter,
+                    quote_char=not self.words and '"',
+                    ignore_empty_lines=False,
+                ),
+                arrow.ConvertOptions(
+                    column_types={str(at): name for at, name in types.items()},
+                    null_values=[],
+                    decimal_point=mark,
+                ),
+            )
+            return table.columns if table.num_rows == len(lines) else None
+        return None
+
+
+def sniff(path: Path, delimiter: str) -> Dialect:
+    """`delimiter` is the option, which holds if the file has that character."""
+    with explained(path, "text"), xopen(path, "rb", threads=0) as raw:
+        start = raw.read(_DECODED_BYTES)
+    found = chardet.detect(start, max_bytes=_DECODED_BYTES, include_encodings=_ENCODINGS)
+    if not found["encoding"]:
+        raise InputError(f"{path} is not text. Give it its own extension, or export it as CSV.")
+    dialect = Dialect(found["encoding"])
+    with contextlib.closing(dialect.lines(path)) as every:
+        lines = list(itertools.islice((x for x in every if x.strip(",;| \t\n")), _SNIFFED_LINES))
+    if lines and (declared := re.match(r'"?sep=([\t;|, ])', lines[0], re.IGNORECASE)):
+        return dialect._replace(delimiter=declared[1], skipped=1)
+    if (has_counts := _has_counts(lines)) or _are_word_vectors(lines):
+        return dialect._replace(delimiter=" ", skipped=has_counts, words=True)
+    if (given := DELIMITERS.get(delimiter)) and lines and given in lines[-1]:
+        return dialect._replace(delimiter=given)
+    return dialect._replace(delimiter=_delimiter(lines))
+
+
+def _has_counts(lines: list[str]) -> bool:
+    counts = re.fullmatch(r"\d+ (\d{1,6}) *\n", lines[0]) if len(lines) > 1 else None
+    return bool(counts) and 1 < int(lines[0].split()[1]) == lines[1].rstrip().count(" ")
+
+
+def _are_word_vectors(lines: list[str]) -> bool:
+    """As in GloVe's files: no header, and most ids are plain words."""
+    rows = [line.rstrip().split(" ") for line in lines]
+    are_vectors = all(row[2:] and is_number(row[1]) and is_number(row[-1]) for row in rows)
+    return are_vectors and 2 * sum(not re.search(r'[\d"]', row[0]) for row in rows) > len(rows)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """Judged on the later lines, which are no titles, among the characters that part numbers."""
+    bare = [re.sub(" +", " ", re.sub('"[^"]*"|[\'"]', "0", x)).strip(" \n") for x in lines]
+    later = bare[len(bare) // 2 :][-10:]
+
+    def parts_numbers(each: str) -> bool:
+        rows = (line.split(each) for line in later if each in line)
+        return 2 * sum(any(is_number(cell.strip()) for cell in row) for row in rows) > len(later)
+
+    candidates = list(filter(parts_numbers, DELIMITERS.values()))
+    with_commas = (token for line in bare for token in line.split(" ") if "," in token)
+    if " " in candidates and all(is_number(token) and token[-1] != "," for token in with_commas):
+        candidates = [each for each in candidates if each != ","]  # They are decimal marks.
+    sniffer = csv.Sniffer()
+    sniffer.preferred = candidates
+    with contextlib.suppress(csv.Error):  # of one column, or of rows that end early
+        return sniffer.sniff("\n".join(later), "".join(candidates)).delimiter
+    return next(iter(candidates), ",")
