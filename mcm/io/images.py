@@ -5,13 +5,13 @@ import io
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from mcm.errors import InputError
-from mcm.io import pixels, tiff
+from mcm.io import files, pixels, tiff
 from mcm.io.pixels import BadImageError, Header, Pixels
 
 _MAX_PIXELS = 300_000_000
@@ -22,6 +22,13 @@ _LARGE_PIXELS = 40_000_000
 _LARGE_IMAGE_TURN = threading.Lock()
 _LIMIT_LOCK = threading.Lock()
 _EARLIER_LIMITS: list[int | None] = []
+
+
+class Arranged(NamedTuple):
+    """H x W x C images, and how a TIFF should arrange them."""
+
+    pages: list[np.ndarray]
+    layout: tiff.Layout | None
 
 
 @contextlib.contextmanager
@@ -80,6 +87,15 @@ def header(file: Path | bytes) -> Header:
         return Header(height, width, *rest)
 
 
+def layout(file: Path) -> tiff.Layout | None:
+    """That of a TIFF, or None for any other file."""
+    with files.reading(file), file.open("rb") as stream:
+        if not stream.read(4).startswith(tiff.SIGNATURES):
+            return None
+    with _opened(file) as image:
+        return image.layout if isinstance(image, tiff.Stack) else None
+
+
 def read(file: Path | bytes, page: int = 0) -> Pixels:
     """Decodes one image of a file at full precision, with all its channels."""
     with _opened(file) as image:
@@ -112,18 +128,19 @@ def fits_png(channels: int, dtype: str, pages: int) -> bool:
     return channels in (1, 3) and dtype in ("uint8", "uint16") and pages == 1
 
 
-def write(content: np.ndarray | list[np.ndarray], path: Path, **settings: Any) -> int:
+def write(content: np.ndarray | list[np.ndarray] | Arranged, path: Path, **settings: Any) -> int:
     """Saves H x W x C floats in [0, 1] at 8 bits, or a list of images exactly as they are.
 
     `settings` are Pillow's. Returns the number of images.
     """
+    content, arrangement = content if isinstance(content, Arranged) else (content, None)
     if not isinstance(content, list):
         from_array(np.clip(content, 0, 1)).save(path, **settings)
         return 1
     first, suffix = content[0], path.suffix.lower()
     is_simple = fits_png(first.shape[2], first.dtype.name, len(content))
     if suffix in (".tif", ".tiff"):
-        tiff.write(content, path)
+        tiff.write(content, path, arrangement)
     elif is_simple and first.dtype == np.uint8:
         from_array(first).save(path, **settings)
     elif is_simple and suffix == ".png":

@@ -6,6 +6,7 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 from mcm.io import images
+from mcm.io.pixels import BadImageError
 
 
 def noise(*shape, dtype="u2", high=65536):
@@ -101,3 +102,31 @@ def test_heic_and_avif(tmp_path):
     for name in ("a.avif", "a.heic"):
         np.testing.assert_allclose(images.decode(tmp_path / name), np.asarray(image, int), atol=4)
         assert images.header(tmp_path / name) == (32, 48, 3, "uint8", 1)
+
+
+def test_a_stack_that_lists_only_its_first_page_is_read_whole(tiff):
+    values = noise(5, 2, 8, 9)
+    path = tiff(values, imagej=True, truncate=True, byteorder=">", metadata={"axes": "ZCYX"})
+    check(path, values[4].transpose(1, 2, 0), page=4, pages=5)
+
+
+@pytest.mark.parametrize(
+    ("values", "settings", "message"),
+    [
+        (noise(8, 9, dtype="c8"), {}, "complex"),
+        (noise(5, 16, 16), {"volumetric": True, "tile": (5, 16, 16)}, "a volume"),
+        (noise(8, 9, 5), {"metadata": {"axes": "YXC"}}, "a page for each row"),
+    ],
+)
+def test_a_tiff_that_would_be_misread_is_refused(tiff, values, settings, message):
+    with pytest.raises(BadImageError, match=message):
+        images.read(tiff(values, **settings))
+
+
+@pytest.mark.parametrize("tag", ["ImageWidth", "StripByteCounts"])
+def test_a_damaged_size_is_refused_before_memory_is_taken(tiff, tag):
+    path = tiff(noise(8, 9), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags[tag].overwrite(10**7, dtype=4)
+    with pytest.raises(BadImageError, match="short"):
+        images.read(path)

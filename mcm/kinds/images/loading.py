@@ -250,6 +250,8 @@ def _losses(images: Collection) -> list[str]:
         notes.append(f"Of the pages of a stack in {images.label}, only the first is used; {fix}")
     if any(header.channels > 3 for header in headers):
         notes.append(f"Of the channels in {images.label}, only the first three are used; {fix}")
+    if any(header.dtype not in ("bool", "uint8") for header in headers) and not images.numbered:
+        notes.append(f"The levels in {images.label} are reduced to 8 bits; {fix}")
     if images.channels and images.pixels(images.names[0]).alpha:
         notes.append(f"The last channel of {images.label} is taken as opacity.")
     return notes

@@ -22,6 +22,9 @@ from mcm.runtime.mapping import Mapping
 
 MATRIX = np.array([[2.0, 1, 0], [0, 1, 0], [0, 0, -3]])
 FORMAT = SetFormat(8, (1.0, 2.0, 3.0), 2.0, unequal=True, least_padding=2)
+PLY = "ply\nformat ascii 1.0\nelement vertex 2\n{}end_header\n".format(
+    "".join(f"property float {axis}\n" for axis in "xyz")
+)
 
 
 def clouds(count, least, most, seed=0):
@@ -179,6 +182,18 @@ def test_whole_number_coordinates_become_doubles(tmp_path):
     assert mapped.metadata["_ply_raw"]["vertex"]["data"]["label"].tolist() == [7, 9]
 
 
+@pytest.mark.parametrize("is_text", [True, False])
+def test_a_small_cloud_far_from_the_origin_keeps_its_shape(tmp_path, is_text):
+    points, far = np.array([[0.125, 0, 0], [0, 1.25, 0]]), 5_000_000
+    header = PLY if is_text else PLY.replace("ascii", "binary_little_endian")
+    with (tmp_path / "in.ply").open("wb") as file:
+        file.write(header.encode())
+        np.savetxt(file, points + far) if is_text else file.write(points.astype("<f4").tobytes())
+    apply(tmp_path / "in.ply", tmp_path / "out.ply", lambda sets: [sets[0] + far])
+    mapped = trimesh.load(tmp_path / "out.ply").vertices
+    np.testing.assert_array_equal(mapped, points + far * (1 + is_text))
+
+
 def test_an_xyz_file_keeps_its_further_columns(tmp_path):
     (tmp_path / "in.xyz").write_text("# scan\n1,0,0,0,0,1,255\n0,1,0,0,0,-1,17\n")
     apply(tmp_path / "in.xyz", tmp_path / "out.xyz")
@@ -193,6 +208,11 @@ def test_an_xyz_file_keeps_its_further_columns(tmp_path):
         ("bad.xyz", "1 2\n", "2 columns"),
         ("bad.xyz", "1 2 3\n1 nan 3\n", "point 2, column 2"),
         ("bad.ply", "ply\nformat ascii 1.0\nelement vertex 2\n", "not a whole PLY"),
+        ("bad.xyz", "1,5 2,5 3,5\n", "decimal points"),
+        ("bad.xyz", "1,,2,3\n", "not a table of points"),
+        ("bad.ply", PLY + "1 2 3\n1 2 3\n4 5 6\n", "not a whole PLY"),
+        ("bad.ply", PLY + "1 2 3\n4 5 6 7\n", "not a whole PLY"),
+        ("bad.ply", PLY.replace("ascii", "binary_bg_endian") + 24 * "0", "not a whole PLY"),
     ],
 )
 def test_bad_clouds_are_named(tmp_path, name, content, message):
