@@ -12,9 +12,10 @@ from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS
 from mcm.experiments.methods import OPTIMIZERS, RECIPES
 from mcm.kinds.ladder import Ladder
-from mcm.runtime import devices
+from mcm.runtime import devices, memory
 
 _MAX_SEED = 2**31
+_BYTES_A_PAIR = 200  # of columns of sets: four matrices, their optimiser's slots, and copies
 _NOT_WITH_FULL = ("experiment", "compare", "preset", "k1", "k2", "network.noise")
 # With ladder=full, the others shape the paper's networks on top of it.
 _OF_THE_PAPER = (*_NOT_WITH_FULL, "depths", "recipe", "start_from_g", "search", "network.family")
@@ -104,6 +105,14 @@ def check_resolved(config: ConfigDict, task: Task, ladder: Ladder) -> None:
     if config.loss.identity and task.a.item_shape != task.b.item_shape:
         _refuse(config, "loss.identity", "0, as items of A and B differ in shape")
     _check_depths(config, ladder.depths, task.kind)
+    if task.kind == "sets":  # Scoring builds a square matrix before any stage can be measured.
+        columns = max(side.item_shape[1] for side in (task.a, task.b))
+        memory.require(
+            _BYTES_A_PAIR * columns**2,
+            f"Mapping sets of {columns:,} columns",
+            "Give fewer columns, such as the leading principal components. If the rows and columns "
+            "are swapped, save sets.transpose(0, 2, 1).",
+        )
 
 
 def _check_depths(config: ConfigDict, valid: tuple[int, ...], noun: str) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,17 +11,34 @@ from typing import NamedTuple
 
 import jax
 
-from mcm import progress
 from mcm.data import streams as data_streams
 from mcm.data.domains import Task
 from mcm.data.streams import Stream
 from mcm.errors import DivergedError
 from mcm.networks.families import Architecture
-from mcm.runtime import checkpoints, devices, exports, hosts, mapping, records, signals
+from mcm.runtime import (
+    checkpoints,
+    devices,
+    exports,
+    hosts,
+    mapping,
+    memory,
+    records,
+    signals,
+    ticking,
+)
 from mcm.runtime.history import History
 from mcm.runtime.mapping import FORWARD, Mapping
 from mcm.training import Method, TrainState
-from mcm.training.transforms import Params
+from mcm.training.loop import compile_step
+from mcm.training.transforms import Batch, Params
+
+_STATE_COPIES = 3  # while the first state is placed on the devices, and while one is saved
+_SCRATCH_COPIES = 2  # the allocator may still hold one step's when the next takes its own
+_SMALLER = {
+    "images": "Lower --config.{} or --config.data.image_size",
+    "sets": "Lower --config.{}, or give the sets fewer rows or columns",
+}
 
 
 class Start(NamedTuple):
@@ -68,8 +86,10 @@ def run(stage: Stage) -> tuple[dict[str, Mapping], list[str]]:
     folders = {name: stage.directory / exports.FOLDERS[name] for name in stage.architectures}
 
     def work() -> records.Record:
+        _check_weights_fit(stage)
         start = stage.start()
-        state = _first_state(stage, start.weights)
+        with ticking.clock(f"{stage.directory.name}: preparing"):
+            state = _first_state(stage, start.weights)
         if int(state.step) < stage.steps:
             state = _train(stage, state)
 
@@ -77,7 +97,8 @@ def run(stage: Stage) -> tuple[dict[str, Mapping], list[str]]:
             for name, folder in folders.items():
                 exports.save(folder, _current_mapping(stage, state, name))
 
-        hosts.by_leader(export)
+        with ticking.clock(f"{stage.directory.name}: exporting"):
+            hosts.by_leader(export)
         return {"mappings": list(folders), "warnings": start.warnings}
 
     fields: dict[str, type] = {"mappings": list, "warnings": list}
@@ -86,6 +107,32 @@ def run(stage: Stage) -> tuple[dict[str, Mapping], list[str]]:
     )
     form = type(stage.task.a.format)
     return {name: exports.load(path, form) for name, path in folders.items()}, record["warnings"]
+
+
+def _check_weights_fit(stage: Stage) -> None:
+    players = stage.method.objective.players
+    frozen: Params = {name: {} for name, player in players.items() if not player}
+    example = data_streams.example(stage.streams)
+    shapes = jax.eval_shape(stage.method.init, jax.random.key(0), example, frozen)
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+    _require(stage, _STATE_COPIES * size, "Holding the networks", "network.width")
+
+
+def _check_step_fits(stage: Stage, state: TrainState, batch: Batch) -> None:
+    """By the compiler's own count. Training then uses the same compiled step."""
+    if jax.default_backend() != "cpu":  # an accelerator's step takes none of the host's memory
+        return
+    step = compile_step(devices._replicating(stage.method.transform))
+    use = step.lower(state, batch).compile().memory_analysis()
+    assert use
+    size = _SCRATCH_COPIES * use.temp_size_in_bytes + _STATE_COPIES * use.argument_size_in_bytes
+    work = f"Training on batches of {stage.batch_size}"
+    _require(stage, size * jax.local_device_count(), work, "train.batch_size")
+
+
+def _require(stage: Stage, size: int, work: str, key: str) -> None:
+    fix = _SMALLER.get(stage.task.kind, "Lower --config.{}").format(key)
+    memory.require(size, f"{stage.directory.name}: {work}", f"{fix}, in a new --workdir.")
 
 
 def _first_state(stage: Stage, weights: Params) -> TrainState:
@@ -117,21 +164,28 @@ def _train(stage: Stage, state: TrainState) -> TrainState:
         log.append({"step": step, **metrics})
         if stopping or due(step, intervals.checkpoint_every):
             checkpoints.save(stage.directory / records.CHECKPOINTS, state)
-        bar.update(step - bar.n)
+
+    def pause(step: int) -> object:
+        if hosts.is_leader():
+            bar.update(step - bar.n)
+        return step % asking == 0 and hosts.largest(signal.received)
 
     with contextlib.ExitStack() as stack:
+        size = stage.batch_size * stage.method.turns
+        batches = devices.batches(stage.streams, size=size, seed=stage.seed, steps=steps)
         signal = stack.enter_context(signals.deferred())
+        with ticking.clock(f"{stage.directory.name}: compiling"):
+            _check_step_fits(stage, state, first := next(batches))
         if hosts.is_leader():
             log = stack.enter_context(contextlib.closing(History(stage.directory, step=steps[0])))
-            bar = progress.bar(desc=stage.directory.name, total=stage.steps, initial=steps[0])
-            stack.enter_context(bar)
-        size = stage.batch_size * stage.method.turns
+            counts = {"total": stage.steps, "initial": steps[0]}
+            bar = stack.enter_context(ticking.bar(desc=stage.directory.name, **counts))
         stops = devices.train(
             stage.method.transform,
             state,
-            devices.batches(stage.streams, size=size, seed=stage.seed, steps=steps),
+            itertools.chain([first], batches),
             stops=[step + 1 for step in steps if any(due(step + 1, n) for n in intervals)],
-            pause=lambda step: step % asking == 0 and hosts.largest(signal.received),
+            pause=pause,
         )
         try:
             for state, metrics in stack.enter_context(contextlib.closing(stops)):

@@ -3,32 +3,36 @@
 import collections
 import itertools
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcm import progress
 from mcm.errors import InputError
 from mcm.io import images, pixels
 from mcm.io.pixels import BadImageError, Header, Pixels
 from mcm.kinds.images.collection import PAGE, Collection, check_bad
 from mcm.kinds.images.loading import ImageOptions
 from mcm.kinds.kind import Mapper
+from mcm.runtime import memory, ticking
 
 _BATCH_SIZE, _BATCH_VALUES = 64, 2**22
 _logger = logging.getLogger(__name__)
 
 
 def suffix(mapper: Mapper, path: Path, *, full_size: bool) -> str:
-    """That of a file's output: PNG if that can hold it, else TIFF."""
+    """That of a file's output: PNG if that can hold it and its layout, else TIFF."""
     if not (full_size or mapper.source.native):
         return ".png"
     try:
         header = Collection.of_files(path.parent, []).header(path.name)
+        layout = images.layout(path) if mapper.source.native else None
     except BadImageError:  # `convert` reports it.
         return ".png"
+    if layout and layout.channels_first and mapper.target.channels > 1:
+        return ".tif"
     fits = images.fits_png(mapper.target.channels, _dtype(header, full_size), header.pages)
     return ".png" if fits else ".tif"
 
@@ -60,7 +64,8 @@ def _as_squares(mapper: Mapper, found: Collection, skip: bool) -> Iterator[tuple
 
 def _as_they_are(
     mapper: Mapper, found: Collection, skip: bool, full_size: bool
-) -> Iterator[tuple[str, list[np.ndarray]]]:
+) -> Iterator[tuple[str, images.Arranged]]:
+    _check_memory(mapper, found, full_size)
     if not skip and len(found.names) > 1:
         collections.deque(_batches(mapper, found, "Checking", skip=False), maxlen=0)
     unfamiliar: dict[str, str] = {}
@@ -79,10 +84,26 @@ def _as_they_are(
         )
         for name in list(batch):
             count = len(batch.pop(name))  # frees the input before its output is written
-            yield name, outputs[:count]
+            layout = images.layout(Path(found.origin, name)) if mapper.source.native else None
+            yield name, images.Arranged(outputs[:count], layout)
             del outputs[:count]
     for name, why in itertools.islice(unfamiliar.items(), 1):
         _logger.warning(f"Unfamiliar values in {len(unfamiliar)} of the files. In {name}, {why}")
+
+
+def _check_memory(mapper: Mapper, found: Collection, full_size: bool) -> None:
+    """A file is decoded whole, with all its pages, so the largest decides."""
+
+    def size(header: Header) -> int:
+        area, depth = math.prod(header[:2]), np.dtype(header.dtype).itemsize
+        pages, channels = header.pages if mapper.source.native else 1, mapper.target.channels
+        held = pages * area * depth * (header.channels + channels * full_size)
+        # An encoder copies the output. One that will be shrunk is first held in floats.
+        return held + area * (pages * depth * (channels + 1) if full_size else 4 * (channels + 1))
+
+    sizes = {name: size(header) for name, header in found.headers(found.names)[0].items()}
+    if name := max(sizes, key=sizes.__getitem__, default=""):
+        memory.require(sizes[name], f"Mapping {name}", "Cut it into smaller images or stacks.")
 
 
 def _batches(
@@ -90,7 +111,7 @@ def _batches(
 ) -> Iterator[dict[str, list[np.ndarray]]]:
     """Yields files with their pages, many small ones or one large one at a time."""
     batch, size, bad = dict[str, list[np.ndarray]](), 0, {}
-    for name in progress.bar(found.names, f"{verb} {found.label}", unit=" images", delay=1):
+    for name in ticking.each(found.names, f"{verb} {found.label}", unit=" images"):
         try:
             batch[name] = _pages(mapper, found, name)
         except BadImageError as error:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcm import progress
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
 from mcm.io import pixels
@@ -18,10 +17,12 @@ from mcm.kinds.images import cache, regions, sampling
 from mcm.kinds.images.collection import Collection, check_bad, in_parallel
 from mcm.kinds.images.format import GREY_TOLERANCE, ImageFormat, usual_size
 from mcm.kinds.kind import Loaded
+from mcm.runtime import memory, ticking
 
 _WHOLE_PIXELS, _WHOLE_IMAGES = 2**24, 500
 _PIXELS_IN_PARALLEL = 2**22  # larger images are decoded one at a time
 _SAMPLED_VALUES = 2**23
+_DECODED_COPIES = 4  # of an image, between its decoder and its crops
 _KNOWN = (0.001, 0.999)  # the quantiles between which a fit has seen enough pixels
 _PARTS = ("train", "validation")
 
@@ -210,9 +211,10 @@ def _cut_side(plan: sampling.Plan, form: ImageFormat, side: int, *, seed: int) -
 
     names, bad, seen = list(jobs), dict(plan.bad), []
     serial = any(math.prod(h[:2]) > _PIXELS_IN_PARALLEL for h in plan.headers.values())
+    _check_memory(plan)
     results = in_parallel(fill, names, serial=serial)
-    shown = progress.bar(results, f"Cropping {plan.images.label}", len(names), delay=1)
-    for name, result in zip(names, shown, strict=True):
+    shown = ticking.each(names, f"Cropping {plan.images.label}")
+    for name, result in zip(shown, results, strict=True):
         if isinstance(result, BadImageError):
             bad[name] = str(result)
         else:
@@ -235,6 +237,13 @@ def _cut_side(plan: sampling.Plan, form: ImageFormat, side: int, *, seed: int) -
             "held_out": whole[:_WHOLE_IMAGES],
         },
     )
+
+
+def _check_memory(plan: sampling.Plan) -> None:
+    sizes = {n: math.prod(h[:3]) * np.dtype(h.dtype).itemsize for n, h in plan.headers.items()}
+    if name := max(sizes, key=sizes.__getitem__, default=""):
+        work = f"Decoding {name} in {plan.images.label}"
+        memory.require(_DECODED_COPIES * sizes[name], work, "Cut it into smaller images.")
 
 
 def _common_form(plan: sampling.Plan) -> tuple[int, str]:

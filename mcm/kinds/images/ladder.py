@@ -12,10 +12,12 @@ from mcm.evaluation import descriptors, distances, scorer
 from mcm.evaluation.checks import images as checks
 from mcm.evaluation.patches import PatchEvaluator, Side
 from mcm.evaluation.scorer import Measures
+from mcm.evaluation.verdict import Check
 from mcm.kinds.images import labels, pictures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.networks import images
 from mcm.networks.families import Architecture
+from mcm.runtime import ticking
 from mcm.runtime.mapping import Mapping
 
 _DEFAULTS = {
@@ -171,6 +173,11 @@ def _adopt_rung(task: Task, g: Mapping, export: Path) -> Task:
     )
 
 
+@ticking.clock("Checking the outputs in detail")
+def _in_detail(*arguments: Any) -> list[Check]:
+    return list(checks.in_detail(*arguments))
+
+
 def _true_scores(outputs: np.ndarray, truth: np.ndarray, form: Any) -> dict[str, float]:
     return scorer.image_scores(outputs, truth) | (
         labels.score(outputs, truth) if form.palette else {}
@@ -201,7 +208,7 @@ _PAPER = Ladder(
         distances.frechet,
         true_scores=_true_scores,
         shared_coordinates=True,
-        in_detail=checks.in_detail,
+        in_detail=_in_detail,
     ),
     descriptor=descriptors.PRETRAINED,
     draw=pictures.draw,

@@ -12,6 +12,7 @@ KIND = Kind(
     load_sides=loading.load_sides,
     content="cloud",
     convert=applying.convert,
+    mapper_of=applying.mapper_of,
     options=loading.SetOptions,
     apply_options=("npz_key",),
     takes_shape=lambda shape: len(shape) == 3,

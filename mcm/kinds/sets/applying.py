@@ -7,14 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from mcm import progress
 from mcm.io.clouds import Cloud
 from mcm.io.table import check_finite
 from mcm.kinds.kind import Mapper
 from mcm.kinds.sets import loading
+from mcm.runtime import memory, ticking
 
 _CHUNK_VALUES = 2**20
+_BYTES_A_COLUMN, _BYTES_A_UNIT = 48, 12  # for each row of a set, as measured
 _STEP = 0.01  # of the training data's spread, in the differences that give a slope
+
+
+def mapper_of(mapping: Any, noise: int) -> Mapper:
+    """Refuses a set that memory cannot hold, as the network reads each in one piece."""
+    units = mapping.architecture["width"] if mapping.depth else 0
+    columns = max(mapping.source.shape[1], mapping.target.shape[1])
+
+    def function(sets: Any) -> Any:
+        rows = max(map(len, sets))
+        padded = 1 << (rows - 1).bit_length()
+        size = padded * (_BYTES_A_COLUMN * columns + _BYTES_A_UNIT * units)
+        fix = "Split it into random samples, and map each of those."
+        memory.require(size, f"Mapping a set of {rows:,} rows", fix)
+        return mapping(sets, noise=noise)
+
+    return Mapper(function, mapping.source, mapping.target)
 
 
 def convert(
@@ -36,9 +53,10 @@ def convert(
             mapper.on_inputs(sets[start : start + step])
             yield mapper.function(sets[start : start + step])
 
-    for name in names[1:]:  # A wrong layout is reported before anything is written.
+    # A wrong layout is reported before anything is written.
+    for name in ticking.each(names[1:], "Checking", unit="file"):
         opened(folder / name)
-    for name in progress.bar(names, desc="Mapping", unit="file", delay=2):
+    for name in ticking.each(names, "Mapping", unit="file"):
         content = opened(folder / name)
         is_cloud = isinstance(content, Cloud)
         yield name, _mapped(mapper, content) if is_cloud else batches(folder / name, content)

@@ -18,6 +18,7 @@ from mcm.kinds.tables import ladder as tables
 from mcm.runtime.mapping import Mapping
 
 _DIRECTIONS, _RANKS = 16, 32
+_ROWS_AT_ONCE = 2**19
 
 
 def _defaults(task: Task, recipe: str) -> dict[str, Any]:
@@ -47,11 +48,15 @@ def _features(sets: np.ndarray) -> np.ndarray:
     columns = sets.shape[2]
     directions = np.random.default_rng(0).normal(size=(columns, max(_DIRECTIONS, columns)))
     directions = (directions / np.linalg.norm(directions, axis=0)).astype(np.float32)
-    ranks = np.linspace(0, padding.mask(sets).sum(1) - 1, min(_RANKS, sets.shape[1]), axis=1)
-    ordered = np.sort(sets @ directions, axis=1)  # padding comes last
-    return np.take_along_axis(ordered, ranks.round().astype(int)[..., None], 1).reshape(
-        len(sets), -1
-    )
+
+    def of(some: np.ndarray) -> np.ndarray:
+        ranks = np.linspace(0, padding.mask(some).sum(1) - 1, min(_RANKS, some.shape[1]), axis=1)
+        ordered = np.sort(some @ directions, axis=1)  # padding comes last
+        return np.take_along_axis(ordered, ranks.round().astype(int)[..., None], 1)
+
+    step = _ROWS_AT_ONCE // sets.shape[1] or 1
+    parts = [of(sets[start : start + step]) for start in range(0, len(sets), step)]
+    return np.concatenate(parts).reshape(len(sets), -1)
 
 
 LADDER = tables.LADDER._replace(

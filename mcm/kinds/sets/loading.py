@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcm import progress
 from mcm.data import padding, splits
 from mcm.data.builtin import fashion, synthetic
 from mcm.data.domains import Anchors, Domain, Pairs, Task, array_digest
@@ -20,10 +19,13 @@ from mcm.io.table import check_finite
 from mcm.kinds.kind import MAX_CELLS, Loaded, Source, Sources
 from mcm.kinds.sets import sizes
 from mcm.kinds.sets.format import SetFormat, Sets, as_set, as_sets, check_values
+from mcm.runtime import memory, ticking
 
 _IN_ARRAYS = Wanted((3,), "sets", "N x n x D")
 _MAX_SET_VALUES = 2**16
 _TRAINED_ROWS = 128
+_VALUES_AT_ONCE = 2**22
+_BYTES_A_VALUE = 24  # that training keeps: the sets, their split, and float64 deviations
 _SETS = 6000  # a side, in the built-in tasks
 
 
@@ -93,7 +95,8 @@ def load_sides(sources: Sources, options: SetOptions) -> Loaded:
         splits.check_paired(a.sets, b.sets, names="A and B", items="sets", otherwise=otherwise)
         for_a, for_b = splits.disjoint_rows(len(a.sets))
         a, b = a.take(for_a), b.take(for_b)
-    domains, notes = _domains(a, b, options)
+    with ticking.clock("Preparing the sets"):
+        domains, notes = _domains(a, b, options)
     task = Task(sources.name, *domains, tuple(filter(None, (*notes, note))))
     if sources.anchors:
         known = _paired(sources.anchors, "anchors", task, options)
@@ -148,10 +151,15 @@ def _read(source: Source, key: str, options: SetOptions, form: SetFormat | None 
             f"{name} holds {values:,} values, and the limit is {MAX_CELLS:,}. Train on a random "
             "sample of its rows or its sets."
         )
-    check_values(sets, source=name)
-    least = 0 if options.as_stored else form.least_padding if form else sizes.least_padding(sets)
-    form = form or SetFormat(0, (), 1, least_padding=least)
-    return _Side(sets, form.sizes(sets), names, least, lengths or list(map(len, sets)))
+    with ticking.clock(f"Checking {name}"):
+        check_values(sets, source=name)
+        least = 0
+        if not options.as_stored:
+            least = form.least_padding if form else sizes.least_padding(sets)
+        form = form or SetFormat(0, (), 1, least_padding=least)
+        step = max(_VALUES_AT_ONCE * len(sets) // max(values, 1), 1)
+        real = [form.sizes(sets[at : at + step]) for at in range(0, len(sets) or 1, step)]
+    return _Side(sets, np.concatenate(real), names, least, lengths or list(map(len, sets)))
 
 
 def _read_folder(
@@ -161,13 +169,17 @@ def _read_folder(
     if not names:
         known = ", ".join(formats.suffixes("cloud"))
         raise InputError(f"{folder} holds no clouds. Give a file for each, as one of: {known}.")
-    for index, name in enumerate(progress.bar(names, desc=f"Reading {folder}", delay=2)):
+    for index, name in enumerate(ticking.each(names, f"Reading {folder}")):
         points = read_cloud(folder / name, options, columns).points
         columns = points.shape[1]
         lengths.append(len(points))
+        if options.as_stored:
+            _check_as_stored(np.array(lengths[-1:]), columns)
         # Memory then stays bounded, however large the files are.
-        limit = len(points) if options.as_stored else _MAX_SET_VALUES // columns or 1
-        clouds.append(padding.subsample(points, limit, seed=index))
+        clouds.append(padding.subsample(points, _MAX_SET_VALUES // columns or 1, seed=index))
+        if len(clouds) == splits.MIN_ITEMS:  # enough to foresee the rest
+            size = np.mean([each.nbytes for each in clouds]) * len(names)
+            memory.require(float(size), f"Reading {folder}", "Give a random sample of its files.")
     return clouds, list(map(formats.stem, names)), lengths
 
 
@@ -214,6 +226,11 @@ def _domains(a: _Side, b: _Side, options: SetOptions) -> tuple[tuple[Domain, Dom
     limit = min(every.max() if options.as_stored else _TRAINED_ROWS, _MAX_SET_VALUES // columns)
     kept = [sizes.alike(x.sizes, y.sizes).clip(max=limit or 1) for x, y in ((a, b), (b, a))]
     rows, unequal = max(map(max, kept)), bool(np.ptp(every))
+    memory.require(
+        _BYTES_A_VALUE * int(rows) * max(len(x.sets) * x.sets[0].shape[1] for x in (a, b)),
+        f"Holding {len(every):,} sets of {rows:,} rows",
+        "Train on a random sample of the sets.",
+    )
     domains = (
         _domain(a, a.stacked(kept[0], rows), name="a", unequal=unequal),
         _domain(b, b.stacked(kept[1], rows), name="b", unequal=unequal),

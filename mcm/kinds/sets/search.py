@@ -16,12 +16,14 @@ from mcm.data import padding
 from mcm.data.domains import Task
 from mcm.evaluation import distances
 from mcm.networks import set_mappings
+from mcm.runtime import ticking
 from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.stage import Start
 from mcm.theory.discrepancy import squared_distances
 
 _POOLED_ROWS, _CLOSEST_ROWS, _SAMPLED_SETS = 5000, 10_000, 5000
 _COARSE_SETS, _FINE_SETS = 100, 600
+_ROWS_A_SET = 256
 _DIRECTIONS, _RANKS = 12, 8
 _MAX_AXES, _FEW_AXES = 32, 5
 _RANDOM_STARTS, _FINALISTS = 48, 6
@@ -42,8 +44,16 @@ _AMBIGUOUS = (
 def solve(task: Task, *, seed: int, margin: float = 0) -> Start:
     """With a `margin`, which is how far rows must move, the tables' search decides alone."""
     print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
+    with ticking.clock("Searching"):
+        return _solve(task, seed, margin)
+
+
+def _solve(task: Task, seed: int, margin: float) -> Start:
     generator, known = np.random.default_rng(seed), None
-    a, b = (generator.permutation(side.sample(_SAMPLED_SETS)) for side in (task.a, task.b))
+    a, b = (
+        padding.cut(generator.permutation(side.sample(_SAMPLED_SETS)), _ROWS_A_SET)
+        for side in (task.a, task.b)
+    )
     if task.anchors:
         encoded = task.a.format.encode(task.anchors.a), task.b.format.encode(task.anchors.b)
         known = _rows(encoded[0]), _rows(encoded[1])
@@ -95,23 +105,24 @@ class _Slices(NamedTuple):
 
 
 def _quantiles(sets: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """N x (K ranks) quantiles, and the N x K x ranks x D rows that stand at them."""
+    """N x (K ranks) quantiles, and the N x K x ranks numbers of the rows that stand at them."""
     projected = directions.T.astype(np.float32) @ sets.swapaxes(1, 2)
     real = padding.mask(sets)
     order = np.where(real[:, None], projected, np.inf).argsort(2)
     ranks = (np.arange(_RANKS) + 0.5) / _RANKS * real.sum(1)[:, None, None]
     chosen = np.take_along_axis(order, ranks.astype(int), 2)
     values = np.take_along_axis(projected, chosen, 2).reshape(len(sets), -1)
-    return values, sets[np.arange(len(sets))[:, None, None], chosen]
+    return values, chosen
 
 
 def _turned(
     a: np.ndarray, b: np.ndarray, proposals: list[align.Affine], generator: np.random.Generator
 ) -> list[align.Affine]:
     """Any invertible affine map is a rotation between the whitened sides."""
-    (mean_a, frame_a), (mean_b, frame_b) = _frame(a), _frame(b)
-    if not frame_b.shape[1] == (axes := frame_a.shape[1]) <= _MAX_AXES:
+    white_a, white_b = _whitening(_rows(a)), _whitening(_rows(b))
+    if not white_b.shape[1] == (axes := white_a.shape[1]) <= _MAX_AXES:
         return []
+    (mean_a, frame_a), (mean_b, frame_b) = _frame(a, white_a), _frame(b, white_b)
     x, y = (
         ((s[:_FINE_SETS] - m) @ f).astype(np.float32)
         for s, m, f in ((a, mean_a, frame_a), (b, mean_b, frame_b))
@@ -140,9 +151,9 @@ def _whitening(rows: np.ndarray) -> np.ndarray:
     return axes[:, varying] / np.sqrt(variances[varying])
 
 
-def _frame(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' mean, and a whitening along the axes in which the sets' spreads vary most."""
-    mean, whitening = _rows(sets).mean(0, dtype=np.float64), _whitening(_rows(sets))
+def _frame(sets: np.ndarray, whitening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' mean, and `whitening` turned to the axes in which sets' spreads vary most."""
+    mean = _rows(sets).mean(0, dtype=np.float64)
     white = np.nan_to_num((sets[:_FINE_SETS] - mean) @ whitening)
     moments = white.swapaxes(1, 2) @ white / padding.mask(sets[:_FINE_SETS]).sum(1)[:, None, None]
     squares = np.tensordot(moments, moments, ((0, 2), (0, 2)))
@@ -156,7 +167,7 @@ def _refined(
     x, targets = slices.weighted(x), slices(y)
     best, plain, speed = (np.inf, turn), turn, np.zeros_like(turn)
     for _ in range(rounds):
-        values, rows = _quantiles(x, turn @ slices.directions)
+        values, chosen = _quantiles(x, turn @ slices.directions)
         gaps = squared_distances(values, targets)
         mine, theirs = optimize.linear_sum_assignment(gaps)
         if (cost := float(gaps[mine, theirs].mean())) >= best[0]:
@@ -165,7 +176,8 @@ def _refined(
             turn, speed = plain, 0 * speed
             continue
         wanted = targets[theirs].reshape(len(theirs), -1, 1, _RANKS)
-        plain = _polar((wanted @ rows[mine]).sum((0, 2)).T @ slices.directions.T)
+        rows = x[mine[:, None, None], chosen[mine]]
+        plain = _polar((wanted @ rows).sum((0, 2)).T @ slices.directions.T)
         # Procrustes takes short steps, as it holds the order of the rows fixed.
         best, speed = (cost, turn), _MOMENTUM * speed + _STRIDE * (plain - turn)
         turn = _polar(turn + speed)

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 import mcm
-from mcm.io import images
+from mcm.io import images, tiff
 from mcm.kinds.images import KIND
 from mcm.kinds.images.format import ImageFormat
 from mcm.kinds.kind import Mapper
@@ -181,3 +181,32 @@ def test_values_that_training_never_saw_are_named_once(tmp_path, caplog):
         images.write([image], tmp_path / f"in/{name}.tif")
     assert apply(loaded, tmp_path / "in", tmp_path / "out") == 3
     assert caplog.text.count("Unfamiliar values in 2 of the files. In b.tif") == 1
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape", "settings"),
+    [
+        ("CYX", (3, 16, 20), {"imagej": True}),
+        ("TZCYX", (2, 4, 3, 16, 20), {"imagej": True}),
+        ("TYXS", (2, 16, 20, 3), {"imagej": True}),
+        ("CZYX", (3, 5, 16, 20), {"ome": True}),
+        ("SYX", (3, 16, 20), {"photometric": "rgb", "planarconfig": "separate"}),
+    ],
+)
+def test_a_tiff_keeps_the_order_of_its_axes(tmp_path, axes, shape, settings):
+    tifffile.imwrite(tmp_path / "a.tif", noise(*shape), metadata={"axes": axes}, **settings)
+    apply(mapping(source=ImageFormat(16, 3, native=True)), tmp_path / "a.tif", tmp_path / "out")
+    with tifffile.TiffFile(tmp_path / "out/a.tif") as file:
+        kinds = file.series[0].axes, file.is_imagej, file.is_ome
+        assert kinds == (axes, "imagej" in settings, "ome" in settings)
+        np.testing.assert_array_equal(file.asarray(), 255 - noise(*shape), strict=True)
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((5, 16, 20), "ZYX"), ((5, 2, 16, 20), "ZCYX")])
+def test_a_stack_gains_or_loses_its_axis_of_channels(tmp_path, shape, axes):
+    was = tiff.Layout((("Z", 5),) if "C" in axes else (("Z", 5), ("C", 3)), False, "imagej")
+    values = noise(*shape)
+    tiff.write(list(values.reshape(5, -1, 16, 20).transpose(0, 2, 3, 1)), tmp_path / "a.tif", was)
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        assert file.series[0].axes == axes
+        np.testing.assert_array_equal(file.asarray(), values)
