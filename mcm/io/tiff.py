@@ -49,7 +49,7 @@ class Stack:
     def __init__(self, stream: IO[bytes]) -> None:
         self._file = tifffile.TiffFile(stream)
         self._page = page = self._file.series[0].keyframe
-        _check(self._file.series[0])
+        _check(self._file.series[0], self._file.filehandle.size)
         self.pages = [
             (series, numbers)
             for series in self._file.series
@@ -131,7 +131,7 @@ def write(images: Sequence[np.ndarray], path: Path, layout: Layout | None = None
     )
 
 
-def _check(series: tifffile.TiffPageSeries) -> None:
+def _check(series: tifffile.TiffPageSeries, file_size: int) -> None:
     page = series.keyframe
     if page.dtype is not None and page.dtype.kind == "c":
         raise BadImageError("complex pixels; save their magnitudes")
@@ -141,7 +141,7 @@ def _check(series: tifffile.TiffPageSeries) -> None:
         raise BadImageError("a page for each row of pixels; save it with its channels first")
     # A damaged header could otherwise ask for any amount of memory.
     is_raw = page.compression == tifffile.COMPRESSION.NONE and all(page.databytecounts)
-    if is_raw and page.size * page.bitspersample > 8 * series.parent.filehandle.size:
+    if is_raw and page.size * page.bitspersample > 8 * file_size:
         raise BadImageError("shorter than its header says")
 
 
