@@ -20,8 +20,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import tabulate
 from PIL import Image
+from pyarrow import csv
 
 Commands = dict[str, list[str]]  # Python's arguments by label, run in order in the case's folder
 
@@ -81,8 +83,25 @@ def clouds(folder: Path, rows: int, scanned: int) -> Commands:
     return sets(folder, rows, 3) | {"apply": apply("scan.xyz", h)}
 
 
+def tables(folder: Path, rows: int, columns: int) -> Commands:
+    """CSV files, where B is rotated, so that the searches run. The output is a .npy file."""
+    generator = np.random.default_rng(0)
+    rotation = np.linalg.qr(generator.normal(size=(columns, columns)))[0]
+    centres = generator.normal(size=(100, columns)) * np.arange(1, columns + 1) ** -0.5
+    for name, matrix in {"a": np.eye(columns), "b": rotation}.items():
+        values = centres[generator.integers(100, size=rows)]
+        values = (values + 0.02 * generator.standard_normal(values.shape)) @ matrix
+        table = pa.table(list(values.round(5).T), [f"x{at}" for at in range(columns)])
+        csv.write_csv(table, folder / f"{name}.csv")
+    return {"train": train("a.csv", "b.csv"), "apply": apply("a.csv", "--output=out.npy")}
+
+
 # Each writes its data into a folder, and gives the commands to measure there.
 CASES: dict[str, Callable[[Path], Commands]] = {
+    "rows-200000": partial(tables, rows=200_000, columns=50),
+    "rows-2000000": partial(tables, rows=2_000_000, columns=50),
+    "columns-400": partial(tables, rows=5000, columns=400),
+    "columns-4096": partial(tables, rows=5000, columns=4096),
     "photos-4MP": partial(photos, side=2000),
     "photos-40MP": partial(photos, side=6320),
     "squares-64": partial(squares, side=64),

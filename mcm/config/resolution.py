@@ -88,7 +88,7 @@ def prepare_as_recorded(
     """Reads sets and frames as bare arrays where the networks, or a run under way, need that."""
     run = prepare(config, workdir, arrays)
     if run.task.kind == "sets" and ("a" in arrays or run.config.data.a):  # Built-in ones are bare.
-        bare = arrays | {"as_stored": True}
+        bare: dict[str, Any] = arrays | {"as_stored": True}
         if run.config.network.family == "flat" or of_config(run.config).only:
             return prepare(config, workdir, bare)
     elif any(map(frames.is_frame, arrays.values())):

@@ -6,13 +6,14 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from mcm import memory
 from mcm.config import keys, presets
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS
 from mcm.experiments.methods import OPTIMIZERS, RECIPES
 from mcm.kinds.ladder import Ladder
-from mcm.runtime import devices, memory
+from mcm.runtime import devices
 
 _MAX_SEED = 2**31
 _BYTES_A_PAIR = 200  # of columns of sets: four matrices, their optimiser's slots, and copies

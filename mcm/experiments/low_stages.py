@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mcm import progress
 from mcm.experiments.stages import Builder
 from mcm.experiments.study import Result, Study
 from mcm.kinds.images.rungs import LocalLadder
@@ -21,6 +22,7 @@ def cross_validated(study: Study, low: LowLadder, rung: LowRung, below: Result |
     directory, direction = study.directory(_name("rung", study, rung)), _direction(rung)
     folders = [directory / f"fold{fold}" / exports.FOLDERS[direction] for fold in range(low.folds)]
 
+    @progress.clock(f"Fitting {rung.words}")
     def work() -> records.Record:
         starts = below.folds if below else [None] * low.folds
         folds = [low.fit(rung, fold, start) for fold, start in enumerate(starts)]
@@ -44,6 +46,7 @@ def refitted(study: Study, low: LowLadder, chosen: dict[LowRung, Result]) -> Res
     directory = study.directory(_name("g", study, rung) + others)
     folders = {_direction(each): directory / exports.FOLDERS[_direction(each)] for each in chosen}
 
+    @progress.clock("Fitting the chosen rung to all the data")
     def work() -> records.Record:
         for each, tried in chosen.items():
             exports.save(folders[_direction(each)], low.refit(each, tried.folds))

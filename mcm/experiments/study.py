@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from mcm import progress
 from mcm.data.domains import Pairs, Task
 from mcm.errors import BusyError, DivergedError
 from mcm.evaluation import checks, distances, verdict
@@ -212,6 +213,7 @@ class Study:
             **result.facts,
         }
 
+    @progress.clock("Scoring")
     def score(self, pairs: Pairs | None, baselines: dict[str, Mapping] | None = None) -> list[Row]:
         """Ends the choices. Scores every result on true pairs, and returns the report's rows."""
         if self.skipped:
@@ -258,6 +260,7 @@ class Study:
         caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each mapping."
         return Section("Samples", caption, self.draw(inputs, outputs) if shown else b"")
 
+    @progress.clock("Drawing")
     def before_and_after(
         self, final: Mapping, pairs: Pairs | None, unchanged: Mapping | None = None
     ) -> list[Section]:

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from mcm import progress
 from mcm.evaluation import populations
 from mcm.evaluation.checks.tables import Facts
 from mcm.evaluation.distances import DISTINCT
@@ -21,6 +22,7 @@ from mcm.runtime.mapping import Mapping
 _AMONG = 0.1  # how much further from B than g leaves them rows may lie, and be among its own
 
 
+@progress.clock("Checking the mapping")
 def gather(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float) -> Facts:
     return Facts(**hosts.by_leader(lambda: dataclasses.asdict(_facts(low, tried, rung, g, limit))))
 

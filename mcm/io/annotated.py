@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcm.io.libraries import explained, optional
-from mcm.io.table import Chunk, Expected, ReadOptions, Table, joined, open_array
+from mcm.io.table import Chunk, Expected, ReadOptions, Table, open_array, whole
 
 
 class _Part(NamedTuple):
@@ -50,24 +50,24 @@ def open_annotated(
     return table._replace(notes=(f"from {name}", *table.notes), template=_Part(data, name))
 
 
-def like_input(table: Table, whole: Chunk) -> Any:
+def like_input(table: Table, rows: Chunk) -> Any:
     """The input's annotations, with these rows in place of the part that was read.
 
     If they have other columns, what describes the input's columns no longer applies.
     """
     anndata = optional("anndata", "AnnData's files")
-    values = whole.values.astype(table.dtype)
+    values = rows.values.astype(table.dtype)
     if not isinstance(table.template, _Part):
         has_ids = table.id_name is not None
-        names, labels = table.label_names(())[has_ids:], table.labels(whole)[has_ids:]
+        names, labels = table.label_names(())[has_ids:], table.labels(rows)[has_ids:]
         obs = {name: list(map(str, x)) for name, x in zip(names, labels, strict=True)}
         made = anndata.AnnData(values, obs=obs or None)
-        made.obs_names, made.var_names = whole.ids or made.obs_names, table.value_names
+        made.obs_names, made.var_names = rows.ids or made.obs_names, table.value_names
         return made
     data, name = table.template
     data = data.to_memory(copy=True)
     if len(values) < data.n_obs:
-        data = data[[line - 1 for line in whole.lines]].copy()
+        data = data[[line - 1 for line in rows.lines]].copy()
     if name != "X" and name not in data.layers:
         data.obsm[name] = values
         return data
@@ -84,6 +84,6 @@ def like_input(table: Table, whole: Chunk) -> Any:
 
 def write_h5ad(table: Table, path: Path) -> int:
     with warnings.catch_warnings(action="ignore"):  # of repeated names, which are the input's
-        data = like_input(table, joined(list(table.chunks), table.width))
+        data = like_input(table, whole(table))
         data.write_h5ad(path)
     return data.n_obs

@@ -197,8 +197,8 @@ def _open(
                 where, is_nan = f"{source}, row {lines[bad[0]]}, {column}", np.isnan(values[bad])
                 raise bad_cell(where, f"is {values[bad]}", is_missing=bool(is_nan))
             beside = np.empty((len(lines), len(others)), object)
-            for column, at in enumerate(others):
-                beside[:, column] = np.fromiter(batch[at].to_list(), object, len(lines))
+            for slot, at in enumerate(others):
+                beside[:, slot] = np.fromiter(batch[at].to_list(), object, len(lines))
             ids = [] if id_place is None else list(map(str, beside[:, 0]))
             yield Chunk(values, ids, lines, beside)
 

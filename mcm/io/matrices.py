@@ -11,7 +11,7 @@ from xopen import xopen
 
 from mcm.io.libraries import explained
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, joined, listing, open_array
+from mcm.io.table import Expected, ReadOptions, Table, listing, open_array, whole
 
 
 class _Tensor(NamedTuple):
@@ -31,7 +31,7 @@ def write_mtx(table: Table, path: Path, *, is_packed: bool = False) -> int:
     from scipy import sparse
     from scipy.io import mmwrite
 
-    values, content = joined(list(table.chunks), table.width).values, io.BytesIO()
+    values, content = whole(table).values, io.BytesIO()
     mmwrite(content, sparse.coo_array(values.astype(table.dtype)), symmetry="general")
     path.write_bytes(gzip.compress(content.getbuffer(), 6) if is_packed else content.getbuffer())
     return len(values)
@@ -54,15 +54,15 @@ def open_safetensors(path: Path, *, options: ReadOptions, expected: Expected | N
 
 def write_safetensors(table: Table, path: Path) -> int:
     """Keeps the input's other tensors and its metadata."""
-    whole, name, tensors, metadata = joined(list(table.chunks), table.width), "values", {}, None
+    rows, name, tensors, metadata = whole(table), "values", {}, None
     if isinstance(table.template, _Tensor):
         source, name = table.template
         with explained(source, "safetensors"), safetensors.safe_open(source, "np") as file:
             length = file.get_slice(name).get_shape()[:1]
-            metadata, kept = file.metadata(), [line - 1 for line in whole.lines]
+            metadata, kept = file.metadata(), [line - 1 for line in rows.lines]
             for other in set(file.keys()) - {name}:
                 tensor = file.get_tensor(other)
                 tensors[other] = tensor[kept] if list(tensor.shape[:1]) == length else tensor
-    tensors[name] = whole.values.astype(table.dtype)
+    tensors[name] = rows.values.astype(table.dtype)
     path.write_bytes(safetensors.numpy.save(tensors, metadata))
-    return len(whole.values)
+    return len(rows.values)

@@ -18,7 +18,7 @@ from numpy.lib.npyio import NpzFile
 
 from mcm.errors import InputError
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, joined, open_array
+from mcm.io.table import Expected, ReadOptions, Table, open_array, whole
 
 
 class Wanted(NamedTuple):
@@ -102,7 +102,7 @@ def write_npy_table(table: Table, path: Path) -> int:
 
 
 def write_npz_table(table: Table, path: Path) -> int:
-    values, ids, *_ = joined(list(table.chunks), table.width)
+    values, ids, *_ = whole(table)
     if table.template is _SPARSE:
         from scipy import sparse
 

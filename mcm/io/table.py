@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from mcm import memory
 from mcm.errors import InputError
 from mcm.io.options import Options, UnsettledError, flag
 
 _CELLS_PER_CHUNK = 2**17
 _CHUNKS_PER_RELEASE = 16
-_MAX_TRANSPOSED_CELLS = 2**27
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,6 +96,18 @@ def joined(chunks: Sequence[Chunk], width: int) -> Chunk:
         [line for chunk in chunks for line in chunk.lines],
         np.concatenate(others) if others else None,
     )
+
+
+def whole(table: "Table") -> Chunk:
+    """All its rows, for what cannot be streamed. They are held about three times over."""
+    work, fix = f"Holding all of {table.source}", "Split it, or use .npy or .parquet files."
+    memory.require(24 * (table.length or 0) * table.width, work, fix)
+    chunks, size, limit = [], 0, memory.limit()
+    for chunk in table.chunks:
+        chunks.append(chunk)
+        if (size := size + 24 * chunk.values.size) > limit:
+            memory.require(size, f"Holding the first rows of {table.source}", fix)
+    return joined(chunks, table.width)
 
 
 # Takes the number of rows that come next and their ids, and returns the places of those to read.
@@ -248,15 +260,7 @@ def transposed(table: Table, *, options: ReadOptions, expected: Expected | None 
     if (values := table.matrix) is not None and table.id_name is None:
         names: list[str] = []
     else:
-        chunks, cells = [], 0
-        for chunk in table.chunks:
-            chunks.append(chunk)
-            if (cells := cells + chunk.values.size) > _MAX_TRANSPOSED_CELLS:
-                raise InputError(
-                    f"{table.source} has over {_MAX_TRANSPOSED_CELLS:,} values, which would take "
-                    "over 2 GB to transpose. Save it with one item a row, or as a .npy file."
-                )
-        values, names, *_ = joined(chunks, table.width)
+        values, names, *_ = whole(table)
     turned = open_array(
         values.T,
         source=table.source,

@@ -69,7 +69,7 @@ def train(
     It yields early if `pause(step)` is true. A yielded state is donated to the next step, so it is
     valid only until the iterator advances.
     """
-    transform, first = _replicating(transform), next(batches)
+    transform, first = replicating(transform), next(batches)
     compile_step(transform).lower(state, first).compile()
     process.release_gaps()
     batches = itertools.chain([first], batches)
@@ -119,7 +119,7 @@ def seeds_together(
 
 
 @functools.cache
-def _replicating(transform: Transform) -> Transform:
+def replicating(transform: Transform) -> Transform:
     """Left to itself, the compiler could split what a step returns among the devices."""
 
     def update(*arguments: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import jax
 
+from mcm import memory, progress
 from mcm.data import streams as data_streams
 from mcm.data.domains import Task
 from mcm.data.streams import Stream
@@ -22,10 +23,8 @@ from mcm.runtime import (
     exports,
     hosts,
     mapping,
-    memory,
     records,
     signals,
-    ticking,
 )
 from mcm.runtime.history import History
 from mcm.runtime.mapping import FORWARD, Mapping
@@ -88,7 +87,7 @@ def run(stage: Stage) -> tuple[dict[str, Mapping], list[str]]:
     def work() -> records.Record:
         _check_weights_fit(stage)
         start = stage.start()
-        with ticking.clock(f"{stage.directory.name}: preparing"):
+        with progress.clock(f"{stage.directory.name}: preparing"):
             state = _first_state(stage, start.weights)
         if int(state.step) < stage.steps:
             state = _train(stage, state)
@@ -97,7 +96,7 @@ def run(stage: Stage) -> tuple[dict[str, Mapping], list[str]]:
             for name, folder in folders.items():
                 exports.save(folder, _current_mapping(stage, state, name))
 
-        with ticking.clock(f"{stage.directory.name}: exporting"):
+        with progress.clock(f"{stage.directory.name}: exporting"):
             hosts.by_leader(export)
         return {"mappings": list(folders), "warnings": start.warnings}
 
@@ -122,7 +121,7 @@ def _check_step_fits(stage: Stage, state: TrainState, batch: Batch) -> None:
     """By the compiler's own count. Training then uses the same compiled step."""
     if jax.default_backend() != "cpu":  # an accelerator's step takes none of the host's memory
         return
-    step = compile_step(devices._replicating(stage.method.transform))
+    step = compile_step(devices.replicating(stage.method.transform))
     use = step.lower(state, batch).compile().memory_analysis()
     assert use
     size = _SCRATCH_COPIES * use.temp_size_in_bytes + _STATE_COPIES * use.argument_size_in_bytes
@@ -174,12 +173,12 @@ def _train(stage: Stage, state: TrainState) -> TrainState:
         size = stage.batch_size * stage.method.turns
         batches = devices.batches(stage.streams, size=size, seed=stage.seed, steps=steps)
         signal = stack.enter_context(signals.deferred())
-        with ticking.clock(f"{stage.directory.name}: compiling"):
+        with progress.clock(f"{stage.directory.name}: compiling"):
             _check_step_fits(stage, state, first := next(batches))
         if hosts.is_leader():
             log = stack.enter_context(contextlib.closing(History(stage.directory, step=steps[0])))
             counts = {"total": stage.steps, "initial": steps[0]}
-            bar = stack.enter_context(ticking.bar(desc=stage.directory.name, **counts))
+            bar = stack.enter_context(progress.ticking(desc=stage.directory.name, **counts))
         stops = devices.train(
             stage.method.transform,
             state,

@@ -10,13 +10,13 @@ import pytest
 import tifffile
 
 import mcm
-from mcm import progress
+from mcm import memory, progress
 from mcm.kinds import images, loading, sets
 from mcm.kinds.images.format import ImageFormat
 from mcm.kinds.kind import Mapper
 from mcm.kinds.sets import search
 from mcm.kinds.sets.format import SetFormat
-from mcm.runtime import memory, stage, ticking
+from mcm.runtime import stage
 from mcm.runtime.mapping import Mapping
 
 
@@ -110,9 +110,9 @@ def test_wide_sets_are_compared_without_a_matrix_for_each():
 
 
 def test_a_bar_is_redrawn_while_its_step_lasts(monkeypatch):
-    monkeypatch.setattr(ticking, "_SECONDS", 0.001)
+    monkeypatch.setattr(progress, "_SECONDS", 0.001)
     drawn = threading.Event()
-    with ticking.bar(total=2, file=io.StringIO()) as bar:
+    with progress.ticking(total=2, file=io.StringIO()) as bar:
         bar.display, bar.mininterval = lambda *_, **__: drawn.set(), 0
         assert drawn.wait(60)
         assert bar.n == 0

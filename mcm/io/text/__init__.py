@@ -27,11 +27,12 @@ __all__ = ["SUFFIXES", "open_text", "protect", "write_text"]
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".vec": " "}  # with the delimiter written
 
 _CHUNKS_PER_BLOCK = 8  # Arrow spends some time on each column of a block.
-# A whole row that could be one number, and the option that says whether it is.
-_SPLIT_NUMBERS = {
-    ",": (r"-?\d+,\d+([eE][-+]?\d+)?", "decimal", "comma", "point"),
-    " ": (r"-?[1-9]\d{0,2}( \d{3})+([.,]\d+)?", "delimiter", "none", "space"),
-}
+# A delimiter, a whole row that could be one number, and the option's values for one and for two.
+_SPLIT_NUMBERS = (
+    (",", r"-?(\d+|[1-9]\d?\d?([.' ]\d{3})+),\d+([eE][-+]?\d+)?", "decimal", "comma", "point"),
+    (",", r"-?[1-9]\d?\d?(,\d{3})+\.\d+", "delimiter", "none", "comma"),
+    (" ", r"-?[1-9]\d?\d?( \d{3})+([.,]\d+)?", "delimiter", "none", "space"),
+)
 
 
 def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
@@ -47,10 +48,19 @@ def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) ->
     name = next(name for name, each in DELIMITERS.items() if each == dialect.delimiter)
     notes = ["word vectors" if dialect.words else f"separated by {name}s"]
     table = layout.table(
-        chunks if dialect.words else cells.without_summaries(chunks, source),
+        map(_with_words, chunks) if dialect.words else cells.without_summaries(chunks, source),
         notes * (layout.header.width > 1),
     )
     return table._replace(template=dialect)
+
+
+def _with_words(chunk: Chunk) -> Chunk:
+    """No spreadsheet opens such a file, so an apostrophe is part of its word."""
+    return (
+        chunk._replace(ids=list(chunk.others[:, 0]))
+        if chunk.ids and chunk.others is not None
+        else chunk
+    )
 
 
 def _sample(path: Path, dialect: Dialect) -> list[Row]:
@@ -66,23 +76,23 @@ def _is_one_column(
     source: str,
 ) -> bool:
     """Tells one column of numbers such as 1,5 or 6 284 from two columns of integers."""
-    if dialect.delimiter not in _SPLIT_NUMBERS or dialect.skipped:
-        return False
-    pattern, key, one, two = _SPLIT_NUMBERS[dialect.delimiter]
-    rows = [row.cells for row in sample if len(row.cells) > 1]
+    rows = [row.cells for row in sample if len(row.cells) > 1 and not dialect.skipped]
     if dialect.delimiter == " ":  # A column's name may have several words.
         rows = list(itertools.dropwhile(lambda row: not all(map(is_number, row)), rows))
     split = [dialect.delimiter.join(row) for row in rows]
-    if not split or not all(re.fullmatch(pattern, text) for text in split):
-        return False
-    if expected:
-        return expected.width == 1
-    if (setting := getattr(options, key)) not in (one, two):
-        raise UnsettledError(
-            f"{source}: {split[0]!r} may be one number or two. Set {flag(key, one)} "
-            f"for one column, or {flag(key, two)} for two."
-        )
-    return setting == one
+    for delimiter, pattern, key, one, two in _SPLIT_NUMBERS:
+        if (
+            delimiter == dialect.delimiter
+            and split
+            and all(re.fullmatch(pattern, x) for x in split)
+        ):
+            if not expected and getattr(options, key) not in (one, two):
+                raise UnsettledError(
+                    f"{source}: {split[0]!r} may be one number or two. Set {flag(key, one)} "
+                    f"for one column, or {flag(key, two)} for two."
+                )
+            return expected.width == 1 if expected else getattr(options, key) == one
+    return False
 
 
 def _chunks(

@@ -71,10 +71,11 @@ class Dialect(NamedTuple):
         text, names = "".join(lines), list(map(str, range(len(types))))
         if not self.words and '"' in text and (text.count('"') % 2 or ' "' in text):
             return None  # Arrow would close the quote by itself, or keep it.
+        size = 2**18 + 64 * len(lines[0])  # of a block that fits the cache
         with contextlib.suppress(pa.ArrowInvalid):
             table = arrow.read_csv(
-                pa.py_buffer(content := text.encode()),
-                arrow.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+                pa.py_buffer(text.encode()),
+                arrow.ReadOptions(column_names=names, use_threads=False, block_size=size),
                 arrow.ParseOptions(
                     delimiter=self.delimiter,
                     quote_char=not self.words and '"',

@@ -198,11 +198,11 @@ def _is_axis(cells: list[str], below: list[list[str]]) -> bool:
         low, high = values[1:].min(0), values[1:].max(0)
         is_outside = abs(values[0] - (low + high) / 2) > 1.5 * (high - low)
         is_even = np.ptp(steps, axis=1) < 1e-3 * abs(steps[:, 0])
-    is_ordered = (steps > 0).all(1) | (steps < 0).all(1)
+    is_ordered: Any = (steps > 0).all(1) | (steps < 0).all(1)
     decimals = np.array(
         [[len(re.sub(r"^[^.,]*[.,]?", "", cell)) for cell in row] for row in rows[:20]]
     )
-    signs = (
+    signs: tuple[Any, ...] = (
         is_even & (len(cells) > 2),
         is_ordered & (len(cells) > 5),
         ((values > 1800) & (values < 2200)).all(1) & (abs(steps) <= 10).all(1),

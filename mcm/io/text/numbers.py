@@ -112,4 +112,4 @@ def protect(text: str) -> str:
 
 
 def unprotect(cell: str) -> str:
-    return cell[1:] if protect(cell[1:]) == cell else cell
+    return cell[1:] if cell[:1] == "'" and protect(cell[1:]) == cell else cell

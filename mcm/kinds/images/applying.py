@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from mcm import memory, progress
 from mcm.errors import InputError
 from mcm.io import images, pixels
 from mcm.io.pixels import BadImageError, Header, Pixels
 from mcm.kinds.images.collection import PAGE, Collection, check_bad
 from mcm.kinds.images.loading import ImageOptions
 from mcm.kinds.kind import Mapper
-from mcm.runtime import memory, ticking
 
 _BATCH_SIZE, _BATCH_VALUES = 64, 2**22
 _logger = logging.getLogger(__name__)
@@ -111,7 +111,7 @@ def _batches(
 ) -> Iterator[dict[str, list[np.ndarray]]]:
     """Yields files with their pages, many small ones or one large one at a time."""
     batch, size, bad = dict[str, list[np.ndarray]](), 0, {}
-    for name in ticking.each(found.names, f"{verb} {found.label}", unit=" images"):
+    for name in progress.each(found.names, f"{verb} {found.label}", unit=" images"):
         try:
             batch[name] = _pages(mapper, found, name)
         except BadImageError as error:

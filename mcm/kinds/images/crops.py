@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcm import memory, progress
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
 from mcm.io import pixels
@@ -17,7 +18,6 @@ from mcm.kinds.images import cache, regions, sampling
 from mcm.kinds.images.collection import Collection, check_bad, in_parallel
 from mcm.kinds.images.format import GREY_TOLERANCE, ImageFormat, usual_size
 from mcm.kinds.kind import Loaded
-from mcm.runtime import memory, ticking
 
 _WHOLE_PIXELS, _WHOLE_IMAGES = 2**24, 500
 _PIXELS_IN_PARALLEL = 2**22  # larger images are decoded one at a time
@@ -213,7 +213,7 @@ def _cut_side(plan: sampling.Plan, form: ImageFormat, side: int, *, seed: int) -
     serial = any(math.prod(h[:2]) > _PIXELS_IN_PARALLEL for h in plan.headers.values())
     _check_memory(plan)
     results = in_parallel(fill, names, serial=serial)
-    shown = ticking.each(names, f"Cropping {plan.images.label}")
+    shown = progress.each(names, f"Cropping {plan.images.label}")
     for name, result in zip(shown, results, strict=True):
         if isinstance(result, BadImageError):
             bad[name] = str(result)

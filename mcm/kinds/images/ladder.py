@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mcm import progress
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
@@ -17,7 +18,6 @@ from mcm.kinds.images import labels, pictures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.networks import images
 from mcm.networks.families import Architecture
-from mcm.runtime import ticking
 from mcm.runtime.mapping import Mapping
 
 _DEFAULTS = {
@@ -173,7 +173,7 @@ def _adopt_rung(task: Task, g: Mapping, export: Path) -> Task:
     )
 
 
-@ticking.clock("Checking the outputs in detail")
+@progress.clock("Checking the outputs in detail")
 def _in_detail(*arguments: Any) -> list[Check]:
     return list(checks.in_detail(*arguments))
 

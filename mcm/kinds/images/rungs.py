@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mcm import recipes
+from mcm import progress, recipes
 from mcm.data.domains import Task
 from mcm.data.streams import Computed, Stream
 from mcm.evaluation import patches
@@ -18,7 +18,6 @@ from mcm.kinds.images.anchors import AlignedCrops
 from mcm.kinds.ladder import LowRung, Tried
 from mcm.networks import families, jpeg, local
 from mcm.networks.families import Architecture
-from mcm.runtime import ticking
 from mcm.runtime.mapping import Mapping
 from mcm.training import Objective, Term
 
@@ -94,7 +93,7 @@ class LocalLadder:
         if bank := tried.best(lambda rung: "filters" in rung.parts):
             yield [_grown(bank, "texture", "a filter bank", "a small convolutional network")]
 
-    @ticking.clock("Fitting")
+    @progress.clock("Fitting")
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
         evaluator = self._evaluators[rung.reverse]
         source, target, straight = evaluator.source, evaluator.target, rung.name == GAIN.name
@@ -119,12 +118,12 @@ class LocalLadder:
     def refit(self, rung: LowRung, folds: Sequence[Mapping]) -> Mapping:
         return self.fit(rung, None, folds[0] if rung.effort else None)
 
-    @ticking.clock("Scoring")
+    @progress.clock("Scoring")
     def estimate(self, rung: LowRung, folds: Sequence[Mapping]) -> Estimate:
         """Scores each fold's mapping, with its noise and compression, on the other fold."""
         return self._evaluators[rung.reverse].cross_validated([_with_noise(m) for m in folds])
 
-    @ticking.clock("Scoring")
+    @progress.clock("Scoring")
     def by_scale(self, folds: Sequence[Mapping], *, reverse: bool) -> patches.ByScale:
         return self._evaluators[reverse].folds_by_scale([_with_noise(m) for m in folds])
 
@@ -139,7 +138,7 @@ class LocalLadder:
         """Some crops of the side that a mapping reads."""
         return self._crops(reverse)[0][:256]
 
-    @ticking.clock("Scoring")
+    @progress.clock("Scoring")
     def round_trip(self, g: Mapping, h: Mapping) -> tuple[float, float]:
         """The squared errors of h(g(b)) and of g(b) on held-out images, over B's variance."""
         b = self._task.b.held_out()
@@ -148,7 +147,7 @@ class LocalLadder:
         before = np.square(made - b).mean() if self.same_channels else np.inf
         return float(error / variance), float(before / variance)
 
-    @ticking.clock("Preparing h")
+    @progress.clock("Preparing h")
     def stage_two(self, g: Mapping, *, reverse: bool, lam: float) -> StageTwo:
         """If g runs from B to A, h learns to undo it. Otherwise h is g with more layers."""
         local_parts = {"blur", "filters"} & set(g.architecture["parts"])
@@ -168,7 +167,7 @@ class LocalLadder:
             whole = fitting.windows(crops if reverse else mapped(), reach, picks, size)
             return whole[:, reach : whole.shape[1] - reach, reach : whole.shape[2] - reach]
 
-        @ticking.clock("Preparing h")
+        @progress.clock("Preparing h")
         def start() -> fitting.Params:
             if reverse:
                 return fitting.regression_start(mapped(), crops)

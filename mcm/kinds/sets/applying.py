@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from mcm import memory, progress
 from mcm.io.clouds import Cloud
 from mcm.io.table import check_finite
 from mcm.kinds.kind import Mapper
 from mcm.kinds.sets import loading
-from mcm.runtime import memory, ticking
 
 _CHUNK_VALUES = 2**20
 _BYTES_A_COLUMN, _BYTES_A_UNIT = 48, 12  # for each row of a set, as measured
@@ -54,9 +54,9 @@ def convert(
             yield mapper.function(sets[start : start + step])
 
     # A wrong layout is reported before anything is written.
-    for name in ticking.each(names[1:], "Checking", unit="file"):
+    for name in progress.each(names[1:], "Checking", unit="file"):
         opened(folder / name)
-    for name in ticking.each(names, "Mapping", unit="file"):
+    for name in progress.each(names, "Mapping", unit="file"):
         content = opened(folder / name)
         is_cloud = isinstance(content, Cloud)
         yield name, _mapped(mapper, content) if is_cloud else batches(folder / name, content)

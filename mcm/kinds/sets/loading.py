@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcm import memory, progress
 from mcm.data import padding, splits
 from mcm.data.builtin import fashion, synthetic
 from mcm.data.domains import Anchors, Domain, Pairs, Task, array_digest
@@ -19,7 +20,6 @@ from mcm.io.table import check_finite
 from mcm.kinds.kind import MAX_CELLS, Loaded, Source, Sources
 from mcm.kinds.sets import sizes
 from mcm.kinds.sets.format import SetFormat, Sets, as_set, as_sets, check_values
-from mcm.runtime import memory, ticking
 
 _IN_ARRAYS = Wanted((3,), "sets", "N x n x D")
 _MAX_SET_VALUES = 2**16
@@ -95,7 +95,7 @@ def load_sides(sources: Sources, options: SetOptions) -> Loaded:
         splits.check_paired(a.sets, b.sets, names="A and B", items="sets", otherwise=otherwise)
         for_a, for_b = splits.disjoint_rows(len(a.sets))
         a, b = a.take(for_a), b.take(for_b)
-    with ticking.clock("Preparing the sets"):
+    with progress.clock("Preparing the sets"):
         domains, notes = _domains(a, b, options)
     task = Task(sources.name, *domains, tuple(filter(None, (*notes, note))))
     if sources.anchors:
@@ -151,7 +151,7 @@ def _read(source: Source, key: str, options: SetOptions, form: SetFormat | None 
             f"{name} holds {values:,} values, and the limit is {MAX_CELLS:,}. Train on a random "
             "sample of its rows or its sets."
         )
-    with ticking.clock(f"Checking {name}"):
+    with progress.clock(f"Checking {name}"):
         check_values(sets, source=name)
         least = 0
         if not options.as_stored:
@@ -169,7 +169,7 @@ def _read_folder(
     if not names:
         known = ", ".join(formats.suffixes("cloud"))
         raise InputError(f"{folder} holds no clouds. Give a file for each, as one of: {known}.")
-    for index, name in enumerate(ticking.each(names, f"Reading {folder}")):
+    for index, name in enumerate(progress.each(names, f"Reading {folder}")):
         points = read_cloud(folder / name, options, columns).points
         columns = points.shape[1]
         lengths.append(len(points))

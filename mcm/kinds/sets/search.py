@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, optimize, spatial, stats
 
-from mcm import align
+from mcm import align, progress
 from mcm.data import padding
 from mcm.data.domains import Task
 from mcm.evaluation import distances
 from mcm.networks import set_mappings
-from mcm.runtime import ticking
 from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.stage import Start
 from mcm.theory.discrepancy import squared_distances
@@ -44,7 +43,7 @@ _AMBIGUOUS = (
 def solve(task: Task, *, seed: int, margin: float = 0) -> Start:
     """With a `margin`, which is how far rows must move, the tables' search decides alone."""
     print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
-    with ticking.clock("Searching"):
+    with progress.clock("Searching"):
         return _solve(task, seed, margin)
 
 
