@@ -57,8 +57,8 @@ class Verdict(NamedTuple):
 UNJUDGED = Verdict(
     "check",
     ("Not judged: only a run's final mapping, from A to B, has a verdict of its own.",),
-    "Look at some outputs. If an earlier version of mcm wrote the run, repeat its command to have "
-    "it judged without training again.",
+    "Look at some outputs. To have the way back judged, train with the sides swapped. To have a "
+    "run of an earlier version judged, repeat its command.",
 )
 
 

@@ -69,7 +69,9 @@ def _of_final(
         )
     if by_item is None:
         finding = "Not repeated: only one g was trained, so nothing checks that it is aligned."
-        yield Check("check", finding, "Repeat the command with --config.num_seeds=2.")
+        has_no_seeds = study.config.g and study.task.for_full_ladder
+        change = "without --config.g" if has_no_seeds else "with --config.num_seeds=2"
+        yield Check("check", finding, f"Repeat the command {change}.")
     elif is_searched:
         yield checks.agreement("fits to different samples of the items", by_item.mean(), more)
     else:
@@ -79,10 +81,8 @@ def _of_final(
         )
     if is_searched and not anchors and (below := study.with_role("candidate")):
         yield checks.nearness(_gap(study, below[0], g), "the affine map", more)
-    is_untried = (
-        KINDS[study.task.kind].has_full_ladder and study.record["config"]["ladder"] != "full"
-    )
-    step = _LOWER_RUNGS if is_untried else more
+    is_untried = study.record["config"]["ladder"] != "full"
+    step = _LOWER_RUNGS if is_untried and KINDS[study.task.kind].has_full_ladder else more
     yield from measures.in_detail(study.task, final.mapping.map_encoded, step)
 
 

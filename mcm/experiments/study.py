@@ -359,6 +359,7 @@ class Study:
             command = report.apply_command(self.workdir, self.task.kind) if final else ""
             path = self.workdir / run_directory.REPORT_FILE
             report.write(path, summary=summary, sections=sections, lead=lead, command=command)
+            verdicts.withdraw(self.workdir / run_directory.STAGES)
             if judged and final:
                 verdicts.save(final.export, judged, repeats)
             stages = list(dict.fromkeys(result.directory for result in self.results))

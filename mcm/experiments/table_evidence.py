@@ -53,7 +53,14 @@ def _facts(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: fl
         anchors=len(low.anchors.x) if low.anchors else 0,
         overruled=bool(low.anchors) and _is_overruled(low, tried, rung, g, limit),
         may_be_proportions=_may_be_proportions(low, tried, rung, g),
+        mixing=_mixing(low, g) if rung == rungs.TRANSPORT else 0,
     )
+
+
+def _mixing(low: TableLadder, g: Result) -> float:
+    x, y = (rows[:SAMPLE] for rows in low.data.rows)
+    moves = g.mapping.map_encoded(x) - low.refit(rungs.RESCALING, ()).map_encoded(x)
+    return float(np.sqrt(np.square(moves).mean(0).max() / (2 * y.var(0).mean())))
 
 
 def _rival(

@@ -177,6 +177,12 @@ def _held_by_anchors(study: Study, low: TableLadder, final: Result, predicted: A
         study.checks[:] = checks.with_anchors(
             study.checks, blend.error, is_settled=blend.is_settled, is_missed=blend.is_missed
         )
+    if blend.missed_column:
+        finding = (
+            f"Column missed: on the anchors, {blend.missed_column} is no better than B's mean."
+        )
+        step = "Check that A holds that column, and that it is coded in the same direction."
+        study.checks.append(Check("check", finding, step))
     if blend.is_settled:
         study.assumptions[:] = [checks.TYPICAL_ANCHORS]
     if blend.share == 1:

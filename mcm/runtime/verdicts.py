@@ -22,6 +22,12 @@ def save(export: Path, verdict: Verdict, repeats: Repeats[Path] | None) -> None:
     records.write(export / _FILE, record)
 
 
+def withdraw(stages: Path) -> None:
+    """A repeat with other settings or anchors may end in another mapping, and refute this one."""
+    for path in stages.glob(f"*/*/{_FILE}"):
+        path.unlink()
+
+
 def attached(mapping: Mapping, export: Path, load: Callable[[Path], Mapping]) -> Mapping:
     """The mapping with its verdict, unless it has been exported again since it was judged."""
     if not (export / _FILE).exists():

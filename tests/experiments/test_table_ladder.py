@@ -76,6 +76,25 @@ def test_columns_are_matched_by_name_and_a_missing_one_is_predicted(tmp_path):
     assert _errors(mcm.load(tmp_path / "run", reverse=True)(truth), test).max() < 0.03
 
 
+def test_a_reversed_column_is_not_trusted_though_transport_hides_it(tmp_path):
+    generator, names = np.random.default_rng(0), [letter * 3 for letter in "abcdef"]
+    a, other = 0.8 * generator.normal(size=(2, 600, 1)) + 0.6 * generator.normal(size=(2, 600, 6))
+    b = other * [2, 2, -2, 2, 2, 2] + 5
+    files = _save(tmp_path / "a.csv", names, a), _save(tmp_path / "b.csv", names, b)
+    mapping, summary = _fit(*files, tmp_path / "run")
+    assert mapping.verdict != "trust"
+    assert "Columns mixed" in summary["warned"]
+
+
+def test_anchors_show_one_reversed_column_among_many(tmp_path):
+    a, other, known = np.random.default_rng(0).normal(size=(3, 400, 40))
+    gains, names = np.where(np.arange(40) == 3, -2, 2), [f"{at}x" for at in range(40)]
+    files = _save(tmp_path / "a.csv", names, a), _save(tmp_path / "b.csv", names, other * gains)
+    mapping, _ = _fit(*files, tmp_path / "run", anchors=(known[:10], known[:10] * gains))
+    assert mapping.verdict == "check"
+    assert "column '3x'" in mapping.reasons[0]
+
+
 def test_a_bend_in_each_column_is_a_curve_that_stays_non_negative(tmp_path):
     a, other, test = _skewed(3, 1000)
     names = ["urea", "crp", "ldl"]
@@ -122,7 +141,7 @@ def test_renamed_columns_are_paired_by_their_first_word_or_with_a_warning(tmp_pa
     mapping, summary = _fit(*files, tmp_path / "run")
     assert _errors(mapping(test), 2 * test[:, ::-1]).max() < 0.03
     (warning,) = summary["warnings"]
-    assert "only their order pairs 'age' with 'years'." in warning
+    assert "only their order or first word pairs 'age' with 'years'." in warning
 
 
 @pytest.mark.parametrize("spread", [0.001, 0.2])

@@ -54,6 +54,14 @@ def test_a_rejected_run_says_so_first_and_apply_repeats_it(command, tmp_path):
     assert sorted(parts, key=page.index) == list(parts)
 
 
+def test_a_mapping_that_a_repeat_replaces_loses_its_verdict(trusted, tmp_path):
+    workdir, (a, other, _) = shutil.copytree(trusted, tmp_path / "run"), _skewed(0)
+    first = workdir / json.loads((workdir / "summary.json").read_text())["mapping"]
+    mcm.fit(a, 3 * other + 1, workdir=workdir, anchors=(a[:10], 3 * a[:10] + 2), **QUICK)
+    assert workdir / json.loads((workdir / "summary.json").read_text())["mapping"] != first
+    assert mcm.load(first).verdict == "check"
+
+
 def test_an_export_carries_its_verdict_and_other_mappings_have_none(trusted, tmp_path):
     export = trusted / json.loads((trusted / "summary.json").read_text())["mapping"]
     moved = mcm.load(shutil.copytree(export, tmp_path / "moved"))

@@ -32,7 +32,7 @@ _BLOWN_UP = 100  # times the loss at the start
 def agreement(repeats: str, disagreement: float, step: str, name: str = "Fits disagree") -> Check:
     """Two mappings that differ by d cannot both be within d / 2 of the truth."""
     gap = f"{disagreement:.0%} {UNRELATED}"
-    if disagreement > DISTINCT:
+    if not disagreement <= DISTINCT:  # also if it is NaN
         finding = f"{name}: {repeats} differ by {gap}, so the data do not settle the map."
         return Check("reject", finding, step)
     return Check("trust", f"{repeats.capitalize()} agree to within {gap}.")
@@ -46,7 +46,7 @@ def variety(diversity: float, step: str) -> Iterator[Check]:
 
 def nearness(moved: float, start: str, step: str) -> Check:
     """Of a network to the simpler map that it grew from, which is all that keeps it aligned."""
-    if moved > DISTINCT:
+    if not moved <= DISTINCT:
         return Check(
             "check",
             f"Large bend: the added layers moved the outputs of {start} by {moved:.0%} "

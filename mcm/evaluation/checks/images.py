@@ -14,6 +14,7 @@ LIMIT = 0.05
 ASSUMPTIONS = (
     "A and B show like scenes, so that what differs between them is the change to be learnt.",
     "The change is the same all over the frame, and in every image.",
+    checks.SIMPLEST,
 )
 ANCHORS = "Give two or three aligned pairs of images, as --config.data.anchors_a and anchors_b."
 CLOSE = 0.4  # of the limit: below that, no higher rung could show a difference that matters
@@ -34,7 +35,7 @@ def match(
             "wrong rung could pass for a match.",
             MORE_ITEMS,
         )
-    if own.value > limit:
+    if not own.value <= limit:  # also if it is NaN
         yield Check(
             "reject" if own.value > FAR * limit else "check",
             f"Poor match: the chosen rung leaves a patch distance of {own.value:.2f}, over the "

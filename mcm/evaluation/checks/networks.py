@@ -26,7 +26,7 @@ def match(metrics: Mapping[str, float], before: float | None, *, limit: float) -
     """`before` is the relative discrepancy of doing nothing."""
     step = f"{MORE_STEPS} If the held-out curve no longer falls, try another --config.k1."
     yield from checks.variety(metrics["diversity"], step)
-    if (after := metrics["relative_discrepancy"]) > limit:
+    if not (after := metrics["relative_discrepancy"]) <= limit:  # also if it is NaN
         finding = (
             f"Poor match: the relative discrepancy is {after:.2f}, over the limit of {limit:.2f}."
         )

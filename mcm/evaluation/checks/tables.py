@@ -9,6 +9,7 @@ from mcm.data import padding
 from mcm.data.domains import Task
 from mcm.evaluation import checks, rows
 from mcm.evaluation.checks import ANCHORS, FAR, MORE_ANCHORS, MORE_ITEMS, networks
+from mcm.evaluation.distances import DISTINCT
 from mcm.evaluation.verdict import Check
 
 LIMIT = 0.15
@@ -36,10 +37,12 @@ class Facts:
         thinned: Whether the rung sets the populations' proportions aside.
         shared_rows: The share of the rows that is left at common proportions.
         predicted_columns: Those of B that no column of A stands for.
-        guessed_columns: The names of columns that were paired only by their order.
+        guessed_columns: The names of columns that were paired only by their order or first word.
         overruled: Whether the anchors ruled out an unlike map that matches B.
         may_be_proportions: Whether other proportions of classes could explain what it changes.
         bend: If layers were added, how far they moved the rung's outputs.
+        mixing: For Gaussian transport, how far it moves the column that it moves most from where
+            a rescaling puts it.
     """
 
     words: str
@@ -66,6 +69,7 @@ class Facts:
     overruled: bool
     may_be_proportions: bool
     bend: float | None = None
+    mixing: float = 0
 
 
 def assumptions(facts: Facts) -> Iterator[str]:
@@ -76,9 +80,9 @@ def assumptions(facts: Facts) -> Iterator[str]:
         )
     else:
         yield checks.PROPORTIONS
-    if not (facts.searched or facts.is_in_order):
+    if not facts.searched:
         twin = "of that name" if facts.by_name else "in its place"
-        yield f"Each column of A measures what B's column {twin} does."
+        yield f"Each column of A measures what B's column {twin} does, in the same direction."
     yield checks.SIMPLEST
 
 
@@ -141,7 +145,7 @@ def _with_few_rows(facts: Facts, limit: float, step: str) -> Iterator[Check]:
 
 def _match(facts: Facts, limit: float, step: str) -> Iterator[Check]:
     has_shape = facts.closure is not None and facts.closure >= _SOME_SHAPE
-    if facts.matches:
+    if facts.matches and facts.distance <= limit:
         yield Check(
             "trust",
             f"The outputs match B in every column, on rows that were left out: their distance is "
@@ -155,7 +159,8 @@ def _match(facts: Facts, limit: float, step: str) -> Iterator[Check]:
                 "B's covariance scores 0 and a perfect one 1.",
             )
         return
-    is_partly_right = has_shape or ((facts.by_name or facts.is_in_order) and not facts.searched)
+    keeps_columns = (facts.by_name or facts.is_in_order) and not facts.searched
+    is_partly_right = facts.matches or has_shape or keeps_columns
     finding = (
         f"Poor match: the distance is {facts.distance:.2f}, over the limit of {limit:g}, and "
         f"{facts.worst_column} is missed most."
@@ -189,19 +194,20 @@ def _bend(facts: Facts, step: str) -> Check:
 
 
 def _columns(facts: Facts, step: str) -> Iterator[Check]:
+    if facts.by_name and (facts.searched or facts.mixing > DISTINCT):
+        yield Check(
+            "check",
+            "Columns mixed: A and B share the names of columns, but no map that respects them "
+            "matched B. A column may be coded the other way round, or the classes may differ.",
+            f"Check that the names mean the same in both. If so, {step[0].lower()}{step[1:]}",
+        )
     if facts.searched:
-        if facts.by_name:
-            yield Check(
-                "check",
-                "Columns mixed: A and B share the names of columns, but no map that respects them "
-                "matched B.",
-                "Check that the names mean the same in both tables.",
-            )
         return
     if guessed := facts.guessed_columns:
         pairs = _listed([f"{a!r} with {b!r}" for a, b in guessed])
         if facts.by_name or not facts.is_in_order:
-            yield Check("check", f"Columns guessed: only their order pairs {pairs}.", _NAME_THEM)
+            finding = f"Columns guessed: only their order or first word pairs {pairs}."
+            yield Check("check", finding, _NAME_THEM)
     elif not (facts.by_name or facts.is_in_order):
         yield Check(
             "check",
@@ -209,7 +215,9 @@ def _columns(facts: Facts, step: str) -> Iterator[Check]:
             f"{_NAME_THEM} Otherwise, {step[0].lower()}{step[1:]}",
         )
     if facts.is_in_order and facts.columns > 1:
-        yield Check("trust", "The columns' shapes and correlations confirm how they were paired.")
+        yield Check(
+            "trust", "The columns agree far better as they were paired than in a random order."
+        )
     if facts.predicted_columns:
         yield Check(
             "check",

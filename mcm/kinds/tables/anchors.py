@@ -11,6 +11,7 @@ from mcm import align
 from mcm.data.domains import Anchors
 from mcm.kinds.tables.fitting import Rows
 from mcm.kinds.tables.folds import Folds, outputs
+from mcm.kinds.tables.format import column_name
 from mcm.runtime.mapping import Mapping
 from mcm.theory.discrepancy import squared_distances
 
@@ -18,6 +19,7 @@ _FEWEST = 3  # that can be left out in turn
 _PENALTIES = np.logspace(-6, 2, 17)
 _LEAST_EXCESS, _MOST_EXCESS = 0.02, 0.1  # in errors, of which a shuffled pairing's is 1
 _USELESS = 0.45  # B's mean scores 0.5
+_APART = 10  # times the median column's error
 _HELD = 0.05  # the share of B that may be nearer to an anchor's output than its match is
 _SETTLING, _NEAR = 5, 0.1  # anchors, and their error or the share that is not nearest
 _REPLICATE = 0.003  # of the squared distance between unrelated rows
@@ -38,6 +40,7 @@ class Blend(NamedTuple):
     is_settled: bool = False
     is_missed: bool = False
     is_narrow: bool = False
+    missed_column: str = ""
 
     def applied_to(self, mapping: Mapping) -> Mapping:
         assert self.ridge
@@ -167,7 +170,15 @@ class KnownPairs:
                 "use that fit, so for the other direction, train with the sides swapped."
             )
         is_missed = bool(left > _USELESS and not self.are_held(mixed))
-        return Blend(share, fit, finding, float(left), self._settle(mixed), is_missed)
+        is_settled, column = self._settle(mixed), self._missed_column(mixed)
+        return Blend(share, fit, finding, float(left), is_settled, is_missed, False, column)
+
+    def _missed_column(self, found: np.ndarray) -> str:
+        """One that is no better than B's mean, and that the others would hide in an average."""
+        errors = np.square(found - self._y).mean(0) / (2 * self._data.rows[1].var(0).mean())
+        if errors.max() <= max(_USELESS, _APART * np.median(errors)):
+            return ""
+        return column_name(self._data.formats[1].columns, int(errors.argmax()))
 
     def _best_share(self, given: np.ndarray, wanted: np.ndarray) -> float:
         along, size = ((given * each).sum(0) @ self._weights for each in (wanted, given))

@@ -12,13 +12,15 @@ from mcm.kinds.tables.format import WIDE, TableFormat
 
 _COMPARED_ROWS, _COMPARED_COLUMNS, _ORDERS = 2000, 512, 20
 _ALIKE, _SURE = 0.1, 8  # a correlation, and deviations
+_UNIT_LETTERS = 4
 _LEFT = 0.25  # of the misfit under other orders, that a confirmed order may leave
 
 
 class Pairing(NamedTuple):
     """Column `source[i]` of A measures what column `target[i]` of B does.
 
-    `guessed` are the names of the pairs that only their order makes.
+    `guessed` are the names of the pairs that only their order makes, or a first word that is
+    followed by something other than a unit.
     """
 
     source: tuple[int, ...] = ()
@@ -44,15 +46,23 @@ def pair_columns(a: TableFormat, b: TableFormat) -> Pairing:
     if a.shape == b.shape:
         left = (sorted(set(range(a.shape[0])) - set(taken)) for taken in (found, found.values()))
         guessed = dict(zip(*left, strict=True))
-    found |= guessed
+    doubtful = {j: i for j, i in found.items() if not _differ_in_units(a.columns[i], b.columns[j])}
+    found, guessed = found | guessed, doubtful | guessed
     is_named = _say_something(a.columns) and _say_something(b.columns)
-    names = tuple((a.columns[guessed[at]], b.columns[at]) for at in guessed if is_named)
+    names = tuple((a.columns[guessed[at]], b.columns[at]) for at in sorted(guessed) if is_named)
     return Pairing(tuple(found[at] for at in sorted(found)), tuple(sorted(found)), by_name, names)
 
 
 def _first_word(name: str) -> str:
     word = re.split(r"[\W_]", name.strip())[0]
     return word.casefold() if len(word) > 2 else ""
+
+
+def _differ_in_units(*names: str) -> bool:
+    """Whether only brackets and short words differ, unlike blood_sugar and blood_pressure."""
+    words = (re.split(r"[\W_]+", re.sub(r"[(\[].*", "", name.casefold())) for name in names)
+    first, second = map(set, words)
+    return all(len(word) <= _UNIT_LETTERS for word in first ^ second)
 
 
 def _unique(names: dict[int, str]) -> dict[str, int]:
