@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mcm.errors import InputError
-from mcm.io.options import UnsettledError
+from mcm.io.options import UnsettledError, flag
 from mcm.io.table import Chunk, Expected, ReadOptions, Table, bad_cell, joined
 from mcm.io.text.columns import Columns, choose_columns, describe
 from mcm.io.text.header import Header, Row, find_header
-from mcm.io.text.numbers import Numbers, choose_numbers, is_missing, is_number, unprotect
+from mcm.io.text.numbers import Numbers, choose_numbers, is_missing, is_number, is_text, unprotect
 
 SAMPLE_ROWS = 100
 
@@ -103,6 +103,12 @@ class Layout(NamedTuple):
         cell = row.cells[at].strip()
         if is_missing(cell) and self.drop_missing:
             return
+        filled = [row.cells[place].strip() for place in self.columns.values]
+        if filled[1:] and not any(map(is_number, filled)) and any(map(is_text, row.cells)):
+            raise UnsettledError(
+                f"{self.source}, row {row.line} holds no numbers. If it is a row of units or a "
+                f"remark, delete it. Otherwise fill it in, or set {flag('drop_missing', True)}."
+            )
         where = f"{self.source}, row {row.line}, {describe(at, self.header.names)}"
         if is_number(cell) and np.isnan(value):
             raise UnsettledError(f"{where}: {self.numbers.advice(cell)}")
