@@ -77,7 +77,7 @@ def test_no_depth_passes(command, flags, tmp_path):
     assert "No depth passed" in done.stdout
     assert "--config.threshold" in done.stdout
     assert done.stdout.endswith(f"Report: {workdir}/report.html\n")
-    assert "Discrepancy against depth" in (workdir / "report.html").read_text()
+    assert "The ladder" in (workdir / "report.html").read_text()
     with pytest.raises(mcm.InputError, match="No depth passed"):
         mcm.load(workdir)
 

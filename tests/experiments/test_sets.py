@@ -8,7 +8,7 @@ import pytest
 
 import mcm
 from benchmarks import clouds
-from mcm import api
+from mcm.config import resolution
 from mcm.kinds import loading
 
 QUICK = {"num_seeds": 1, "train.steps": 20, "train.batch_size": 32, "network.width": 8}
@@ -112,5 +112,5 @@ def test_a_run_that_took_zeros_for_points_goes_on_so(tmp_path):
 
 
 def test_the_shipped_config_reads_its_built_in_sets(tmp_path):
-    run = api._prepare(mcm.load_config("sets"), tmp_path, {})
+    run = resolution.prepare(mcm.load_config("sets"), tmp_path, {})
     assert run.task.a.item_shape == (12, 2)

@@ -26,7 +26,7 @@ def load(tmp_path, monkeypatch):
     np.save("clouds.npy", pixels[:, :, :3])
     np.savetxt("rows.csv", pixels[:, 1, :4], delimiter=",")
     (tmp_path / "broken.npy").write_text("not an array")
-    (tmp_path / "book.xlsx").touch()
+    (tmp_path / "book.pdf").touch()
     return lambda **keys: loading.load(**loading.all_options() | {"task": "edges2shoes"} | keys)[0]
 
 
@@ -55,7 +55,7 @@ def test_the_kind_follows_from_the_data(load, keys, kind):
         ({"a": "root/trainA", "b": "rows.csv"}, "A holds images but B holds vectors"),
         ({"a": "rows.csv"}, "two sides"),
         ({"a": "rows.csv", "root": "root"}, "not both"),
-        ({"a": "book.xlsx", "b": "rows.csv"}, "neither a folder of images nor a table"),
+        ({"a": "book.pdf", "b": "rows.csv"}, "neither a folder of images nor a table"),
         ({"a": "broken.npy", "b": "rows.csv"}, "broken.npy"),
         ({"a": "rows.npy", "b": "rows.csv", "image_size": 32}, "does not apply to tables"),
         ({"kind": "sound"}, "images, vectors"),
