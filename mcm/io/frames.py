@@ -14,6 +14,7 @@ import numpy as np
 
 from mcm.errors import InputError
 from mcm.io.libraries import explained
+from mcm.io.options import UnsettledError, flag
 from mcm.io.table import (
     Chunk,
     Expected,
@@ -21,6 +22,7 @@ from mcm.io.table import (
     Table,
     bad_cell,
     first_bad,
+    listing,
     rows_per_chunk,
 )
 from mcm.io.text.cells import SAMPLE_ROWS
@@ -168,7 +170,15 @@ def _open(
     lists = [
         names[at] for at in shown if _holds_vectors(head[at]) and names[at] not in options.ignored
     ]
-    if vectors := (options.part_among(lists, source) if lists[1:] else "".join(lists)):
+    if expected and not set(expected.columns).isdisjoint(names):
+        lists = []  # They only accompany the columns that were trained on.
+    vectors = options.part_among(lists, source) if lists[1:] else "".join(lists)
+    if lists and not vectors:
+        raise UnsettledError(
+            f"{source} has several columns of vectors: {listing(lists)}. Choose one, as in "
+            f"{flag('array', lists[0])}."
+        )
+    if vectors:
         expected = Expected(1, (vectors,), expected.id_column if expected else "")
     samples = [list(map(_as_text, head[at][:SAMPLE_ROWS].to_list())) for at in shown]
     body = [Row(line, list(cells)) for line, cells in enumerate(zip(*samples, strict=True), 1)]

@@ -229,3 +229,16 @@ def test_a_run_that_took_frames_for_arrays_resumes(tmp_path):
 def test_a_bad_frame_is_refused_with_the_cause(frame, message):
     with pytest.raises(InputError, match=message):
         domain(frame)
+
+
+def test_a_column_of_vectors_does_not_displace_the_trained_columns(mapping):
+    found = mapping(PLAIN.assign(embedding=list(-VALUES)))
+    np.testing.assert_array_equal(found[NAMES], mapping(VALUES))
+    np.testing.assert_array_equal(list(found["embedding"]), -VALUES)
+
+
+def test_one_of_several_columns_of_vectors_is_asked_for():
+    frame = pl.DataFrame({"title": -VALUES, "body": VALUES})
+    with pytest.raises(InputError, match=r"--config\.data\.array=title"):
+        domain(frame)
+    assert domain(frame, array="body").digest == domain(VALUES).digest
