@@ -61,8 +61,8 @@ def open_frame(
         names.append(str(index.name or ""))
     step = _CHUNKS_PER_BATCH * rows_per_chunk(len(series) or 1)
     batches = ([each[at : at + step] for each in series] for at in range(0, len(frame), step))
-    indexed = None if index is None else len(labels)
-    table = _open(names, series, batches, indexed, source, options, expected)
+    levels = list(range(len(labels), len(names)))
+    table = _open(names, series, batches, levels, source, options, expected)
     return table._replace(length=len(frame), columns=() if is_numbered else table.columns)
 
 
@@ -100,20 +100,38 @@ def open_parquet(path: Path, *, options: ReadOptions, expected: Expected | None)
 
     def batches(size: int) -> Iterator[Batch]:
         with explained(path, "Parquet"), parquet.ParquetFile(path, pre_buffer=False) as file:
+            done = 0
             for batch in file.iter_batches(size, use_threads=False):
+                if counted:
+                    ids = counted["start"] + counted["step"] * (done + np.arange(len(batch)))
+                    batch, done = batch.append_column(counted["name"], ids), done + len(batch)
                 yield list(nw.from_native(pa.table(batch)).iter_columns())
 
     with explained(path, "Parquet"), parquet.ParquetFile(path) as file:
-        schema, length = file.schema_arrow, file.metadata.num_rows
+        (schema, counted), length = _with_counted_ids(file.schema_arrow), file.metadata.num_rows
         empty = list(nw.from_native(schema.empty_table()).iter_columns())
     head = next(batches(SAMPLE_ROWS), empty)
     stored = (schema.pandas_metadata or {}).get("index_columns", ())
-    index = next((schema.names.index(name) for name in stored if name in schema.names), None)
+    levels = [schema.names.index(name) for name in stored if name in schema.names]
     names = ["" if name.startswith("__index_level_") else name for name in schema.names]
     width = sum(np.size(each[0]) if _holds_vectors(each) else 1 for each in head)
     rest = batches(_CHUNKS_PER_BATCH * rows_per_chunk(width or 1))
-    table = _open(names, head, rest, index, str(path), options, expected)
+    table = _open(names, head, rest, levels, str(path), options, expected)
     return table._replace(length=length, template=table.template._replace(schema=schema))
+
+
+def _with_counted_ids(schema: Any) -> tuple[Any, dict[str, Any]]:
+    """Gives a column to a named index that counts evenly, of which pandas stores only the range."""
+    import pyarrow as pa
+
+    metadata = schema.pandas_metadata or {}
+    index = next(iter(metadata.get("index_columns", ())), None)
+    if not isinstance(index, dict) or not (name := index["name"]) or name in schema.names:
+        return schema, {}
+    entry = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
+    columns = [*metadata["columns"], entry | {"metadata": None}]
+    changed = {"pandas": json.dumps(metadata | {"index_columns": [name], "columns": columns})}
+    return schema.append(pa.field(name, pa.int64())).with_metadata(changed), index
 
 
 def write_parquet(table: Table, path: Path) -> int:
@@ -159,14 +177,15 @@ def _open(
     names: list[str],
     head: Batch,
     batches: Iterable[Batch],
-    index: int | None,
+    levels: list[int],
     source: str,
     options: ReadOptions,
     expected: Expected | None,
 ) -> Table:
-    """`index` is the place of pandas' index. One of unnamed whole numbers only counts the rows."""
-    shown = [at for at in range(len(names)) if at != index]
-    has_index = index is not None and bool(names[index] or not head[index].dtype.is_integer())
+    """`levels` are the places of pandas' index. One of unnamed whole numbers only counts rows."""
+    shown = [at for at in range(len(names)) if at not in levels]
+    has_index = any(levels[1:] or names[at] or not head[at].dtype.is_integer() for at in levels)
+    index = levels[0] if has_index else None
     lists = [
         names[at] for at in shown if _holds_vectors(head[at]) and names[at] not in options.ignored
     ]
@@ -182,14 +201,14 @@ def _open(
         expected = Expected(1, (vectors,), expected.id_column if expected else "")
     samples = [list(map(_as_text, head[at][:SAMPLE_ROWS].to_list())) for at in shown]
     body = [Row(line, list(cells)) for line, cells in enumerate(zip(*samples, strict=True), 1)]
-    if has_index and index is not None and options.id_column == names[index]:
+    if index is not None and options.id_column == names[index]:
         options = dataclasses.replace(options, id_column="auto")
     header = Header([names[at] for at in shown], len(shown), body, 0)
     chosen = choose_columns(header, options=options, expected=expected, source=source)
     places, id_place = [shown[at] for at in chosen.values], None
     if chosen.id is not None:
         id_place = shown[chosen.id]
-    elif has_index and options.id_column != "none":
+    elif options.id_column != "none":
         id_place = index
     rest = sorted(set(range(len(names))) - {*places, id_place})
     others = rest if id_place is None else [id_place, *rest]
@@ -210,6 +229,8 @@ def _open(
             for slot, at in enumerate(others):
                 beside[:, slot] = np.fromiter(batch[at].to_list(), object, len(lines))
             ids = [] if id_place is None else list(map(str, beside[:, 0]))
+            if id_place == index and levels[1:]:  # as a frame's index gives them
+                ids = [str(tuple(row)) for row in beside[:, list(map(others.index, levels))]]
             yield Chunk(values, ids, lines, beside)
 
     notes = list(chosen.notes(header.names, header.width))

@@ -242,3 +242,19 @@ def test_one_of_several_columns_of_vectors_is_asked_for():
     with pytest.raises(InputError, match=r"--config\.data\.array=title"):
         domain(frame)
     assert domain(frame, array="body").digest == domain(VALUES).digest
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.MultiIndex.from_product([list("abcdef"), range(10)], names=["site", "visit"]),
+        pd.MultiIndex.from_product([range(6), range(10)]),
+        pd.RangeIndex(100, 220, 2, name="patient"),
+    ],
+)
+def test_any_index_in_parquet_gives_the_ids_and_no_values(index, tmp_path):
+    frame = PLAIN.set_axis(index)
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    assert domain(path).digest == domain(PLAIN).digest
+    pd.testing.assert_frame_equal(pd.read_parquet(doubled(path)), 2 * frame)
+    assert list(np.load(doubled(path, tmp_path / "a.npz"))["ids"]) == list(map(str, index))
