@@ -150,7 +150,8 @@ class Table(NamedTuple):
     def label_names(self, taken: Iterable[str]) -> list[str]:
         """Distinct names for the ids and other columns, none of which is `taken` by the values."""
         has_ids, used, names = self.id_name is not None, set(taken), []
-        for at, name in enumerate([self.id_name or "id"] * has_ids + list(self.others[has_ids:])):
+        others = [name or "index" for name in self.others[has_ids:]]
+        for at, name in enumerate([self.id_name or "id"] * has_ids + others):
             while name in used:
                 name += "_id" if has_ids and at == 0 else "_input"
             used.add(name)

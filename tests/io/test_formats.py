@@ -258,3 +258,9 @@ def test_any_index_in_parquet_gives_the_ids_and_no_values(index, tmp_path):
     assert domain(path).digest == domain(PLAIN).digest
     pd.testing.assert_frame_equal(pd.read_parquet(doubled(path)), 2 * frame)
     assert list(np.load(doubled(path, tmp_path / "a.npz"))["ids"]) == list(map(str, index))
+
+
+def test_an_unnamed_index_gets_a_name_in_other_formats(tmp_path):
+    PLAIN.iloc[[*range(1, 60), 0]].to_parquet(path := tmp_path / "a.parquet")
+    assert list(pd.read_csv(doubled(path, tmp_path / "a.csv.gz"))) == [*NAMES, "index"]
+    assert anndata.read_h5ad(doubled(path, tmp_path / "a.h5ad")).obs["index"].iloc[0] == "1"
