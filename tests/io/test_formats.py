@@ -264,3 +264,10 @@ def test_an_unnamed_index_gets_a_name_in_other_formats(tmp_path):
     PLAIN.iloc[[*range(1, 60), 0]].to_parquet(path := tmp_path / "a.parquet")
     assert list(pd.read_csv(doubled(path, tmp_path / "a.csv.gz"))) == [*NAMES, "index"]
     assert anndata.read_h5ad(doubled(path, tmp_path / "a.h5ad")).obs["index"].iloc[0] == "1"
+
+
+@pytest.mark.parametrize(("name", "counts"), [("a.txt", "60 3\n"), ("a.vec", "")])
+def test_words_that_are_all_numbers_are_no_values(name, counts, tmp_path):
+    rows = (f"{7 * at % 60} {x} {y} {z}\n" for at, (x, y, z) in enumerate(VALUES))
+    (tmp_path / name).write_text(counts + "".join(rows))
+    assert domain(tmp_path / name).digest == domain(VALUES).digest

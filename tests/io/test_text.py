@@ -223,3 +223,7 @@ def test_any_text_gives_finite_rows_or_an_input_error(tmp_path_factory, pieces):
     else:
         assert np.isfinite(values).all()
         assert len(ids) in (0, len(values))
+
+
+def test_words_before_a_comma_and_a_space_are_no_word_vectors(save):
+    assert read(save("ann, 1, 2\nbob, 3, 4\n")) == ([[1, 2], [3, 4]], (), ["ann", "bob"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -37,6 +38,8 @@ _SPLIT_NUMBERS = (
 
 def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
     source, dialect = str(path), sniff(path, options.delimiter)
+    if dialect.words and options.id_column == "auto":  # Words may all be numbers, as nodes are.
+        options = dataclasses.replace(options, id_column="1")
     sample = _sample(path, dialect)
     if _is_one_column(sample, dialect, options, expected, source):
         dialect = dialect._replace(delimiter=";")

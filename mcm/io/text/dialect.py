@@ -103,7 +103,8 @@ def sniff(path: Path, delimiter: str) -> Dialect:
         lines = list(itertools.islice((x for x in every if x.strip(",;| \t\n")), _SNIFFED_LINES))
     if lines and (declared := re.match(r'"?sep=([\t;|, ])', lines[0], re.IGNORECASE)):
         return dialect._replace(delimiter=declared[1], skipped=1)
-    if (has_counts := _has_counts(lines)) or _are_word_vectors(lines):
+    is_vec = re.search(r"\.vec(\.(gz|bz2|xz))?$", path.name, re.IGNORECASE)
+    if (has_counts := _has_counts(lines)) or is_vec or _are_word_vectors(lines):
         return dialect._replace(delimiter=" ", skipped=has_counts, words=True)
     if (given := DELIMITERS.get(delimiter)) and lines and given in lines[-1]:
         return dialect._replace(delimiter=given)
@@ -118,7 +119,9 @@ def _has_counts(lines: list[str]) -> bool:
 def _are_word_vectors(lines: list[str]) -> bool:
     """As in GloVe's files: no header, and most ids are plain words."""
     rows = [line.rstrip().split(" ") for line in lines]
-    are_vectors = all(row[2:] and is_number(row[1]) and is_number(row[-1]) for row in rows)
+    are_vectors = all(
+        row[2:] and is_number(row[1]) and is_number(row[-1]) and row[1][-1] != "," for row in rows
+    )
     return are_vectors and 2 * sum(not re.search(r'[\d"]', row[0]) for row in rows) > len(rows)
 
 
