@@ -227,3 +227,12 @@ def test_any_text_gives_finite_rows_or_an_input_error(tmp_path_factory, pieces):
 
 def test_words_before_a_comma_and_a_space_are_no_word_vectors(save):
     assert read(save("ann, 1, 2\nbob, 3, 4\n")) == ([[1, 2], [3, 4]], (), ["ann", "bob"])
+
+
+def test_a_decimal_mark_is_judged_where_it_first_appears(save):
+    whole = "x\ty\n" + "833\t5\n" * 150
+    assert read(save(whole + "0,5\t7\n"))[0][-1] == [0.5, 7]
+    assert read(save(whole + "0.5\t7\n"))[0][-1] == [0.5, 7]
+    with pytest.raises(InputError, match=r"'2\.978' may .*decimal=comma"):
+        read(save(whole + "2.978\t7\n"))
+    assert read(save(whole + "2.978\t7\n"), decimal="comma")[0][-1] == [2978, 7]

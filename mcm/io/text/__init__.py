@@ -104,12 +104,16 @@ def _chunks(
     """Blocks of plain numbers are read at once, and any other cell by cell."""
     done = layout.header.body[0].line - 1
     size = _CHUNKS_PER_BLOCK * rows_per_chunk(layout.header.width)
+    # Whole numbers show no decimal mark, and a sorted column may reach 1.024 only after them.
+    is_open = dialect.delimiter != "," and not layout.has_marks(layout.header.body)
     with contextlib.closing(dialect.lines(path)) as every:
         lines = itertools.islice(every, done - dialect.skipped, None)
         while block := list(itertools.islice(lines, size)):
             end = done + len(block)
             chunk = _at_once(block, dialect, layout)
-            if chunk and not first_bad(chunk.values, options):
+            if chunk and not (
+                first_bad(chunk.values, options) or (is_open and (chunk.values % 1 > 0).any())
+            ):
                 yield chunk._replace(lines=range(done + 1, end + 1))
                 done = end
                 continue
@@ -120,6 +124,9 @@ def _chunks(
                 rows.append(row)
                 if done >= end:  # A quoted cell may have gone on past the block.
                     break
+            if is_open and layout.has_marks(rows):
+                marked = (row for row in rows if layout.has_marks([row]))
+                layout, is_open = layout.with_sample(marked, options.decimal), False
             yield layout.parse(rows)
 
 

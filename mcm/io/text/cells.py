@@ -57,9 +57,20 @@ class Layout(NamedTuple):
         )
         _check_widths(header.body[:1], header.width, delimiter, source)
         columns = choose_columns(header, options=options, expected=expected, source=source)
-        cells = [[r.cells[at] for r in header.body if at < len(r.cells)] for at in columns.values]
+        cells = _cells(header.body, columns)
         numbers = choose_numbers(cells, delimiter=delimiter, decimal=options.decimal, source=source)
         return cls(source, delimiter, header, columns, numbers, options.drop_missing)
+
+    def has_marks(self, rows: list[Row]) -> bool:
+        return any(re.search("[.,]", "".join(cells)) for cells in _cells(rows, self.columns))
+
+    def with_sample(self, rows: Iterable[Row], decimal: str) -> "Layout":
+        """Judges the decimal mark again, with later rows beside the first."""
+        cells = _cells(self.header.body + sample(rows), self.columns)
+        numbers = choose_numbers(
+            cells, delimiter=self.delimiter, decimal=decimal, source=self.source
+        )
+        return self._replace(numbers=numbers)
 
     def table(self, chunks: Iterator[Chunk], notes: Iterable[str]) -> Table:
         header, columns = self.header, self.columns
@@ -114,6 +125,10 @@ class Layout(NamedTuple):
             raise UnsettledError(f"{where}: {self.numbers.advice(cell)}")
         problem = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
         raise bad_cell(where, problem, is_missing=is_missing(cell))
+
+
+def _cells(rows: list[Row], columns: Columns) -> list[list[str]]:
+    return [[row.cells[at] for row in rows if at < len(row.cells)] for at in columns.values]
 
 
 def as_ids(cells: Iterable[str]) -> list[str]:
