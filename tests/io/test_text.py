@@ -236,3 +236,23 @@ def test_a_decimal_mark_is_judged_where_it_first_appears(save):
     with pytest.raises(InputError, match=r"'2\.978' may .*decimal=comma"):
         read(save(whole + "2.978\t7\n"))
     assert read(save(whole + "2.978\t7\n"), decimal="comma")[0][-1] == [2978, 7]
+
+
+@pytest.mark.parametrize("style", ["{half}{letter}", "PAT {at}", "09:{at:02}"])
+def test_codes_in_order_are_ids(style, save):
+    ids = [style.format(at=at, half=at // 2, letter="AB"[at % 2]) for at in range(20)]
+    assert read(save(text("probe,größe,y,z", ids))) == (VALUES, NAMES, ids)
+
+
+@pytest.mark.parametrize(
+    "style", ["{}.5 ± 0.3", "{}.5 mL/min/1.73m2", "{} m2", '"{},10,100"', "{}-", "{}V"]
+)
+def test_amounts_are_no_ids(style, save):
+    with pytest.raises(InputError, match="ignore_columns=amount"):
+        read(save(text("amount,x,y,z", list(map(style.format, COUNT)))))
+
+
+@pytest.mark.parametrize("name", ["Mittelwert", "Maximum"])
+def test_a_named_summary_is_refused(name, save):
+    with pytest.raises(InputError, match=r"row 22 .* summary"):
+        read(save(f"{CLEAN}{name},1,2,3\n"))

@@ -17,7 +17,8 @@ from mcm.io.text.numbers import Numbers, choose_numbers, is_missing, is_number, 
 SAMPLE_ROWS = 100
 
 _SUMMARY = re.compile(
-    r"(grand |sub ?)?totals?|sum|mean|average|avg|median|st(d|d?\.? ?dev)\.?|standard deviation",
+    r"(grand |sub ?)?totals?|sum|mean|average|avg|median|st(d|d?\.? ?dev)\.?|standard deviation"
+    r"|m(in|ax)imum|summe|gesamt|mittelwert|moyenne",
     re.I,
 )
 _LAST_ROWS = 8  # where a summary is looked for

@@ -18,7 +18,9 @@ _DECORATED = re.compile(
     r"|([^\w#]{1,3}|[A-Z]{0,2}\$ ?|[A-Z]{3} )[\d.,' ]+\)?"
     r"|[-+]?\d[\d.,'\s]*(?<![.,])[^\d._-]\D{0,9}"
     r"|\d+[:/']\d+\W?"
+    r"|-?\d+([.,]\d+[ (]| ?±).*|\d+ [a-z/]+[23]|\d+(,\d\d)+,\d{3}(\.\d+)?|[\d.,]+-"
 )
+_CODE = re.compile(r"\d+[A-Z]|[A-Z]{3} \d+|\d+:\d+")  # 1A, PAT 7 and 09:30, which look decorated
 _ABBREVIATED = re.compile(r"no|nr|key", re.I)  # NO is also a gas
 _MIN_COUNTER_ROWS = 12  # Fewer integers are too often in order by chance.
 
@@ -130,6 +132,13 @@ def _steps(cells: list[str]) -> set[int]:
     return {int(below) - int(above) for above, below in itertools.pairwise(cells)}
 
 
+def _are_codes_in_order(cells: list[str]) -> bool:
+    """Amounts seldom rise from each row to the next, and those with a unit all end in it."""
+    keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), cell) for cell in cells]
+    is_rising = len(cells) >= _MIN_COUNTER_ROWS and keys == sorted(set(keys))
+    return is_rising and all(map(_CODE.fullmatch, cells)) and len({x[-1] for x in cells}) > 1
+
+
 def _doubt(name: str, cells: list[str], is_first: bool) -> str:
     """Why a column of numbers could be either ids or data, if it could."""
     if is_first and len(cells) >= _MIN_COUNTER_ROWS and min(_steps(cells)) > 0:
@@ -157,7 +166,8 @@ def _guess_id(spare: list[int], names: list[str], filled: list[list[str]]) -> in
     def is_distinct_text(at: int) -> bool:
         cells = filled[at]
         decorated = 2 * sum(bool(_DECORATED.fullmatch(cell)) for cell in cells) > len(cells)
-        return _is_mostly_text(cells) and 2 * len(set(cells)) > len(cells) and not decorated
+        is_data = decorated and not _are_codes_in_order(cells)
+        return _is_mostly_text(cells) and 2 * len(set(cells)) > len(cells) and not is_data
 
     def is_index(at: int) -> bool:
         return bool(names) and at == spare[0] and _is_index(names[at])
