@@ -271,3 +271,8 @@ def test_words_that_are_all_numbers_are_no_values(name, counts, tmp_path):
     rows = (f"{7 * at % 60} {x} {y} {z}\n" for at, (x, y, z) in enumerate(VALUES))
     (tmp_path / name).write_text(counts + "".join(rows))
     assert domain(tmp_path / name).digest == domain(VALUES).digest
+
+
+def test_a_sheet_keeps_names_that_are_numbers(tmp_path):
+    pd.DataFrame(VALUES, IDS, [400.125, 400.25, 400.375]).to_excel(path := tmp_path / "a.xlsx")
+    assert domain(path).format.columns == ("400.125", "400.25", "400.375")

@@ -26,7 +26,7 @@ _LAST_ROWS = 8  # where a summary is looked for
 
 def sample(rows: Iterable[Row]) -> list[Row]:
     """The first rows that are not empty, stripped, and without their trailing empty cells."""
-    stripped = (Row(row.line, _trim([cell.strip() for cell in row.cells])) for row in rows)
+    stripped = (row._replace(cells=_trim([cell.strip() for cell in row.cells])) for row in rows)
     return list(itertools.islice((row for row in stripped if row.cells), SAMPLE_ROWS))
 
 

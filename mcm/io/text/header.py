@@ -101,7 +101,9 @@ def _is_comment(row: Row) -> bool:
 
 
 def _names(row: Row, delimiter: str) -> list[str]:
-    first, *rest = row.cells
+    # A sheet pads the text of its numbers, but 400.125 must be the same name as in a text file.
+    pairs = zip(row.cells, row.stored or row.cells, strict=False)
+    first, *rest = (str(stored) if isinstance(stored, float) else cell for cell, stored in pairs)
     if delimiter == " " and first == "#":  # np.savetxt writes its header as a comment.
         return rest
     return [unprotect(" ".join(name.split())) for name in (re.sub("^# (?!of )", "", first), *rest)]
