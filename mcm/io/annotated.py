@@ -71,6 +71,8 @@ def like_input(table: Table, rows: Chunk) -> Any:
     if name != "X" and name not in data.layers:
         data.obsm[name] = values
         return data
+    if table.columns and data.var_names.is_unique and set(table.columns) <= set(data.var_names):
+        data = data[:, list(table.columns)].copy()
     if table.width != data.n_vars or table.columns not in ((), tuple(data.var_names)):
         kept = {key: getattr(data, key) for key in ("obs", "obsm", "obsp", "uns")}
         data = anndata.AnnData(values, **kept)

@@ -276,3 +276,12 @@ def test_words_that_are_all_numbers_are_no_values(name, counts, tmp_path):
 def test_a_sheet_keeps_names_that_are_numbers(tmp_path):
     pd.DataFrame(VALUES, IDS, [400.125, 400.25, 400.375]).to_excel(path := tmp_path / "a.xlsx")
     assert domain(path).format.columns == ("400.125", "400.25", "400.375")
+
+
+def test_anndata_with_more_columns_in_another_order_keeps_what_describes_them(mapping):
+    data = anndata.AnnData(PLAIN.assign(hdl=1.0).iloc[:, ::-1].set_axis(IDS))
+    data.var["place"], data.layers["raw"] = range(4), data.X
+    found = mapping(data)
+    assert list(found.var["place"]) == [3, 2, 1]
+    np.testing.assert_array_equal(found.layers["raw"], VALUES)
+    np.testing.assert_array_equal(found.X, mapping(VALUES))
