@@ -27,6 +27,8 @@ class _Sheet(NamedTuple):
 def open_sheet(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
     with _workbook(path) as book:
         samples = {sheet.title: cells.sample(_rows(sheet)) for sheet in book.worksheets}
+    if not samples:
+        raise InputError(f"{path} has no sheet of cells. Check that it is the right file.")
     filled = [n for n, rows in samples.items() if any(any(map(is_number, r.cells)) for r in rows)]
     name = options.part_among(samples, str(path)) if len(filled) > 1 else [*filled, *samples][0]
     if not name:

@@ -285,3 +285,23 @@ def test_anndata_with_more_columns_in_another_order_keeps_what_describes_them(ma
     assert list(found.var["place"]) == [3, 2, 1]
     np.testing.assert_array_equal(found.layers["raw"], VALUES)
     np.testing.assert_array_equal(found.X, mapping(VALUES))
+
+
+def test_tables_without_values_are_refused(mapping, tmp_path):
+    book = openpyxl.Workbook()
+    book.create_chartsheet().add_chart(openpyxl.chart.BarChart())
+    book.remove(book.active)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="no sheet of cells"):
+        domain(tmp_path / "a.xlsx")
+    (tmp_path / "a.csv").write_text("id\n1\n2\n")
+    with pytest.raises(InputError, match=r"a\.csv"):
+        domain(tmp_path / "a.csv", transpose="yes")
+    with pytest.raises(InputError, match="shape"):
+        mapping(pd.DataFrame())
+
+
+def test_a_trained_column_can_also_give_the_ids(tmp_path):
+    PLAIN.assign(alb=range(60)).to_csv(path := tmp_path / "a.csv", index=False)
+    found = pd.read_csv(doubled(path, flags={"id_column": "alb"}, id_column="none"))
+    assert found[["alb_id", "alb"]].to_numpy()[7].tolist() == [7, 14]

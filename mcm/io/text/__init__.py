@@ -132,6 +132,8 @@ def _chunks(
 
 def _at_once(block: list[str], dialect: Dialect, layout: cells.Layout) -> Chunk | None:
     columns, width = layout.columns, layout.header.width
+    if not columns.values or columns.id in columns.values:  # Arrow gives a column one type.
+        return None
     types = dict.fromkeys(range(width), "string") | dict.fromkeys(columns.values, "float64")
     found = dialect.columns(block, types, layout.numbers.mark)
     if not found or any(any(found[at].to_pylist()) for at in columns.blank):

@@ -56,7 +56,7 @@ def choose_columns(
     blank = [at for at in range(header.width) if not filled[at] and not (names and names[at])]
     free = sorted(set(range(header.width)) - set(blank))
     # A later file may come without the columns that training ignored.
-    if not expected or len(free) > expected.width + _is_mostly_text(filled[free[0]]):
+    if not (expected and free) or len(free) > expected.width + _is_mostly_text(filled[free[0]]):
         free = sorted(set(free) - {_find(name, header) for name in options.ignored})
     if not free:
         return Columns([], None, blank)

@@ -40,8 +40,9 @@ class Dialect(NamedTuple):
         with (
             explained(path, f"text in {self.encoding}", advice),
             xopen(path, "rb", threads=0) as raw,
+            io.TextIOWrapper(raw, self.encoding) as file,
         ):
-            lines = itertools.islice(io.TextIOWrapper(raw, self.encoding), self.skipped, None)
+            lines = itertools.islice(file, self.skipped, None)
             if self.delimiter == " ":
                 yield from (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
             else:
