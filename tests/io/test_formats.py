@@ -305,3 +305,10 @@ def test_a_trained_column_can_also_give_the_ids(tmp_path):
     PLAIN.assign(alb=range(60)).to_csv(path := tmp_path / "a.csv", index=False)
     found = pd.read_csv(doubled(path, flags={"id_column": "alb"}, id_column="none"))
     assert found[["alb_id", "alb"]].to_numpy()[7].tolist() == [7, 14]
+
+
+def test_the_first_word_after_the_counts_is_no_header(tmp_path):
+    rows = zip(["patient", *IDS[1:]], VALUES, strict=True)
+    lines = (f"{word} {x} {y} {z}\n" for word, (x, y, z) in rows)
+    (tmp_path / "a.vec").write_text("60 3\n" + "".join(lines))
+    assert domain(tmp_path / "a.vec").digest == domain(VALUES).digest

@@ -40,6 +40,8 @@ def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) ->
     source, dialect = str(path), sniff(path, options.delimiter)
     if dialect.words and options.id_column == "auto":  # Words may all be numbers, as nodes are.
         options = dataclasses.replace(options, id_column="1")
+    if dialect.words and dialect.skipped:  # The first word may be "patient" or "name".
+        options = dataclasses.replace(options, header="no")
     sample = _sample(path, dialect)
     if _is_one_column(sample, dialect, options, expected, source):
         dialect = dialect._replace(delimiter=";")
