@@ -4,9 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mcm.io.libraries import explained, optional
+from mcm.io.options import UnsettledError, flag
 from mcm.io.table import Chunk, Expected, ReadOptions, Table, open_array, whole
 
 
@@ -22,7 +21,9 @@ def is_annotated(items: Any) -> bool:
 def open_h5ad(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
     anndata = optional("anndata", "AnnData's files")
     with explained(path, "AnnData"), warnings.catch_warnings(action="ignore"):
-        data = anndata.read_h5ad(path, backed="r")
+        with optional("h5py", "AnnData's files").File(path) as file:
+            backed = "r" if "X" in file else None  # Only X can stay on disk.
+        data = anndata.read_h5ad(path, backed=backed)
         return open_annotated(data, source=str(path), options=options, expected=expected)
 
 
@@ -37,10 +38,15 @@ def open_annotated(
         matrix = data.obsm[name]
         columns = list(map(str, getattr(matrix, "columns", ())))
         matrix = matrix.to_numpy() if columns else matrix
+    if matrix is None:
+        parts = [*data.layers, *data.obsm, "NAME"]
+        raise UnsettledError(
+            f"{source} has no X. Name another part, as in {flag('array', parts[0])}."
+        )
     if getattr(matrix, "format", "") == "csc" and hasattr(matrix, "to_memory"):
         matrix = matrix.to_memory()  # Each block of rows would read the whole file.
     table = open_array(
-        np.empty((0, 0)) if matrix is None else matrix,
+        matrix,
         source=source,
         options=options,
         expected=expected,

@@ -312,3 +312,12 @@ def test_the_first_word_after_the_counts_is_no_header(tmp_path):
     lines = (f"{word} {x} {y} {z}\n" for word, (x, y, z) in rows)
     (tmp_path / "a.vec").write_text("60 3\n" + "".join(lines))
     assert domain(tmp_path / "a.vec").digest == domain(VALUES).digest
+
+
+def test_anndata_that_holds_only_an_embedding(tmp_path):
+    data = anndata.AnnData(obs=pd.DataFrame(index=IDS), obsm={"X_pca": VALUES})
+    data.write_h5ad(path := tmp_path / "a.h5ad")
+    with pytest.raises(InputError, match=r"no X.*--config\.data\.array=X_pca"):
+        domain(path)
+    found = anndata.read_h5ad(doubled(path, array="X_pca"))
+    np.testing.assert_array_equal(found.obsm["X_pca"], 2 * VALUES)
