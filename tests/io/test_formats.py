@@ -24,7 +24,7 @@ from mcm.kinds.tables import KIND
 VALUES = (1 + np.random.default_rng(0).gamma(2, size=(60, 3))).round(3)
 NAMES, IDS = ["alb", "crp", "ldl"], [f"s{7 * at}" for at in range(60)]
 PLAIN = pd.DataFrame(VALUES, columns=NAMES)
-FRAME = PLAIN.assign(day=datetime.datetime(2020, 1, 2), site="=north")
+FRAME = PLAIN.assign(day=datetime.datetime(2020, 1, 2), site="+north")
 FRAME.insert(0, "sample_id", range(700, 100, -10))
 IGNORED = {"ignore_columns": "day,site"}
 
