@@ -24,7 +24,7 @@ from mcm.kinds.tables import KIND
 VALUES = (1 + np.random.default_rng(0).gamma(2, size=(60, 3))).round(3)
 NAMES, IDS = ["alb", "crp", "ldl"], [f"s{7 * at}" for at in range(60)]
 PLAIN = pd.DataFrame(VALUES, columns=NAMES)
-FRAME = PLAIN.assign(day=datetime.datetime(2020, 1, 2), site="=north")
+FRAME = PLAIN.assign(day=datetime.datetime(2020, 1, 2), site="+north")
 FRAME.insert(0, "sample_id", range(700, 100, -10))
 IGNORED = {"ignore_columns": "day,site"}
 
@@ -229,3 +229,95 @@ def test_a_run_that_took_frames_for_arrays_resumes(tmp_path):
 def test_a_bad_frame_is_refused_with_the_cause(frame, message):
     with pytest.raises(InputError, match=message):
         domain(frame)
+
+
+def test_a_column_of_vectors_does_not_displace_the_trained_columns(mapping):
+    found = mapping(PLAIN.assign(embedding=list(-VALUES)))
+    np.testing.assert_array_equal(found[NAMES], mapping(VALUES))
+    np.testing.assert_array_equal(list(found["embedding"]), -VALUES)
+
+
+def test_one_of_several_columns_of_vectors_is_asked_for():
+    frame = pl.DataFrame({"title": -VALUES, "body": VALUES})
+    with pytest.raises(InputError, match=r"--config\.data\.array=title"):
+        domain(frame)
+    assert domain(frame, array="body").digest == domain(VALUES).digest
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.MultiIndex.from_product([list("abcdef"), range(10)], names=["site", "visit"]),
+        pd.MultiIndex.from_product([range(6), range(10)]),
+        pd.RangeIndex(100, 220, 2, name="patient"),
+    ],
+)
+def test_any_index_in_parquet_gives_the_ids_and_no_values(index, tmp_path):
+    frame = PLAIN.set_axis(index)
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    assert domain(path).digest == domain(PLAIN).digest
+    pd.testing.assert_frame_equal(pd.read_parquet(doubled(path)), 2 * frame)
+    assert list(np.load(doubled(path, tmp_path / "a.npz"))["ids"]) == list(map(str, index))
+
+
+def test_an_unnamed_index_gets_a_name_in_other_formats(tmp_path):
+    PLAIN.iloc[[*range(1, 60), 0]].to_parquet(path := tmp_path / "a.parquet")
+    assert list(pd.read_csv(doubled(path, tmp_path / "a.csv.gz"))) == [*NAMES, "index"]
+    assert anndata.read_h5ad(doubled(path, tmp_path / "a.h5ad")).obs["index"].iloc[0] == "1"
+
+
+@pytest.mark.parametrize(("name", "counts"), [("a.txt", "60 3\n"), ("a.vec", "")])
+def test_words_that_are_all_numbers_are_no_values(name, counts, tmp_path):
+    rows = (f"{7 * at % 60} {x} {y} {z}\n" for at, (x, y, z) in enumerate(VALUES))
+    (tmp_path / name).write_text(counts + "".join(rows))
+    assert domain(tmp_path / name).digest == domain(VALUES).digest
+
+
+def test_a_sheet_keeps_names_that_are_numbers(tmp_path):
+    pd.DataFrame(VALUES, IDS, [400.125, 400.25, 400.375]).to_excel(path := tmp_path / "a.xlsx")
+    assert domain(path).format.columns == ("400.125", "400.25", "400.375")
+
+
+def test_anndata_with_more_columns_in_another_order_keeps_what_describes_them(mapping):
+    data = anndata.AnnData(PLAIN.assign(hdl=1.0).iloc[:, ::-1].set_axis(IDS))
+    data.var["place"], data.layers["raw"] = range(4), data.X
+    found = mapping(data)
+    assert list(found.var["place"]) == [3, 2, 1]
+    np.testing.assert_array_equal(found.layers["raw"], VALUES)
+    np.testing.assert_array_equal(found.X, mapping(VALUES))
+
+
+def test_tables_without_values_are_refused(mapping, tmp_path):
+    book = openpyxl.Workbook()
+    book.create_chartsheet().add_chart(openpyxl.chart.BarChart())
+    book.remove(book.active)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="no sheet of cells"):
+        domain(tmp_path / "a.xlsx")
+    (tmp_path / "a.csv").write_text("id\n1\n2\n")
+    with pytest.raises(InputError, match=r"a\.csv"):
+        domain(tmp_path / "a.csv", transpose="yes")
+    with pytest.raises(InputError, match="shape"):
+        mapping(pd.DataFrame())
+
+
+def test_a_trained_column_can_also_give_the_ids(tmp_path):
+    PLAIN.assign(alb=range(60)).to_csv(path := tmp_path / "a.csv", index=False)
+    found = pd.read_csv(doubled(path, flags={"id_column": "alb"}, id_column="none"))
+    assert found[["alb_id", "alb"]].to_numpy()[7].tolist() == [7, 14]
+
+
+def test_the_first_word_after_the_counts_is_no_header(tmp_path):
+    rows = zip(["patient", *IDS[1:]], VALUES, strict=True)
+    lines = (f"{word} {x} {y} {z}\n" for word, (x, y, z) in rows)
+    (tmp_path / "a.vec").write_text("60 3\n" + "".join(lines))
+    assert domain(tmp_path / "a.vec").digest == domain(VALUES).digest
+
+
+def test_anndata_that_holds_only_an_embedding(tmp_path):
+    data = anndata.AnnData(obs=pd.DataFrame(index=IDS), obsm={"X_pca": VALUES})
+    data.write_h5ad(path := tmp_path / "a.h5ad")
+    with pytest.raises(InputError, match=r"no X.*--config\.data\.array=X_pca"):
+        domain(path)
+    found = anndata.read_h5ad(doubled(path, array="X_pca"))
+    np.testing.assert_array_equal(found.obsm["X_pca"], 2 * VALUES)

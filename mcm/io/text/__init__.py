@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -37,6 +38,10 @@ _SPLIT_NUMBERS = (
 
 def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
     source, dialect = str(path), sniff(path, options.delimiter)
+    if dialect.words and options.id_column == "auto":  # Words may all be numbers, as nodes are.
+        options = dataclasses.replace(options, id_column="1")
+    if dialect.words and dialect.skipped:  # The first word may be "patient" or "name".
+        options = dataclasses.replace(options, header="no")
     sample = _sample(path, dialect)
     if _is_one_column(sample, dialect, options, expected, source):
         dialect = dialect._replace(delimiter=";")
@@ -101,12 +106,16 @@ def _chunks(
     """Blocks of plain numbers are read at once, and any other cell by cell."""
     done = layout.header.body[0].line - 1
     size = _CHUNKS_PER_BLOCK * rows_per_chunk(layout.header.width)
+    # Whole numbers show no decimal mark, and a sorted column may reach 1.024 only after them.
+    is_open = dialect.delimiter != "," and not layout.has_marks(layout.header.body)
     with contextlib.closing(dialect.lines(path)) as every:
         lines = itertools.islice(every, done - dialect.skipped, None)
         while block := list(itertools.islice(lines, size)):
             end = done + len(block)
             chunk = _at_once(block, dialect, layout)
-            if chunk and not first_bad(chunk.values, options):
+            if chunk and not (
+                first_bad(chunk.values, options) or (is_open and (chunk.values % 1 > 0).any())
+            ):
                 yield chunk._replace(lines=range(done + 1, end + 1))
                 done = end
                 continue
@@ -117,11 +126,16 @@ def _chunks(
                 rows.append(row)
                 if done >= end:  # A quoted cell may have gone on past the block.
                     break
+            if is_open and layout.has_marks(rows):
+                marked = (row for row in rows if layout.has_marks([row]))
+                layout, is_open = layout.with_sample(marked, options.decimal), False
             yield layout.parse(rows)
 
 
 def _at_once(block: list[str], dialect: Dialect, layout: cells.Layout) -> Chunk | None:
     columns, width = layout.columns, layout.header.width
+    if not columns.values or columns.id in columns.values:  # Arrow gives a column one type.
+        return None
     types = dict.fromkeys(range(width), "string") | dict.fromkeys(columns.values, "float64")
     found = dialect.columns(block, types, layout.numbers.mark)
     if not found or any(any(found[at].to_pylist()) for at in columns.blank):

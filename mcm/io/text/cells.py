@@ -17,7 +17,8 @@ from mcm.io.text.numbers import Numbers, choose_numbers, is_missing, is_number, 
 SAMPLE_ROWS = 100
 
 _SUMMARY = re.compile(
-    r"(grand |sub ?)?totals?|sum|mean|average|avg|median|st(d|d?\.? ?dev)\.?|standard deviation",
+    r"(grand |sub ?)?totals?|sum|mean|average|avg|median|st(d|d?\.? ?dev)\.?|standard deviation"
+    r"|m(in|ax)imum|summe|gesamt|mittelwert|moyenne",
     re.I,
 )
 _LAST_ROWS = 8  # where a summary is looked for
@@ -25,7 +26,7 @@ _LAST_ROWS = 8  # where a summary is looked for
 
 def sample(rows: Iterable[Row]) -> list[Row]:
     """The first rows that are not empty, stripped, and without their trailing empty cells."""
-    stripped = (Row(row.line, _trim([cell.strip() for cell in row.cells])) for row in rows)
+    stripped = (row._replace(cells=_trim([cell.strip() for cell in row.cells])) for row in rows)
     return list(itertools.islice((row for row in stripped if row.cells), SAMPLE_ROWS))
 
 
@@ -57,9 +58,20 @@ class Layout(NamedTuple):
         )
         _check_widths(header.body[:1], header.width, delimiter, source)
         columns = choose_columns(header, options=options, expected=expected, source=source)
-        cells = [[r.cells[at] for r in header.body if at < len(r.cells)] for at in columns.values]
+        cells = _cells(header.body, columns)
         numbers = choose_numbers(cells, delimiter=delimiter, decimal=options.decimal, source=source)
         return cls(source, delimiter, header, columns, numbers, options.drop_missing)
+
+    def has_marks(self, rows: list[Row]) -> bool:
+        return any(re.search("[.,]", "".join(cells)) for cells in _cells(rows, self.columns))
+
+    def with_sample(self, rows: Iterable[Row], decimal: str) -> "Layout":
+        """Judges the decimal mark again, with later rows beside the first."""
+        cells = _cells(self.header.body + sample(rows), self.columns)
+        numbers = choose_numbers(
+            cells, delimiter=self.delimiter, decimal=decimal, source=self.source
+        )
+        return self._replace(numbers=numbers)
 
     def table(self, chunks: Iterator[Chunk], notes: Iterable[str]) -> Table:
         header, columns = self.header, self.columns
@@ -114,6 +126,10 @@ class Layout(NamedTuple):
             raise UnsettledError(f"{where}: {self.numbers.advice(cell)}")
         problem = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
         raise bad_cell(where, problem, is_missing=is_missing(cell))
+
+
+def _cells(rows: list[Row], columns: Columns) -> list[list[str]]:
+    return [[row.cells[at] for row in rows if at < len(row.cells)] for at in columns.values]
 
 
 def as_ids(cells: Iterable[str]) -> list[str]:
