@@ -36,7 +36,7 @@ def test_a_short_real_training_finds_depth_four_and_aligns(make_config, tmp_path
     top1 = {row["role"]: row["metrics"].get("top1") for row in summary["rows"]}
     assert min(top1["g"], top1["h"]) > 0.5  # chance is 0.001
     assert top1["do_nothing"] < 0.01
-    assert summary["warnings"] == []
+    assert [warning.partition(":")[0] for warning in summary["warnings"]] == ["Not repeated"]
 
 
 def test_what_a_run_writes(tiny_run):

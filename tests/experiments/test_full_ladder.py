@@ -184,7 +184,8 @@ def test_the_papers_networks_take_over_where_they_match_whole_images_better(
         alg1, "_shallowest", lambda s: s.add("g", stages.fit(s, stages.rung_at(s, 4), 0))
     )
     summary = mcm.run(make_config(keys, tiny_data, {"num_seeds": 1}), tmp_path)
-    assert (summary["ladder"], summary["rung"]) == ("full", "encoder_decoder, depth 4")
+    assert summary["ladder"] == "full"
+    assert summary["rung"] == "the encoder_decoder network of depth 4"
     assert not mcm.load(tmp_path).is_tiled
     assert all("top1" in row["metrics"] for row in summary["rows"] if row["mapping"])
 
