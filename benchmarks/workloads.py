@@ -56,15 +56,19 @@ class Prepared(NamedTuple):
         sides, weights = (self.study.task.a, self.study.task.b), self.state.params[FORWARD]
         return mapping.calibrated(self.architecture, weights, *sides, depth=0, seed=0)
 
+    def mesh(self) -> jax.sharding.Mesh:
+        return devices.mesh(self.settings["train.batch_size"], self.settings["max_devices"])
+
     def batches(self, steps: int) -> Iterator[Any]:
         size = self.settings["train.batch_size"] * self.method.turns
-        return devices.batches(self.streams, size=size, seed=0, steps=range(steps))
+        return devices.batches(self.streams, self.mesh(), size=size, seed=0, steps=range(steps))
 
     def train(
         self, stops: Sequence[int], batches: Iterable[Any] = ()
     ) -> Iterator[tuple[TrainState, dict[str, float]]]:
-        state, coming = devices.replicate(self.state), iter(batches or self.batches(stops[-1]))
-        return devices.train(self.method.transform, state, coming, stops=stops)
+        state = devices.replicate(self.state, self.mesh())
+        coming = iter(batches or self.batches(stops[-1]))
+        return devices.train(self.method.transform, state, coming, self.mesh(), stops=stops)
 
 
 def plain(task: Task, settings: dict[str, Any], *, depth: int) -> Prepared:

@@ -25,7 +25,7 @@ from mcm.io.table import plain
 from mcm.kinds.ladder import load_mapping
 from mcm.reporting import tables
 from mcm.reporting.report import Page
-from mcm.runtime import exports, run_directory, verdicts
+from mcm.runtime import devices, exports, run_directory, verdicts
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.process import tune_process
@@ -156,7 +156,9 @@ def _run(
     run = resolution.prepare_as_recorded(config, workdir, arrays)
     experiment, task, directory = experiments.of_config(run.config), run.task, run.workdir
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
-    print(*task.notes, *run.notes, f"Run directory: {directory}{hint}", sep="\n", file=sys.stderr)
+    hardware = devices.describe(devices.mesh(run.config.train.batch_size, run.config.max_devices))
+    opening = (*task.notes, *run.notes, hardware, f"Run directory: {directory}{hint}")
+    print(*opening, sep="\n", file=sys.stderr)
     record = {"config": run.config.to_dict(), "origins": run.origins, "data": run.identity}
     record |= {"anchors": task.anchors.digest} if task.anchors else {}
     study = Study(run.config, task, directory, record, run.changed, describe, notes=run.notes)

@@ -52,6 +52,7 @@ KEYS = {
     "search": Key(bool, fallback=True),
     "compare": Key(bool, False, only=("alg1",)),
     "worker": Key(bool, False),
+    "max_devices": Key(int, 0, least=0),
     "descriptor": Key(str, fallback=""),
     "sweep.k2": Key(tuple),
     "sweep.lam": Key(tuple),

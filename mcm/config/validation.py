@@ -13,7 +13,6 @@ from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS
 from mcm.experiments.methods import OPTIMIZERS, RECIPES
 from mcm.kinds.ladder import Ladder
-from mcm.runtime import devices
 
 _MAX_SEED = 2**31
 _BYTES_A_PAIR = 200  # of columns of sets: four matrices, their optimiser's slots, and copies
@@ -90,7 +89,6 @@ def check_task(config: ConfigDict, task: Task) -> None:
 def check_resolved(config: ConfigDict, task: Task, ladder: Ladder) -> None:
     """Refuses keys that are wrong together, or for these data."""
     _check_choices(config, {"network.family": ladder.families, "network.critic": ladder.critics})
-    devices.check_batch_size(config.train.batch_size)
     networks = config.network.family, config.network.critic
     batch_terms = config.loss.feature_matching or config.loss.intensity
     if config.train.batch_size == 1 and (batch_terms or networks != ("residual", "patch")):

@@ -263,6 +263,7 @@ class Builder:
                 seed=seed,
                 steps=self.steps,
                 batch_size=study.config.train.batch_size,
+                mesh=devices.mesh(study.config.train.batch_size, study.config.max_devices),
                 fingerprint=self.fingerprint(seed),
                 intervals=Intervals(*(study.config.train[key] for key in Intervals._fields)),
                 observe=observe,

@@ -1,7 +1,9 @@
-"""Training on all devices: one mesh axis splits each batch, and the state is replicated."""
+"""Training on a mesh of devices: each batch is split among them, and the state is replicated."""
 
 import functools
 import itertools
+import math
+import shutil
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -13,8 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from mcm import training
 from mcm.data import streams as data_streams
 from mcm.data.streams import Stream
-from mcm.errors import InputError
-from mcm.runtime import hosts, process
+from mcm.runtime import process
 from mcm.training import Method, TrainState, Transform
 from mcm.training.loop import compile_step
 from mcm.training.transforms import Batch, Params
@@ -22,32 +23,67 @@ from mcm.training.transforms import Batch, Params
 _T = TypeVar("_T")
 
 _GROUP_STEPS, _GROUP_VALUES = 25, 2**21
+_BATCH_AXES = ("process", "device")
 
 
-def replicate(arrays: _T) -> _T:
-    """Puts arrays that are equal in every process on all devices."""
-    return jax.make_array_from_process_local_data(_sharding(), jax.tree.map(np.array, arrays))
+def mesh_shape(batch_size: int, *, processes: int, devices: int) -> tuple[int, int, int]:
+    """The sizes of `mesh`'s axes, where each process has that many `devices`."""
+    sharing = math.gcd(batch_size, processes)
+    each = max(n for n in range(1, devices + 1) if batch_size // sharing % n == 0)
+    return sharing, processes // sharing, each
 
 
-def check_batch_size(batch_size: int) -> None:
-    if batch_size % (count := jax.device_count()):
-        raise InputError(
-            f"A batch of {batch_size} does not divide among {count} devices. "
-            f"Set --config.train.batch_size to a multiple of {count}."
+def mesh(batch_size: int, max_devices: int = 0) -> Mesh:
+    """The most devices of each process that can share a batch equally, up to any `max_devices`.
+
+    Every process must step, so those that the batch has no share for repeat another's, along the
+    axis "copy".
+    """
+    own = [jax.local_devices(process_index=index) for index in range(jax.process_count())]
+    available = min(len(devices[: max_devices or None]) for devices in own)
+    shape = mesh_shape(batch_size, processes=len(own), devices=available)
+    grid = np.reshape([devices[: shape[-1]] for devices in own], shape)
+    # Not jax.make_mesh, whose explicit axes forbid terms that mix a batch's items.
+    return Mesh(grid, ("process", "copy", "device"))
+
+
+def describe(mesh: Mesh) -> str:
+    """Names the devices that train, so that a fall back to the CPU is seen."""
+    sharing = mesh.size // mesh.shape["copy"]
+    text = f"Devices: {sharing} of {jax.device_count()} ({mesh.devices.flat[0].device_kind})."
+    if sharing < jax.device_count():
+        text += " Their number must divide train.batch_size, and max_devices can cap it."
+    chosen = jax.config.jax_platforms  # type: ignore[attr-defined]
+    if jax.default_backend() == "cpu" and not chosen and shutil.which("nvidia-smi"):
+        text += (
+            "\nWarning: NVIDIA's driver is installed, but JAX found no GPU. Install mcm with its "
+            "extra cuda13 or cuda12, or set JAX_PLATFORMS=cpu if the CPU is what you want."
         )
+    return text
 
 
-def batches(streams: Sequence[Stream], *, size: int, seed: int, steps: range) -> Iterator[Batch]:
+def replicate(arrays: _T, mesh: Mesh) -> _T:
+    """Puts arrays that are equal in every process on all of the mesh's devices."""
+    everywhere = NamedSharding(mesh, PartitionSpec())
+    return jax.make_array_from_process_local_data(everywhere, jax.tree.map(np.array, arrays))
+
+
+def batches(
+    streams: Sequence[Stream], mesh: Mesh, *, size: int, seed: int, steps: range
+) -> Iterator[Batch]:
     """Yields each step's batch, while a thread reads this process's share of the next ones.
 
     It reads small batches in groups: waking it for each would slow a short step by a tenth.
     """
     values = size * sum(x.size for x in data_streams.example(streams).values())
-    group, share = min(max(_GROUP_VALUES // values, 1), _GROUP_STEPS), hosts.own_share(size)
+    group = min(max(_GROUP_VALUES // values, 1), _GROUP_STEPS)
+    count, index = size // mesh.shape["process"], jax.process_index() // mesh.shape["copy"]
+    share = slice(index * count, (index + 1) * count)
+    split = NamedSharding(mesh, PartitionSpec(_BATCH_AXES))
 
     def place(some: range) -> list[Batch]:
         own = [data_streams.draw(streams, size=size, seed=seed, step=s, share=share) for s in some]
-        return jax.make_array_from_process_local_data(_sharding("data"), own)
+        return jax.make_array_from_process_local_data(split, own)
 
     with ThreadPoolExecutor(1, "batches") as reader:
         coming = reader.submit(place, steps[:group])
@@ -60,6 +96,7 @@ def train(
     transform: Transform,
     state: TrainState,
     batches: Iterator[Batch],
+    mesh: Mesh,
     *,
     stops: Sequence[int],
     pause: Callable[[int], object] = lambda step: False,
@@ -69,7 +106,7 @@ def train(
     It yields early if `pause(step)` is true. A yielded state is donated to the next step, so it is
     valid only until the iterator advances.
     """
-    transform, first = replicating(transform), next(batches)
+    transform, first = replicating(transform, mesh), next(batches)
     compile_step(transform).lower(state, first).compile()
     process.release_gaps()
     batches = itertools.chain([first], batches)
@@ -119,16 +156,11 @@ def seeds_together(
 
 
 @functools.cache
-def replicating(transform: Transform) -> Transform:
+def replicating(transform: Transform, mesh: Mesh) -> Transform:
     """Left to itself, the compiler could split what a step returns among the devices."""
+    everywhere = NamedSharding(mesh, PartitionSpec())
 
     def update(*arguments: Any) -> Any:
-        return jax.lax.with_sharding_constraint(transform.update(*arguments), _sharding())
+        return jax.lax.with_sharding_constraint(transform.update(*arguments), everywhere)
 
     return Transform(transform.init, update)
-
-
-def _sharding(*axes: str) -> NamedSharding:
-    # Not jax.make_mesh, whose explicit axes forbid terms that mix a batch's items.
-    mesh = Mesh(sorted(jax.devices(), key=lambda device: device.process_index), ("data",))
-    return NamedSharding(mesh, PartitionSpec(*axes))

@@ -108,9 +108,3 @@ def largest(value: int) -> int:
     if jax.process_count() == 1:
         return value
     return int(multihost_utils.process_allgather(np.int32(value)).max())
-
-
-def own_share(count: int) -> slice:
-    """The items of a batch that this process's devices hold."""
-    size = count // jax.process_count()
-    return slice(jax.process_index() * size, (jax.process_index() + 1) * size)

@@ -75,6 +75,7 @@ class Stage:
     seed: int
     steps: int
     batch_size: int
+    mesh: jax.sharding.Mesh
     fingerprint: records.Record
     intervals: Intervals
     observe: Callable[[Mapping], dict[str, float]]
@@ -121,12 +122,12 @@ def _check_step_fits(stage: Stage, state: TrainState, batch: Batch) -> None:
     """By the compiler's own count. Training then uses the same compiled step."""
     if jax.default_backend() != "cpu":  # an accelerator's step takes none of the host's memory
         return
-    step = compile_step(devices.replicating(stage.method.transform))
+    step = compile_step(devices.replicating(stage.method.transform, stage.mesh))
     use = step.lower(state, batch).compile().memory_analysis()
     assert use
     size = _SCRATCH_COPIES * use.temp_size_in_bytes + _STATE_COPIES * use.argument_size_in_bytes
     work = f"Training on batches of {stage.batch_size}"
-    _require(stage, size * jax.local_device_count(), work, "train.batch_size")
+    _require(stage, size * len(stage.mesh.local_devices), work, "train.batch_size")
 
 
 def _require(stage: Stage, size: int, work: str, key: str) -> None:
@@ -144,7 +145,7 @@ def _first_state(stage: Stage, weights: Params) -> TrainState:
         state = checkpoints.restore(stage.directory / records.CHECKPOINTS, like=state) or state
 
     hosts.by_leader(restore)
-    return devices.replicate(hosts.leaders_copy(state))
+    return devices.replicate(hosts.leaders_copy(state), stage.mesh)
 
 
 def _train(stage: Stage, state: TrainState) -> TrainState:
@@ -171,7 +172,9 @@ def _train(stage: Stage, state: TrainState) -> TrainState:
 
     with contextlib.ExitStack() as stack:
         size = stage.batch_size * stage.method.turns
-        batches = devices.batches(stage.streams, size=size, seed=stage.seed, steps=steps)
+        batches = devices.batches(
+            stage.streams, stage.mesh, size=size, seed=stage.seed, steps=steps
+        )
         signal = stack.enter_context(signals.deferred())
         with progress.clock(f"{stage.directory.name}: compiling"):
             _check_step_fits(stage, state, first := next(batches))
@@ -183,6 +186,7 @@ def _train(stage: Stage, state: TrainState) -> TrainState:
             stage.method.transform,
             state,
             itertools.chain([first], batches),
+            stage.mesh,
             stops=[step + 1 for step in steps if any(due(step + 1, n) for n in intervals)],
             pause=pause,
         )

@@ -4,15 +4,16 @@ import functools
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
+import types
 
 import jax
 import numpy as np
 import pytest
 
 from benchmarks import workloads
-from mcm import InputError
 from mcm.data import streams
 from mcm.kinds import loading
 from mcm.runtime import devices
@@ -35,10 +36,10 @@ def _five_steps():
 
 
 @pytest.mark.slow
-def test_eight_devices_give_one_devices_result():
-    eight = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}
-    count, theirs = json.loads(subprocess.check_output([sys.executable, __file__], env=eight))
-    assert count == 8
+def test_eight_devices_of_nine_give_one_devices_result():
+    nine = os.environ | {"JAX_NUM_CPU_DEVICES": "9", "JAX_PLATFORMS": "cpu"}
+    used, theirs = json.loads(subprocess.check_output([sys.executable, __file__], env=nine))
+    assert [text.partition(" (")[0] for text in used] == ["Devices: 8 of 9", "Devices: 2 of 9"]
     for name, ours in _five_steps().items():
         np.testing.assert_allclose(theirs[name], ours, atol=2e-4, err_msg=name)
 
@@ -51,9 +52,10 @@ def test_the_step_traces_once_and_metrics_are_averaged_between_stops():
         return {"x": params["x"] + 1}, slot, {"x": params["x"]}
 
     def run(**options):
-        state = devices.replicate(initial_state(counting, jax.random.key(0), {"x": np.float32(0)}))
-        batches = devices.batches([{"a": np.zeros(9)}], size=8, seed=0, steps=range(5))
-        stops = devices.train(counting, state, batches, stops=[2, 5], **options)
+        state = initial_state(counting, jax.random.key(0), {"x": np.float32(0)})
+        state = devices.replicate(state, mesh := devices.mesh(8))
+        batches = devices.batches([{"a": np.zeros(9)}], mesh, size=8, seed=0, steps=range(5))
+        stops = devices.train(counting, state, batches, mesh, stops=[2, 5], **options)
         return [(int(state.step), metrics["x"]) for state, metrics in stops]
 
     counting = Transform(lambda params: {}, update)
@@ -62,20 +64,42 @@ def test_the_step_traces_once_and_metrics_are_averaged_between_stops():
     assert len(traces) == 1
 
 
-def test_each_process_reads_only_its_share(monkeypatch):
+@pytest.mark.parametrize(("copies", "process"), [(1, 1), (3, 3), (3, 5)])
+def test_each_process_reads_only_its_share(copies, process, monkeypatch):
+    mesh = jax.sharding.AbstractMesh((2, copies, 1), devices.mesh(8).axis_names)
     sides = list(streams.of_task(loading.builtin("squares")[0]).values())
     whole = streams.draw(sides, seed=0, step=3, size=8)
-    monkeypatch.setattr(jax, "process_count", lambda: 2)
-    monkeypatch.setattr(jax, "process_index", lambda: 1)
+    monkeypatch.setattr(jax, "process_index", lambda: process)
     monkeypatch.setattr(jax, "make_array_from_process_local_data", lambda _, own: own)
-    (share,) = devices.batches(sides, seed=0, steps=range(3, 4), size=8)
+    (share,) = devices.batches(sides, mesh, seed=0, steps=range(3, 4), size=8)
     np.testing.assert_equal(share, {side: items[4:] for side, items in whole.items()})
 
 
-def test_a_batch_must_divide_among_the_devices(monkeypatch):
-    monkeypatch.setattr(jax, "device_count", lambda: 3)
-    with pytest.raises(InputError, match="multiple of 3"):
-        workloads.prepare(TINY)
+@pytest.mark.parametrize(
+    ("batch_size", "processes", "each", "shape"),
+    [
+        (16, 1, 3, (1, 1, 2)),
+        (16, 1, 32, (1, 1, 16)),
+        (1, 1, 8, (1, 1, 1)),
+        (16, 4, 4, (4, 1, 4)),
+        (16, 8, 4, (8, 1, 2)),
+        (16, 6, 4, (2, 3, 4)),
+    ],
+)
+def test_any_count_of_devices_shares_a_batch_equally(batch_size, processes, each, shape):
+    assert devices.mesh_shape(batch_size, processes=processes, devices=each) == shape
+
+
+@pytest.mark.parametrize(
+    ("driver", "platforms", "warns"),
+    [("found", "", True), ("found", "cpu", False), ("", "", False)],
+)
+def test_an_unused_gpu_is_warned_of(driver, platforms, warns, monkeypatch):
+    mesh = devices.mesh(8)
+    monkeypatch.setattr(shutil, "which", lambda name: driver)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.setattr(jax, "config", types.SimpleNamespace(jax_platforms=platforms))
+    assert ("JAX found no GPU" in devices.describe(mesh)) == warns
 
 
 def _step(**changes):
@@ -120,4 +144,5 @@ def test_compilations_are_kept_between_runs(tmp_path):
 
 
 if __name__ == "__main__":
-    print(json.dumps([jax.device_count(), _five_steps()]))
+    used = [devices.describe(devices.mesh(16, cap)) for cap in (0, 3)]
+    print(json.dumps([used, _five_steps()]))

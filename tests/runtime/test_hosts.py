@@ -45,6 +45,25 @@ def test_processes_with_other_data_are_refused(port, tiny_settings, tiny_data, s
         assert process.returncode == 1
 
 
+def test_processes_that_cannot_share_a_batch_give_one_processs_result(
+    port, tiny_settings, tiny_data, start, tmp_path
+):
+    settings = tiny_settings | tiny_data | {"train.batch_size": 3, "num_seeds": 1}
+    settings |= {"experiment": "depth_sweep", "depths": (2,), "descriptor": "pca"}
+    del settings["k1"]
+    cluster = f"--coordinator=127.0.0.1:{port}", "--num_processes=2", f"--workdir={tmp_path}/two"
+    processes = [start(settings, *cluster, f"--process_id={index}") for index in (0, 1)]
+    for process in (*processes, start(settings, f"--workdir={tmp_path}/one")):
+        output = process.communicate(timeout=300)[0]
+        assert process.returncode == 0, output
+        assert f"Devices: 1 of {1 + (process in processes)} " in output
+    one, two = (
+        json.loads((tmp_path / name / "metrics.jsonl").read_text().splitlines()[0])
+        for name in ("one", "two")
+    )
+    assert two["mapping/loss"] == pytest.approx(one["mapping/loss"], rel=1e-3)
+
+
 def test_a_signal_to_one_process_saves_and_stops_both(
     port, tiny_settings, tiny_data, start, wait_for, tmp_path
 ):
