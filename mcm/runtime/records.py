@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 
 from mcm.errors import BusyError, InputError, McmError
-from mcm.io import files
+from mcm.io import files, locks
 from mcm.runtime import hosts
 
 VERSION = "0.1.0"
@@ -128,8 +128,7 @@ def _claim(directory: Path, fingerprint: Record, held: contextlib.ExitStack) -> 
     if not (directory / RESULT_FILE).exists():
         directory.mkdir(parents=True, exist_ok=True)
         try:
-            # The kernel drops the lock with its process, so a dead one blocks nobody.
-            held.enter_context(filelock.FileLock(directory / ".lock").acquire(timeout=0))
+            held.enter_context(locks.acquire(directory / ".lock", wait=False))
         except filelock.Timeout:
             raise BusyError(
                 f"Another process is training {directory}. Wait for it, use another --workdir, or "

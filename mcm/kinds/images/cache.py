@@ -18,11 +18,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import filelock
 import numpy as np
 
 from mcm.errors import InputError
-from mcm.io import files
+from mcm.io import files, locks
 from mcm.io.numpy_files import RowFile
 from mcm.io.pixels import BadImageError
 from mcm.kinds.images.collection import Collection
@@ -54,7 +53,7 @@ def load(images: Collection, format: ImageFormat, *, cache_dir: str) -> Entry:
                 return _read(file, images, format)
         slot = _hash([str(_VERSION), images.origin, images.part, repr(format)])
         state = _state(images)
-        with filelock.FileLock(folder / f"{slot}.lock"):
+        with locks.acquire(folder / f"{slot}.lock"):
             return _load_or_build(folder / f"{slot}-{state}.images", slot, images, format)
     except OSError as error:
         gigabytes = len(images.names) * math.prod(format.stored_shape) / 1e9
@@ -73,7 +72,7 @@ def remembered(
     path = folder / f"{slot}-{_hash(map(_state, both))}.crops"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder / f"{slot}.lock"):
+        with locks.acquire(folder / f"{slot}.lock"):
             # An archive has checksums, so damage to it is one of these.
             unusable = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
             with contextlib.suppress(*unusable), np.load(path) as archive:
