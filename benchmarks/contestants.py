@@ -1,7 +1,5 @@
 """Each library's side of each race. A contestant imports only its own library."""
 
-import importlib
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,15 +9,7 @@ from benchmarks.racing import Block
 _BLOCKS = 1000
 
 
-def _import_tensorboard_alone() -> None:
-    """It loads PyTorch wherever that is installed, which would count towards mcm's memory."""
-    sys.modules["torch"] = None  # type: ignore[assignment]
-    importlib.import_module("tensorboardX")
-    del sys.modules["torch"]
-
-
 def mcm_training(name: str, *, steps: int) -> Block:
-    _import_tensorboard_alone()
     from benchmarks import workloads
 
     progress = workloads.prepare(workloads.WORKLOADS[name]).train(range(1, _BLOCKS * steps, steps))

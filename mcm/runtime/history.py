@@ -5,9 +5,8 @@ import json
 import time
 from pathlib import Path
 
-from tensorboardX import summary
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mcm.io import files
 
@@ -25,9 +24,13 @@ class History:
         files.write_bytes(self._path, "".join(json.dumps(r) + "\n" for r in kept).encode())
         for events in directory.glob("events.out.tfevents.*"):
             events.unlink()
-        # An absolute path cannot be mistaken for a cloud address such as "s3:". SummaryWriter
-        # writes from a thread, whose death on a full disk would hang the run.
-        self._events = EventsWriter(str(directory.absolute() / "events"))
+        # TensorBoard's higher writers use a thread, whose death on a full disk would hang the run.
+        self._events = RecordWriter(
+            (directory / f"events.out.tfevents.{time.time():.0f}").open("wb")
+        )
+        self._events.write(
+            Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString()
+        )
         for record in kept:
             self._add_events(record)
 
@@ -40,9 +43,10 @@ class History:
         self._events.close()
 
     def _add_events(self, record: Record) -> None:
+        event = Event(wall_time=time.time(), step=int(record["step"]))
         for name in record.keys() - {"step"}:
-            value, step = summary.scalar(name, record[name]), int(record["step"])
-            self._events.write_event(Event(wall_time=time.time(), step=step, summary=value))
+            event.summary.value.add(tag=name, simple_value=record[name])
+        self._events.write(event.SerializeToString())
         self._events.flush()
 
 
