@@ -100,13 +100,14 @@ def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
 def test_the_first_cell_installs_from_the_users_source(source, requirement, monkeypatch):
     (first,) = {nbformat.read(path, as_version=4).cells[0].source for path in NOTEBOOKS}
     calls, done = [], subprocess.CompletedProcess([], 0)
-    monkeypatch.setattr(subprocess, "run", lambda line, **_: calls.append(line[-2:]) or done)
+    monkeypatch.setattr(subprocess, "run", lambda line, **_: calls.append(line[5:]) or done)
     monkeypatch.setattr(shutil, "which", lambda name: name)
     exec(first, {})
     assert not calls
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name == "libtpu" or None)
     with pytest.raises(ValueError, match="Set SOURCE"):
         exec(first, {})
     exec(first.replace('SOURCE = ""', f"SOURCE = {source!r}"), {})
     # A bare name must stay a path, or pip would fetch a stranger's package.
-    assert calls == [[requirement or (Path.cwd() / source).as_uri(), "jax[cuda12]"]]
+    extras = "jax[cuda12]", "jax[tpu]", f"numpy=={np.__version__}"
+    assert calls == [[requirement or (Path.cwd() / source).as_uri(), *extras]]
