@@ -16,8 +16,9 @@ shift
 processes=()
 trap 'kill -TERM "${processes[@]}"; wait; exit 130' INT TERM
 for ((index = 0; index < count; index++)); do
-  line=("${PYTHON:-python}" -m mcm.main "$@" --coordinator="127.0.0.1:${PORT:-29500}"
-    --num_processes="$count" --process_id="$index")
+  # Each process takes one GPU, if there are any.
+  line=(env JAX_LOCAL_DEVICE_IDS="$index" "${PYTHON:-python}" -m mcm.main "$@"
+    --coordinator="127.0.0.1:${PORT:-29500}" --num_processes="$count" --process_id="$index")
   if $dry_run; then
     printf '%q ' "${line[@]}" && echo
   else

@@ -19,9 +19,11 @@ else
 fi
 shift 2
 
-# SIGTERM two minutes before the time limit lets the run save.
-script=$(printf '#!/usr/bin/env bash\nexec srun' && printf ' %q' "${PYTHON:-python}" -m mcm.main "$@" "$sharing")
+# SIGTERM two minutes before the time limit lets the run save. Preemption signals the script too,
+# which must outlive that and keep it from srun, as srun would kill the tasks at once.
+script=$(printf '#!/usr/bin/env bash\ntrap : TERM\nsrun' && printf ' %q' "${PYTHON:-python}" -m mcm.main "$@" "$sharing")
 if ((${#run[@]})); then
   echo "$script"
 fi
-${run[@]+"${run[@]}"} sbatch --job-name=mcm --requeue --signal=TERM@120 "${layout[@]}" <<<"$script"
+${run[@]+"${run[@]}"} sbatch --job-name=mcm --requeue --open-mode=append --signal=TERM@120 \
+  "${layout[@]}" <<<"$script"

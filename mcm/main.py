@@ -6,6 +6,7 @@ For your own data, add --config.data.a=PATH and --config.data.b=PATH: two folder
 tables or two NumPy files. docs/configuration.md lists every key, and --show_config their values.
 """
 
+import os
 import sys
 import textwrap
 from collections.abc import Iterable
@@ -76,6 +77,8 @@ def _main() -> None:
         print(api.describe_config(config, _WORKDIR.value, flags=given))
         return
     mcm.tune_process()
+    if config.worker:  # or the first worker on a GPU would reserve three quarters of it
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     cluster: dict[str, Any] = {
         flag.name: flag.value for flag in (_COORDINATOR, _NUM_PROCESSES, _PROCESS_ID)
     }

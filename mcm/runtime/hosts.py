@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -37,6 +38,9 @@ def join(
         options = {"cluster_detection_method": "deactivate"}  # it could query a cloud's metadata
         if host in _LOOPBACK:
             options["coordinator_bind_address"] = coordinator
+    if os.environ.get("CUDA_VISIBLE_DEVICES", ",").count(",") == 0:
+        # JAX would take the GPU whose number is the task's, but a task that sees one calls it 0.
+        options["local_device_ids"] = [0]
     # That service would take SIGTERM for itself, and leave the process running.
     jax.config.update("jax_enable_preemption_service", False)
     try:
