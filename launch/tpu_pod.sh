@@ -2,7 +2,7 @@
 # Runs one command on every host of a TPU pod. Each needs mcm, the data, and one shared --workdir.
 #
 #   launch/tpu_pod.sh [--dry-run] NAME ZONE FLAGS...
-#   launch/tpu_pod.sh my-pod us-central2-b --config=alg1 --workdir=/mnt/shared/run
+#   launch/tpu_pod.sh my-pod us-central2-b --config=alg1 --workdir=gs://my-bucket/run
 #
 # PYTHON (python3) is the interpreter on the hosts. Ctrl-C saves and stops the run.
 # shellcheck disable=SC2016,SC2317,SC2329  # two functions are sent to the hosts as text

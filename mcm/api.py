@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import errno
+import functools
 import os
 import sys
 import tempfile
@@ -25,7 +26,7 @@ from mcm.io.table import plain
 from mcm.kinds.ladder import load_mapping
 from mcm.reporting import tables
 from mcm.reporting.report import Page
-from mcm.runtime import devices, exports, run_directory, verdicts
+from mcm.runtime import buckets, devices, exports, run_directory, verdicts
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.process import tune_process
@@ -63,7 +64,7 @@ def fit(
         a, b: Unpaired collections, each an array or a tensor, a frame, a sparse matrix, AnnData,
             a list of n_i x D point clouds, a table's file, or a folder of images or of clouds.
         workdir: Where the run and its report go, so that it can resume. By default, a new
-            temporary folder, which is kept.
+            temporary folder, which is kept. It can be a bucket's URL.
         pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
         anchors: A few known pairs, in the same form, which the search and training may use.
         **settings: Config keys, as in `k1=4` or `train={"steps": 500}`.
@@ -83,7 +84,7 @@ def fit(
         else:
             arrays[key] = _as_source(source, key)
     summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays)
-    report = f"Report: {Path(summary['workdir'], run_directory.REPORT_FILE)}"
+    report = f"Report: {summary['workdir']}/{run_directory.REPORT_FILE}"
     outcome = f"{Verdict.from_fields(summary).text()}\n{report}"
     if not summary["succeeded"]:
         raise NoDepthPassedError(outcome)
@@ -91,22 +92,24 @@ def fit(
     return load(summary["workdir"])
 
 
+@buckets.naming_urls()
 def load(path: PathLike, *, reverse: bool = False) -> Mapping:
     """Opens a run directory's final mapping, or one stage's.
 
     With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
     directory that is g's reverse.
     """
-    export = run_directory.find_mapping(Path(path).expanduser(), reverse=reverse)
+    folder = run_directory.to_read(path)
+    export = run_directory.find_mapping(folder, reverse=reverse)
     mapping = verdicts.attached(load_mapping(export), export, load_mapping)
-    if reverse and (forward := run_directory.recorded_verdict(Path(path).expanduser())):
+    if reverse and (forward := run_directory.recorded_verdict(folder)):
         return dataclasses.replace(mapping, judged=verdicts.of_reverse(forward))
     return mapping
 
 
 def report(workdir: PathLike) -> Page:
     """A finished run's report, which a notebook shows inline."""
-    path = Path(workdir).expanduser() / run_directory.REPORT_FILE
+    path = run_directory.to_read(workdir) / run_directory.REPORT_FILE
     if not path.is_file():
         raise InputError(f"{workdir} holds no report. Give the directory of a finished run.")
     return Page(path)
@@ -114,6 +117,10 @@ def report(workdir: PathLike) -> Page:
 
 def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) -> None:
     """Writes a mapping as one `jax.export` file, which runs without mcm."""
+    if files.is_url(path):
+        write = functools.partial(exports.write_portable, mapping)
+        buckets.write_file(os.fspath(path), write, overwrite=overwrite)
+        return
     path = Path(path).expanduser()
     if path.is_dir() or (path.exists() and not overwrite):
         raise InputError(f"{path} exists. Name a new file, or ask to overwrite an old one.")
@@ -125,14 +132,14 @@ def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) ->
 
 def describe_config(config: ConfigDict, workdir: PathLike | None, *, flags: Collection[str]) -> str:
     """The config as a run would use it. `flags` are the keys that the command line set."""
-    run = resolution.prepare(config, workdir, {})
+    run = resolution.prepare(config, workdir and run_directory.to_read(workdir), {})
     origins = {
         key: ("command line" if key in flags else "config file") if origin == "given" else origin
         for key, origin in run.origins.items()
     }
     lines = [[key, repr(run.config[key]), origin] for key, origin in origins.items()]
     table = tables.as_text([["key", "value", "from"], *lines], numbers=False)
-    return f"{table}\nRun directory: {run.workdir}"
+    return f"{table}\nRun directory: {buckets.shown(run.workdir)}"
 
 
 def _as_source(items: Any, name: str) -> Any:
@@ -147,17 +154,34 @@ def _as_source(items: Any, name: str) -> Any:
     return as_array(items, name=name)
 
 
+@buckets.naming_urls()
 def _run(
     config: ConfigDict,
     workdir: PathLike | None,
     arrays: dict[str, np.ndarray],
     describe: Describe | None = None,
 ) -> dict[str, Any]:
-    run = resolution.prepare_as_recorded(config, workdir, arrays)
+    if workdir and files.is_url(workdir) and config.get("worker"):
+        raise InputError(
+            "Workers lock their stages, which a bucket cannot do. Give a --workdir on a shared "
+            "file system, or drop --config.worker."
+        )
+    with run_directory.to_work_in(workdir) as local:
+        return _carry_out(config, resolution.prepare_as_recorded(config, local, arrays), describe)
+
+
+def _carry_out(
+    config: ConfigDict, run: resolution.Run, describe: Describe | None
+) -> dict[str, Any]:
     experiment, task, directory = experiments.of_config(run.config), run.task, run.workdir
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
     hardware = devices.describe(devices.mesh(run.config.train.batch_size, run.config.max_devices))
-    opening = (*task.notes, *run.notes, hardware, f"Run directory: {directory}{hint}")
+    opening = (
+        *task.notes,
+        *run.notes,
+        hardware,
+        f"Run directory: {buckets.shown(directory)}{hint}",
+    )
     print(*opening, sep="\n", file=sys.stderr)
     record = {"config": run.config.to_dict(), "origins": run.origins, "data": run.identity}
     record |= {"anchors": task.anchors.digest} if task.anchors else {}
@@ -187,4 +211,4 @@ def _run(
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise files.storage_error(directory, error) from None
         raise
-    return (summary or {"left_to_others": True}) | {"workdir": str(directory)}
+    return (summary or {"left_to_others": True}) | {"workdir": buckets.shown(directory)}

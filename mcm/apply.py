@@ -14,7 +14,7 @@ from absl import flags
 import mcm
 from mcm import console
 from mcm.errors import InputError
-from mcm.io import journal
+from mcm.io import files, journal
 from mcm.io.mapping import Listing
 from mcm.kinds import KINDS
 from mcm.kinds.kind import Kind, Mapper
@@ -49,6 +49,11 @@ _OPTIONS = [
 @signals.unwinding()
 def _main() -> None:
     console.check_exists(str(_MAPPING.value), console.MAPPING_ADVICE)
+    for flag in _INPUT, _OUTPUT, _MATCHES, _UNCERTAINTY:
+        if files.is_url(str(flag.value)):
+            raise InputError(
+                f"--{flag.name} is a URL, which only --mapping can be. Give a local path."
+            )
     for path in filter(None, (_INPUT.value, _MATCHES.value)):
         console.check_exists(path)
     mcm.tune_process()
@@ -86,9 +91,8 @@ def _command() -> str:
     """All that decides the outputs, other than the inputs."""
     from mcm.runtime import records, run_directory  # They import JAX.
 
-    export = run_directory.find_mapping(
-        Path(str(_MAPPING.value)).expanduser(), reverse=_REVERSE.value
-    )
+    folder = run_directory.to_read(str(_MAPPING.value))
+    export = run_directory.find_mapping(folder, reverse=_REVERSE.value)
     # These hold a digest of the weights, and name the fits that give the uncertainty.
     mapping = [path.read_bytes() for path in sorted(export.glob("*.json"))]
     holders = _NOISE, _FULL_SIZE, _FLOAT32, _KEEP, _MATCHES, _K, _SCORE, *_OPTIONS

@@ -9,6 +9,7 @@ from pathlib import Path
 from absl import app
 
 from mcm.errors import InputError, McmError
+from mcm.io import files
 
 MAPPING_ADVICE = "Give a run directory, or a finished stage's folder."
 _HELP = {"--help", "-help", "-h", "-?", "--helpshort"}
@@ -45,5 +46,5 @@ def run_command(
 def check_exists(path: str, advice: str = "Check the path.") -> None:
     """Reports a mistyped path without the seconds that importing JAX takes."""
     with contextlib.suppress(PermissionError):  # which its reader explains
-        if not Path(path).expanduser().exists():
+        if not files.is_url(path) and not Path(path).expanduser().exists():
             raise InputError(f"{path} does not exist. {advice}")

@@ -20,11 +20,14 @@ import mcm
 from mcm import console
 from mcm.config import files as config_files
 from mcm.evaluation.verdict import Verdict
+from mcm.io import files
 from mcm.kinds.loading import PRESETS, TASKS
 from mcm.reporting import tables
 
 _MAX_LINES = 30
-_WORKDIR = flags.DEFINE_string("workdir", None, "Run directory. Default: runs/<config>-<task>.")
+_WORKDIR = flags.DEFINE_string(
+    "workdir", None, "Run directory or URL. Default: runs/<config>-<task>."
+)
 _SHOW_CONFIG = flags.DEFINE_bool(
     "show_config", False, "Prints each key's value and where it came from, and trains nothing."
 )
@@ -108,7 +111,8 @@ def _show(summary: dict[str, Any]) -> None:
     for warning in summary["warnings"]:
         if warning not in summary.get("reasons", ()):
             print(f"Warning: {warning}")
-    print(f"Report: {Path(summary['workdir'], 'report.html').absolute()}")
+    workdir = summary["workdir"]
+    print(f"Report: {workdir if files.is_url(workdir) else Path(workdir).absolute()}/report.html")
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ def on_paper_ladder(given: ConfigDict, task: Task) -> Run:
 def _default_ladder(config: ConfigDict, arrays: dict[str, np.ndarray]) -> str:
     own = arrays or config.data.a or config.data.root or config.data.task in loading.NATIVE_TASKS
     if config.g:
-        export = run_directory.find_mapping(Path(config.g).expanduser(), role="g")
+        export = run_directory.find_mapping(run_directory.to_read(config.g), role="g")
         g = load_mapping(export)
         own = getattr(g.source, "native", False) or g.architecture["family"] == "table"
     return "full" if own and not validation.paper_only(config) else "paper"

@@ -12,6 +12,7 @@ from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS
 from mcm.experiments.methods import OPTIMIZERS, RECIPES
+from mcm.io import files
 from mcm.kinds.ladder import Ladder
 
 _MAX_SEED = 2**31
@@ -57,6 +58,9 @@ def check(config: ConfigDict) -> None:
             f"--config.{key} is for the paper's networks alone. Drop either it or "
             "--config.ladder=full."
         )
+    for name, value in config.data.items():
+        if isinstance(value, str) and files.is_url(value):
+            _refuse(config, f"data.{name}", "a local path, to which you copy or mount the data")
     if config.g and config.k1 is not None:
         raise InputError("A supplied g fixes k1. Give --config.g or --config.k1, not both.")
     if config.k2 is not None and config.sweep.k2:

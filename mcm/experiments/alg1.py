@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ def find_g(study: Study) -> tuple[Study, Result | None]:
     """Begins the run with stage one. A supplied g changes how the study's data are scaled."""
     config, supplied = study.config, None
     if config.g:
-        supplied = run_directory.find_mapping(Path(config.g).expanduser(), role="g")
+        supplied = run_directory.find_mapping(run_directory.to_read(config.g), role="g")
         task = study.ladder.adopt(study.task, load_mapping(supplied), supplied)
         study = dataclasses.replace(study, task=task)
     study.begin()

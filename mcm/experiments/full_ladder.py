@@ -3,7 +3,6 @@
 import dataclasses
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ _LEAST_WHOLES = 16  # fewer are held out of a small collection, or fit in memory
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     config = study.config
-    export = config.g and run_directory.find_mapping(Path(config.g).expanduser(), role="g")
+    export = config.g and run_directory.find_mapping(run_directory.to_read(config.g), role="g")
     if export:
         task = study.ladder.adopt(study.task, load_mapping(export), export)
         study = dataclasses.replace(study, task=task)

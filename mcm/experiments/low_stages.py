@@ -12,7 +12,7 @@ from mcm.experiments.stages import Builder
 from mcm.experiments.study import Result, Study
 from mcm.kinds.images.rungs import LocalLadder
 from mcm.kinds.ladder import LowLadder, LowRung, load_mapping
-from mcm.runtime import exports, hosts, records
+from mcm.runtime import buckets, exports, hosts, records
 from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.stage import Start
 
@@ -66,7 +66,7 @@ def supplied_rung(study: Study, low: LowLadder, export: Path) -> Result:
     value, direction = hosts.by_leader(
         lambda: min((low.estimate(rung, [g, g]).value, way) for way, rung in rungs.items())
     )
-    hosts.by_leader(lambda: exports.save(directory / exports.FOLDERS[direction], g))
+    buckets.publish(directory, lambda: exports.save(directory / exports.FOLDERS[direction], g))
     facts = {"rung": "the supplied g" + ", from B to A" * (direction == BACKWARD)}
     study.findings.append(f"g is {facts['rung']}. Its patch distance here is {value:z.3f}.")
     return Result(directory, {direction: g}, value, facts=facts, folds=[g])

@@ -19,7 +19,7 @@ from mcm.io import files
 from mcm.kinds.ladder import Rung, load_mapping
 from mcm.networks import families
 from mcm.networks.families import Architecture
-from mcm.runtime import devices, exports, hosts, mapping, records, stage
+from mcm.runtime import buckets, devices, exports, hosts, mapping, records, stage
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 from mcm.runtime.stage import Intervals, Stage, Start
 from mcm.training import Method, Objective, Term
@@ -124,7 +124,8 @@ def supplied(study: Study, export: Path) -> Result:
         del sources[BACKWARD]
     mappings = {name: load_mapping(source) for name, source in sources.items()}
     for name, each in mappings.items():
-        hosts.by_leader(functools.partial(exports.save, directory / exports.FOLDERS[name], each))
+        export = directory / exports.FOLDERS[name]
+        buckets.publish(export, functools.partial(exports.save, export, each))
     return study.result(directory, mappings)
 
 

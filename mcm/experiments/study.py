@@ -28,7 +28,7 @@ from mcm.reporting import report, tables
 from mcm.reporting.figures import Panels
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import exports, history, hosts, records, run_directory, verdicts
+from mcm.runtime import buckets, exports, history, hosts, records, run_directory, verdicts
 from mcm.runtime.mapping import FORWARD, Mapping, Repeats
 from mcm.runtime.records import Record
 
@@ -144,7 +144,7 @@ class Study:
     def begin(self) -> None:
         """Makes the run's directory, or checks that it belongs to these data."""
         _ = self.scorer.judge  # a descriptor that cannot be used is refused before any training
-        hosts.by_leader(lambda: run_directory.begin(self.workdir, self.record))
+        buckets.publish(self.workdir, lambda: run_directory.begin(self.workdir, self.record))
         settings = {key: value for key, value in self.record["config"].items() if key != "data"}
         shared = (self.workdir / run_directory.RUN_FILE).exists()
         hosts.check_alike(settings | self.record["data"] | {"workdir": shared})
@@ -359,7 +359,8 @@ class Study:
                 for suffix, (_, render) in tables.FORMATS.items():
                     path = self.workdir / run_directory.TABLES / f"{table.name}.{suffix}"
                     files.write_bytes(path, render(table).encode(errors="replace"))
-            command = report.apply_command(self.workdir, self.task.kind) if final else ""
+            place = buckets.shown(self.workdir.absolute())
+            command = report.apply_command(place, self.task.kind) if final else ""
             path = self.workdir / run_directory.REPORT_FILE
             report.write(path, summary=summary, sections=sections, lead=lead, command=command)
             verdicts.withdraw(self.workdir / run_directory.STAGES)
@@ -368,7 +369,7 @@ class Study:
             stages = list(dict.fromkeys(result.directory for result in self.results))
             run_directory.finish(self.workdir, self.record, summary, stages)
 
-        hosts.by_leader(write_files)
+        buckets.publish(self.workdir, write_files)
         return summary
 
 

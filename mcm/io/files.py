@@ -1,8 +1,10 @@
 """Writes that a kill cannot leave half done, reads that explain a failure, and where caches go."""
 
 import contextlib
+import errno
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,6 +47,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {reason}. Check its permissions.") from None
 
 
+def is_url(place: str | os.PathLike[str]) -> bool:
+    """Ask before making a `Path` of it, which would turn gs://x into the local folder gs:/x."""
+    return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*://", os.fspath(place)))
+
+
 def cache_folder(chosen: str = "") -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mcm")
     return Path(chosen or os.environ.get("MCM_CACHE_DIR") or default).expanduser()
@@ -52,9 +59,13 @@ def cache_folder(chosen: str = "") -> Path:
 
 def storage_error(path: Path, cause: Exception) -> StorageError:
     reason = getattr(cause, "strerror", None) or " ".join(str(cause).split(" [")[0].split())[:300]
+    fix = "Free some space"
+    # How a mounted bucket refuses to rename a folder.
+    if getattr(cause, "errno", None) in (errno.EMFILE, errno.ENOSYS, errno.EOPNOTSUPP):
+        fix = "If this is a mounted bucket, give its URL as --workdir"
     return StorageError(
-        f"Cannot write to {path}: {reason}. What was saved before is kept. Free some space, and "
-        "repeat the command to resume."
+        f"Cannot write to {path}: {reason}. What was saved before is kept. {fix}, and repeat the "
+        "command to resume."
     )
 
 

@@ -85,8 +85,8 @@ def write(
     files.write_bytes(path, page.encode(errors="replace"))
 
 
-def apply_command(workdir: Path, kind: str) -> str:
-    flags = [f"--mapping={shlex.quote(str(workdir.absolute()))}", "--input=NEW", "--output=MAPPED"]
+def apply_command(workdir: str, kind: str) -> str:
+    flags = [f"--mapping={shlex.quote(workdir)}", "--input=NEW", "--output=MAPPED"]
     return " ".join(["python -m mcm.apply", *flags, *["--full_size"] * (kind == "images")])
 
 

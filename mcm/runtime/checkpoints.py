@@ -20,7 +20,7 @@ import orbax.checkpoint as ocp
 from mcm.data.domains import array_digest
 from mcm.errors import InputError
 from mcm.io import files
-from mcm.runtime import records
+from mcm.runtime import buckets, records
 from mcm.training import TrainState
 
 _KEPT = 2
@@ -45,6 +45,7 @@ def save(directory: Path, state: TrainState) -> None:
         raise files.storage_error(folder, error) from None
     for folder in _newest_first(directory)[_KEPT:]:
         shutil.rmtree(folder)
+    buckets.upload(directory)
 
 
 def restore(directory: Path, like: TrainState) -> TrainState | None:

@@ -11,7 +11,7 @@ import filelock
 
 from mcm.errors import BusyError, InputError, McmError
 from mcm.io import files, locks
-from mcm.runtime import hosts
+from mcm.runtime import buckets, hosts
 
 VERSION = "0.1.0"
 FORMAT_VERSION = 1  # of runs, checkpoints and exported mappings
@@ -81,7 +81,7 @@ def complete(
     with contextlib.ExitStack() as held:
         if hosts.by_leader(lambda: _claim(directory, fingerprint, held)):
             record = work() if together else hosts.by_leader(work)
-            hosts.by_leader(lambda: write(directory / RESULT_FILE, record))
+            buckets.publish(directory, lambda: write(directory / RESULT_FILE, record))
     # Reading even a fresh result back keeps fresh and resumed runs on one path.
     return hosts.by_leader(result)
 

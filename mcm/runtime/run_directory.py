@@ -1,5 +1,6 @@
 """The files at the top of a run directory: what it belongs to, and which mapping it ends in."""
 
+import contextlib
 import dataclasses
 import hashlib
 import importlib.metadata
@@ -17,12 +18,25 @@ from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.evaluation.verdict import Verdict
 from mcm.io import files
-from mcm.runtime import exports, history, records
+from mcm.runtime import buckets, exports, history, records
 from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.records import Record
 
 RUN_FILE, SUMMARY_FILE, REPORT_FILE, STAGES = "run.json", "summary.json", "report.html", "stages"
 TABLES = "tables"
+_MARKS = (RUN_FILE, records.FINGERPRINT_FILE, exports.DESCRIPTION_FILE, *exports.FOLDERS.values())
+
+
+def to_read(place: str | os.PathLike[str]) -> Path:
+    """The local folder of a run, a stage or an export, which is downloaded if it is at a URL."""
+    return buckets.fetched(place, known=_MARKS)
+
+
+def to_work_in(place: str | os.PathLike[str] | None) -> contextlib.AbstractContextManager[Any]:
+    """Yields a local copy of a workdir that is at a URL, and any other as it is."""
+    if place and files.is_url(place):
+        return buckets.working_on(os.fspath(place), known=[RUN_FILE])
+    return contextlib.nullcontext(place)
 
 
 def identity(task: Task, *, sides: str = "ab") -> Record:

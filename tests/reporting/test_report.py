@@ -35,7 +35,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_the_command_names_the_run_as_one_word(tmp_path):
     workdir = tmp_path / "my run; $(rm it's)"
-    assert shlex.split(report.apply_command(workdir, "images"))[3:] == [
+    assert shlex.split(report.apply_command(str(workdir), "images"))[3:] == [
         f"--mapping={workdir}",
         *("--input=NEW", "--output=MAPPED", "--full_size"),
     ]

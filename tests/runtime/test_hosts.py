@@ -64,6 +64,22 @@ def test_processes_that_cannot_share_a_batch_give_one_processs_result(
     assert two["mapping/loss"] == pytest.approx(one["mapping/loss"], rel=1e-3)
 
 
+def test_processes_share_a_bucket_and_no_folder(port, start, tmp_path):
+    for side, rows in zip(
+        "ab", np.random.default_rng(0).exponential(size=(2, 300, 2)), strict=True
+    ):
+        np.save(tmp_path / f"{side}.npy", rows + 3 * (side == "b"))
+    settings = {f"data.{side}": tmp_path / f"{side}.npy" for side in "ab"}
+    settings |= {"train.steps": 2, "train.h_steps": 2, "k2": 2}
+    url = f"file://{tmp_path}/run"
+    cluster = f"--coordinator=127.0.0.1:{port}", "--num_processes=2", f"--workdir={url}"
+    for process in [start(settings, *cluster, f"--process_id={index}") for index in (0, 1)]:
+        output = process.communicate(timeout=300)[0]
+        assert process.returncode == 0, output
+    assert any(tmp_path.glob("run/stages/h-*/result.json"))
+    np.testing.assert_allclose(mcm.load(url)(np.ones((1, 2))), 4, atol=0.5)
+
+
 def test_a_signal_to_one_process_saves_and_stops_both(
     port, tiny_settings, tiny_data, start, wait_for, tmp_path
 ):

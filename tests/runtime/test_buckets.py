@@ -1,0 +1,116 @@
+"""Runs at URLs, on a store in memory that, like a bucket, has no real folders."""
+
+import sys
+
+import fsspec
+import jax
+import numpy as np
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+from PIL import Image
+
+import mcm
+from mcm.errors import StorageError
+from mcm.runtime import buckets
+
+URL = "s3://bucket/a [run]"
+
+
+@pytest.fixture
+def bucket(monkeypatch, tmp_path):
+    class Bucket(MemoryFileSystem):
+        protocol, cachable, store, pseudo_dirs = "s3", False, {}, [""]
+        fails_at = None
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(path.removeprefix("s3://"))
+
+        def put_file(self, local, remote, **options):
+            if self.fails_at and self.fails_at(remote):
+                raise ConnectionError("the connection was lost")
+            return super().put_file(local, remote, **options)
+
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "s3", Bucket)
+    monkeypatch.setattr(buckets, "_READ", {})
+    monkeypatch.chdir(tmp_path)
+    return Bucket
+
+
+@pytest.fixture
+def uploaded(bucket, tiny_run):
+    for path in filter(lambda path: path.is_file(), tiny_run[0].rglob("*")):
+        bucket().pipe_file(f"{URL}/{path.relative_to(tiny_run[0])}", path.read_bytes())
+
+
+@pytest.mark.slow
+def test_a_run_that_loses_its_bucket_resumes_to_the_local_result(
+    bucket, make_config, tiny_settings, tiny_data, tiny_run, tmp_path, capsys
+):
+    config = make_config(tiny_settings, tiny_data)
+    for place in ("g-k4-seed0/checkpoints/8/_METADATA", "-from-k4/mapping/mapping.json"):
+        bucket.fails_at = staticmethod(lambda remote, place=place: remote.endswith(place))
+        with pytest.raises(StorageError, match=r"s3://bucket/.*connection was lost"):
+            mcm.run(config, URL)
+    bucket.fails_at = None
+    capsys.readouterr()
+    assert mcm.run(config, URL)["workdir"] == URL
+    assert "g-k4-seed0: already finished" in capsys.readouterr().err
+
+    def names(files):
+        return {
+            name for name in files if not any(w in name for w in (".lock", "events", "damaged"))
+        }
+
+    def kept(name):  # Orbax names its files at random
+        return "/".join(name.split("/")[:4])
+
+    local = (str(p.relative_to(tiny_run[0])) for p in tiny_run[0].rglob("*") if p.is_file())
+    remote = (name.partition("[run]/")[2] for name in bucket.store)
+    assert set(map(kept, names(remote))) == set(map(kept, names(local)))
+    images = np.load(tiny_data["data.pairs_a"])
+    np.testing.assert_array_equal(mcm.load(URL)(images), mcm.load(tiny_run[0])(images))
+    assert URL in bucket().cat_file(f"{URL}/report.html").decode()
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_commands_take_a_mapping_from_a_url(
+    uploaded, bucket, tiny_run, tiny_data, command, tmp_path
+):
+    images, mapping = tmp_path / "new.png", f"--mapping={URL}"
+    Image.fromarray(np.load(tiny_data["data.pairs_a"])[0, ..., 0]).save(images)
+    for place, output in {URL: "far.png", tiny_run[0]: "near.png"}.items():
+        flags = f"--mapping={place}", f"--input={images}", f"--output={output}"
+        assert command("mcm.apply", *flags, cwd=tmp_path).returncode == 0
+    assert (tmp_path / "far.png").read_bytes() == (tmp_path / "near.png").read_bytes()
+    refused = command("mcm.apply", mapping, f"--input={images}", "--output=s3://x/", cwd=tmp_path)
+    assert "--output is a URL" in refused.stderr
+
+    exports = [command("mcm.export", mapping, "--output=s3://bucket/one") for _ in range(2)]
+    assert [done.returncode for done in exports] == [0, 1]
+    assert jax.export.deserialize(bytearray(bucket().cat_file("s3://bucket/one"))).in_avals
+
+
+def test_a_second_load_sees_what_has_changed(uploaded, bucket):
+    assert mcm.load(URL).verdict
+    bucket().rm_file(f"{URL}/summary.json")
+    with pytest.raises(mcm.InputError, match=r"run in s3://bucket/a \[run\] has not finished"):
+        mcm.load(URL)
+
+
+@pytest.mark.parametrize(
+    ("url", "settings", "message"),
+    [
+        ("other://place/run", {}, "one of gs://, s3://"),
+        ("s3://bucket", {}, "holds other files"),
+        ("az://container/run", {}, "pip install adlfs"),
+        (URL, {"worker": True}, "a bucket cannot"),
+        ("run", {"data.a": "s3://bucket/a.npy", "data.b": "b.npy"}, "a local path"),
+    ],
+)
+def test_what_cannot_be_served_is_refused(url, settings, message, bucket, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "adlfs", None)
+    fsspec.filesystem("s3").pipe_file("s3://bucket/holiday.jpg", b"mine")
+    with pytest.raises(mcm.InputError, match=message):
+        mcm.run(mcm.load_config("alg1", **settings), url)
+    assert (len(bucket.store), list(tmp_path.iterdir())) == (1, [])
