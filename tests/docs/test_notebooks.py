@@ -100,7 +100,7 @@ def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
 def test_the_first_cell_installs_from_the_users_source(source, requirement, monkeypatch):
     (first,) = {nbformat.read(path, as_version=4).cells[0].source for path in NOTEBOOKS}
     calls, done = [], subprocess.CompletedProcess([], 0)
-    monkeypatch.setattr(subprocess, "run", lambda line, **_: calls.append(line[5:]) or done)
+    monkeypatch.setattr(subprocess, "run", lambda line, **_: calls.append(line[5:10]) or done)
     monkeypatch.setattr(shutil, "which", lambda name: name)
     exec(first, {})
     assert not calls
@@ -109,5 +109,5 @@ def test_the_first_cell_installs_from_the_users_source(source, requirement, monk
         exec(first, {})
     exec(first.replace('SOURCE = ""', f"SOURCE = {source!r}"), {})
     # A bare name must stay a path, or pip would fetch a stranger's package.
-    extras = "jax[cuda12]", "jax[tpu]", f"numpy=={np.__version__}"
+    extras = "jax[cuda12]", "jax[tpu]", f"numpy=={np.__version__}", f"pillow=={Image.__version__}"
     assert calls == [[requirement or (Path.cwd() / source).as_uri(), *extras]]
