@@ -118,6 +118,20 @@ def test_the_step_lowers_with_native_convolutions_and_no_call_to_the_host(platfo
     assert not [word for word in ("callback", "outfeed", "stablehlo.send") if word in text]
 
 
+@pytest.mark.parametrize("name", ["squares", "spirals"])
+def test_tables_and_sets_train_at_full_precision_whatever_the_default(name):
+    with jax.default_matmul_precision(None):  # as users have it, where the tests ask for more
+        prepared = workloads.plain(loading.builtin(name)[0], {}, depth=1)
+        batch = streams.draw(prepared.streams, seed=0, step=0, size=16)
+        traced = jax.jit(functools.partial(step, prepared.method.transform)).trace(
+            prepared.state, batch
+        )
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert products
+    assert [line for line in products if "HIGHEST" not in line] == []
+
+
 def test_bfloat16_is_near_float32_and_keeps_float32_state():
     losses = []
     for precision in ("float32", "bfloat16"):
