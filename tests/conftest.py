@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ from mcm.runtime import process
 ROOT = Path(__file__).parent.parent
 
 process.reuse_freed_memory()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 app.define_help_flags()  # now, or `command` would remove them with a command's own flags
 # On a GPU: room for the other test processes, full float32, and the same sums every time.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"

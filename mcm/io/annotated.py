@@ -30,7 +30,8 @@ def open_h5ad(path: Path, *, options: ReadOptions, expected: Expected | None) ->
 def open_annotated(
     data: Any, *, source: str, options: ReadOptions, expected: Expected | None
 ) -> Table:
-    name = options.part_among(["X", *data.layers, *data.obsm], source) or "X"
+    others = [*filter(None, data.layers), *data.obsm]  # Newer versions list X as the layer None.
+    name = options.part_among(["X", *others], source) or "X"
     columns = list(map(str, data.var_names))
     if name == "X" or name in data.layers:
         matrix = data.X if name == "X" else data.layers[name]
@@ -39,7 +40,7 @@ def open_annotated(
         columns = list(map(str, getattr(matrix, "columns", ())))
         matrix = matrix.to_numpy() if columns else matrix
     if matrix is None:
-        parts = [*data.layers, *data.obsm, "NAME"]
+        parts = [*others, "NAME"]
         raise UnsettledError(
             f"{source} has no X. Name another part, as in {flag('array', parts[0])}."
         )
