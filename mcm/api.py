@@ -130,16 +130,19 @@ def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) ->
         raise InputError(f"Cannot write {path}: {error}. Choose another path.") from None
 
 
+@buckets.naming_urls()
 def describe_config(config: ConfigDict, workdir: PathLike | None, *, flags: Collection[str]) -> str:
     """The config as a run would use it. `flags` are the keys that the command line set."""
-    run = resolution.prepare(config, workdir and run_directory.to_read(workdir), {})
+    with run_directory.to_work_in(workdir) as local:
+        run = resolution.prepare(config, local, {})
+        place = buckets.shown(run.workdir)
     origins = {
         key: ("command line" if key in flags else "config file") if origin == "given" else origin
         for key, origin in run.origins.items()
     }
     lines = [[key, repr(run.config[key]), origin] for key, origin in origins.items()]
     table = tables.as_text([["key", "value", "from"], *lines], numbers=False)
-    return f"{table}\nRun directory: {buckets.shown(run.workdir)}"
+    return f"{table}\nRun directory: {place}"
 
 
 def _as_source(items: Any, name: str) -> Any:

@@ -7,20 +7,23 @@ For a path that is in no such copy, the functions here do only what a local fold
 
 import contextlib
 import os
+import shutil
 import tempfile
+import urllib.parse
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from mcm.errors import InputError, McmError, StorageError
 from mcm.io import files
 from mcm.runtime import hosts
 
 _PACKAGES = {"gs": "gcsfs", "s3": "s3fs", "az": "adlfs", "file": "fsspec"}
-# These say that the files beside them are complete.
-_UPLOADED_LAST = ("result.json", "summary.json")
+# Work cannot be resumed without the first two, and the last two say that it is complete.
+_TURNS = {"run.json": -1, "stage.json": -1, "result.json": 1, "summary.json": 1}
 
 
 class _Copy:
@@ -59,16 +62,21 @@ class _Copy:
         now = self._listing()
         changed = [name for name in now if now[name] != self._local.get(name)]
         with _explained(self.url):
-            for last in (False, True):
-                if names := [name for name in changed if name.endswith(_UPLOADED_LAST) == last]:
-                    self._store.put(*self._both_ends(names)[::-1])
+            for turn in (-1, 0, 1):
+                if names := [n for n in changed if _TURNS.get(PurePosixPath(n).name, 0) == turn]:
+                    _put(self._store, *self._both_ends(names))
             for name in self._local.keys() - now.keys():
-                self._store.rm_file(f"{self._root}/{name}")
+                self._store.rm_file(remote := f"{self._root}/{name}")
+                if isinstance(self._store, LocalFileSystem):
+                    with contextlib.suppress(OSError):  # unless it is empty
+                        os.removedirs(Path(remote).parent)
         self._local = now
 
     def _is_wanted(self, name: str) -> bool:
         parts = name.split("/")  # a name that ends in "/" only marks a folder
-        return {"", "..", ".lock"}.isdisjoint(parts) and (self.trains or "checkpoints" not in parts)
+        if ".partial" in name or not {"", "..", ".lock"}.isdisjoint(parts):
+            return False
+        return self.trains or "checkpoints" not in parts
 
     def _listing(self) -> dict[str, Any]:
         return {
@@ -124,8 +132,10 @@ def publish(path: Path, write: Callable[[], object]) -> None:
         upload(path)
 
     hosts.by_leader(write_and_upload)
-    if (copy := _holding(path)) and not copy.trains:
-        copy.download()
+    if copy := _holding(path):
+        if not copy.trains:
+            copy.download()
+        hosts.largest(0)  # or the leader could change the bucket, or exit, during that download
 
 
 def write_file(url: str, write: Callable[[Path], object], *, overwrite: bool) -> None:
@@ -137,7 +147,7 @@ def write_file(url: str, write: Callable[[Path], object], *, overwrite: bool) ->
                 raise InputError(f"{url} exists. Name a new file, or ask to overwrite an old one.")
         write(local := Path(folder, "file"))
         with _explained(url):
-            store.put_file(str(local), remote)
+            _put(store, [remote], [str(local)])
 
 
 def shown(text: str | Path) -> str:
@@ -151,6 +161,10 @@ def shown(text: str | Path) -> str:
 def naming_urls() -> Iterator[None]:
     try:
         yield
+    except StorageError as error:  # the disk that is full is the copy's, not the bucket's
+        if shown(str(error)) != str(error):
+            error.args = (f"{error} That folder is the run's local copy, which TMPDIR places.",)
+        raise
     except McmError as error:
         error.args = (shown(str(error)),)
         raise
@@ -164,15 +178,27 @@ def _open(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if (scheme := url.partition(":")[0]) not in _PACKAGES:
         served = ", ".join(f"{name}://" for name in _PACKAGES)
         raise InputError(f"mcm cannot use {url}. Give a local path, or a URL with one of {served}")
-    # Another process adds files, so no listing can be kept.
-    options = {"auto_mkdir": True} if scheme == "file" else {"use_listings_cache": False}
+    place, options = url, {}
+    if scheme == "file":
+        place, options = urllib.parse.unquote(url), {"auto_mkdir": True}
     with _explained(url):
         try:
-            store, root = fsspec.url_to_fs(url, **options)
+            # Another process adds files, so no listing can be kept.
+            store, root = fsspec.url_to_fs(place, use_listings_cache=False, **options)
         except ImportError:
             package = _PACKAGES[scheme]
             raise InputError(f"{url} needs another package. Run: pip install {package}") from None
     return store, root.rstrip("/")
+
+
+def _put(store: fsspec.AbstractFileSystem, targets: list[str], sources: list[str]) -> None:
+    """Each file arrives whole or not at all, as a bucket sees to by itself."""
+    if not isinstance(store, LocalFileSystem):
+        store.put(sources, targets)
+        return
+    for source, target in zip(sources, targets, strict=True):
+        with files.replacing(Path(target)) as scratch:
+            shutil.copyfile(source, scratch)
 
 
 @contextlib.contextmanager
@@ -184,6 +210,7 @@ def _explained(url: str) -> Iterator[None]:
     except Exception as error:  # each store's library has errors of its own, with no common base
         reason = " ".join(str(error).split())[:300] or type(error).__name__
         raise StorageError(
-            f"Cannot use {url}: {reason}. Check the URL, your credentials and the connection. What "
-            "was uploaded before is kept, and a run resumes when its command is repeated."
+            f"Cannot use {url}: {reason}. Check the URL, your credentials, the connection and the "
+            "room in TMPDIR. What was uploaded before is kept, and a run resumes when its command "
+            "is repeated."
         ) from None

@@ -55,7 +55,8 @@ def restore(directory: Path, like: TrainState) -> TrainState | None:
         if (state := _read(folder.absolute(), like)) is not None:
             return state
         aside = folder.with_suffix(".damaged")
-        _log.warning("%s is damaged. Moved it to %s; going back a checkpoint.", folder, aside.name)
+        place = buckets.shown(folder)
+        _log.warning("%s is damaged. Moved it to %s; going back a checkpoint.", place, aside.name)
         shutil.rmtree(aside, ignore_errors=True)
         folder.rename(aside)
     return None

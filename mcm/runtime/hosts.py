@@ -57,6 +57,9 @@ def join(
             f"No cluster was detected ({error}) Give --coordinator, --num_processes and "
             "--process_id."
         ) from None
+    counts = [len(jax.local_devices(process_index=index)) for index in range(jax.process_count())]
+    if len(set(counts)) > 1:
+        raise InputError(f"The processes have {counts} devices. Give each the same number.")
 
 
 def is_leader() -> bool:

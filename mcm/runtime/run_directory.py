@@ -29,6 +29,9 @@ _MARKS = (RUN_FILE, records.FINGERPRINT_FILE, exports.DESCRIPTION_FILE, *exports
 
 def to_read(place: str | os.PathLike[str]) -> Path:
     """The local folder of a run, a stage or an export, which is downloaded if it is at a URL."""
+    export = re.fullmatch(rf"(.*/{STAGES}/[^/]+)/([^/]+)/?", os.fspath(place))
+    if export and files.is_url(place):  # its reverse is beside it
+        return buckets.fetched(export[1], known=_MARKS) / export[2]
     return buckets.fetched(place, known=_MARKS)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcm.errors import InputError
 from mcm.evaluation.verdict import UNJUDGED, Verdict
-from mcm.runtime import exports, records
+from mcm.runtime import buckets, exports, records
 from mcm.runtime.mapping import Mapping, Repeats
 
 _FILE = "verdict.json"
@@ -45,6 +45,7 @@ def of_reverse(forward: Verdict) -> Verdict:
     return forward if forward.word == "reject" else UNJUDGED
 
 
+@buckets.naming_urls()
 def _opened(
     repeats: Repeats[str], export: Path, load: Callable[[Path], Mapping]
 ) -> Repeats[Mapping]:

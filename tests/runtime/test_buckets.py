@@ -1,6 +1,8 @@
 """Runs at URLs, on a store in memory that, like a bucket, has no real folders."""
 
+import shutil
 import sys
+from pathlib import Path
 
 import fsspec
 import jax
@@ -89,6 +91,40 @@ def test_the_commands_take_a_mapping_from_a_url(
     exports = [command("mcm.export", mapping, "--output=s3://bucket/one") for _ in range(2)]
     assert [done.returncode for done in exports] == [0, 1]
     assert jax.export.deserialize(bytearray(bucket().cat_file("s3://bucket/one"))).in_avals
+
+
+def test_an_exports_url_leads_to_its_reverse(uploaded, tiny_run, tiny_data):
+    images = np.load(tiny_data["data.pairs_b"])
+    far, near = (
+        mcm.load(f"{run}/stages/g-k4-seed0/mapping", reverse=True) for run in (URL, tiny_run[0])
+    )
+    np.testing.assert_array_equal(far(images), near(images))
+
+
+def test_a_stages_record_arrives_before_its_work_and_its_result_after(bucket):
+    order = []
+    bucket.fails_at = staticmethod(lambda remote: order.append(Path(remote).name))
+    with buckets.working_on(URL, known=()) as folder:
+        for name in ("result.json", "a", "stage.json", "z"):
+            (folder / name).write_text(name)
+        buckets.upload(folder)
+    assert (order[0], order[-1], len(order)) == ("stage.json", "result.json", 4)
+
+
+def test_an_upload_to_a_folder_that_is_cut_short_keeps_the_old_file(monkeypatch, tmp_path):
+    def cut_short(source, target):
+        Path(target).write_text("")
+        raise KeyboardInterrupt
+
+    (run := tmp_path / "my run").mkdir()
+    (run / "run.json").write_text("old")
+    with buckets.working_on(run.as_uri(), known=["run.json"]) as folder:
+        assert (folder / "run.json").read_text() == "old"
+        (folder / "run.json").write_text("newer")
+        monkeypatch.setattr(shutil, "copyfile", cut_short)
+        with pytest.raises(KeyboardInterrupt):
+            buckets.upload(folder)
+    assert [path.read_text() for path in run.iterdir()] == ["old"]
 
 
 def test_a_second_load_sees_what_has_changed(uploaded, bucket):

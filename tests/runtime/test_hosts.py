@@ -45,6 +45,16 @@ def test_processes_with_other_data_are_refused(port, tiny_settings, tiny_data, s
         assert process.returncode == 1
 
 
+def test_processes_with_unequal_devices_are_refused(port, start, monkeypatch, tmp_path):
+    cluster = f"--workdir={tmp_path}", f"--coordinator=127.0.0.1:{port}", "--num_processes=2"
+    processes = []
+    for index in (0, 1):
+        monkeypatch.setenv("JAX_NUM_CPU_DEVICES", str(index + 1))
+        processes.append(start({}, *cluster, f"--process_id={index}"))
+    for process in processes:
+        assert "Error: The processes have [1, 2] devices." in process.communicate(timeout=120)[0]
+
+
 def test_processes_that_cannot_share_a_batch_give_one_processs_result(
     port, tiny_settings, tiny_data, start, tmp_path
 ):
@@ -70,13 +80,13 @@ def test_processes_share_a_bucket_and_no_folder(port, start, tmp_path):
     ):
         np.save(tmp_path / f"{side}.npy", rows + 3 * (side == "b"))
     settings = {f"data.{side}": tmp_path / f"{side}.npy" for side in "ab"}
-    settings |= {"train.steps": 2, "train.h_steps": 2, "k2": 2}
+    settings |= {"train.steps": 2, "train.h_steps": 2}
     url = f"file://{tmp_path}/run"
     cluster = f"--coordinator=127.0.0.1:{port}", "--num_processes=2", f"--workdir={url}"
     for process in [start(settings, *cluster, f"--process_id={index}") for index in (0, 1)]:
         output = process.communicate(timeout=300)[0]
         assert process.returncode == 0, output
-    assert any(tmp_path.glob("run/stages/h-*/result.json"))
+    assert (tmp_path / "run/report.html").exists()
     np.testing.assert_allclose(mcm.load(url)(np.ones((1, 2))), 4, atol=0.5)
 
 
