@@ -12,11 +12,13 @@ transposes of the CPU forms are slower.
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -69,9 +71,18 @@ def matrix_upsample(coarse: jax.Array, kernel: jax.Array) -> jax.Array:
     count, height, width, _ = coarse.shape
     if _suits_winograd(count, 2 * height, 2 * width, kernel.shape[2]):
         return _winograd.upsample(coarse, kernel)
-    fine = jax.ShapeDtypeStruct((count, 2 * height, 2 * width, kernel.shape[2]), coarse.dtype)
-    (summed,) = jax.linear_transpose(_patches, fine)(as_matrix(coarse) @ as_matrix(kernel).T)
-    return summed
+    products = as_matrix(coarse) @ as_matrix(kernel).T
+    products = products.reshape(count, height * width * 16, kernel.shape[2])
+    # Each fine pixel lies in up to four windows, at a place that follows from its parity.
+    y, x = np.ogrid[1 : 2 * height + 1, 1 : 2 * width + 1]
+    parts = []
+    for up, left in itertools.product((0, 1), repeat=2):
+        row, column = y // 2 - up, x // 2 - left
+        inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+        places = 16 * (row * width + column) + 4 * (y - 2 * row) + x - 2 * column
+        part = products.at[:, places * inside].get(mode="promise_in_bounds")
+        parts.append(jnp.where(inside[..., None], part, 0))
+    return functools.reduce(jnp.add, parts)
 
 
 def _suits_winograd(count: Any, height: int, width: int, channels: int) -> bool:
@@ -85,12 +96,11 @@ def _patches(fine: jax.Array) -> jax.Array:
     count, height, width, channels = fine.shape
     rows, columns = height // 2, width // 2
     padded = jnp.pad(fine, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    # Seen as 2x2 blocks, a window is eight unstrided slices, each two pixels wide.
-    blocks = padded.reshape(count, rows + 1, 2, columns + 1, 2 * channels)
-    slices = [
-        blocks[:, y // 2 : y // 2 + rows, y % 2, x : x + columns] for y in range(4) for x in (0, 1)
-    ]
-    return as_matrix(jnp.concatenate(slices, axis=-1))
+    # One axis at a time, so that the larger copy moves long runs of values.
+    pairs = padded.reshape(count, rows + 1, 2, columns + 1, 2 * channels)
+    across = jnp.concatenate([pairs[:, :, :, :-1], pairs[:, :, :, 1:]], axis=-1).swapaxes(2, 3)
+    halves = lax.optimization_barrier(across.reshape(count, rows + 1, columns, 8 * channels))
+    return as_matrix(jnp.concatenate([halves[:, :-1], halves[:, 1:]], axis=-1))
 
 
 def _matrix_kernel_gradient(fine: jax.Array, coarse: jax.Array) -> jax.Array:

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from PIL import Image
-from scipy import fft
 
-_DCT = fft.dct(np.eye(8), axis=0, norm="ortho").astype(np.float32)
+_COSINES = np.cos(np.outer(np.arange(8), np.arange(0.5, 8)) * np.pi / 8)
+_DCT = (_COSINES / np.linalg.norm(_COSINES, axis=1, keepdims=True)).astype(np.float32)
 _TO_YCC = np.array([[0.299, -0.1687, 0.5], [0.587, -0.3313, -0.4187], [0.114, 0.5, -0.0813]], "f")
 _QUALITIES = np.arange(10, 96)
 _INSPECTED, _PERIODIC = 48, 0.5
