@@ -9,9 +9,9 @@ import optax
 import torch
 
 from benchmarks import pytorch_version, workloads
+from mcm import training
 from mcm.data import streams
 from mcm.networks import families
-from mcm.training import loop
 
 # One activation that rounds across a ReLU's kink can move a small gradient by a hundredth.
 _TOLERANCES = {"loss": 1e-4, "gradient": 0.03}
@@ -40,10 +40,12 @@ def check(workload: workloads.Workload, *, seed: int = 0) -> dict[str, float]:
     ]
     count = prepared.settings["train.batch_size"] * prepared.method.turns
     batch = streams.draw(prepared.streams, seed=seed, step=0, size=count)
-    pixels = {side: np.rint(255 * x).astype(np.uint8) for side, x in batch.items()}
-    with torch.compiler.set_stance("force_eager"):  # the compiled mode's code, without the wait
+    pixels = {side: torch.tensor(np.rint(255 * x).astype(np.uint8)) for side, x in batch.items()}
+    with torch.compiler.set_stance(
+        "force_eager"
+    ):  # the compiled mode's traced code, without the wait
         losses = [trainer.step(pixels) for trainer in trainers]
-    state, metrics = loop.compile_step(prepared.method.transform)(prepared.state, batch)
+    state, metrics = training.train(prepared.method.transform, prepared.state, [batch])
 
     def is_adam(node: object) -> bool:
         return isinstance(node, optax.ScaleByAdamState)
@@ -59,7 +61,7 @@ def check(workload: workloads.Workload, *, seed: int = 0) -> dict[str, float]:
     }
     errors = {
         "loss": max(
-            abs(float(metrics[name]) / float(each[name]) - 1) for each in losses for name in each
+            abs(metrics[name].item() / float(each[name]) - 1) for each in losses for name in each
         ),
         "gradient": max(
             float((ours[network][name] - theirs[weight]).norm() / theirs[weight].norm())

@@ -51,10 +51,11 @@ def _run(task: str, seed: int, workdir: Path, flags: list[str]) -> dict[str, flo
 
 
 def _longer_g(workdir: Path, k1: int) -> dict[str, float]:
-    """The control for h: g alone, trained for as many steps as g and h together."""
+    """The control for h: g alone, trained for all the steps that g and h together may take."""
     settings = keys.defaults()
     keys.override(settings, keys.flatten(json.loads((workdir / "run.json").read_text())["config"]))
     settings.train.steps += settings.train.h_steps
+    settings.train.stop_early = False
     task, pairs = loading.builtin(settings.data.task)
     study = Study(resolution.resolve(settings, task).config, task, workdir / "longer_g")
     (g,) = search.climb(study, [k1], role="g", seeds=[settings.seed])

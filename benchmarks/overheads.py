@@ -18,7 +18,7 @@ from mcm.kinds import loading
 from mcm.runtime import checkpoints, devices
 from mcm.runtime.history import History
 
-_ROUNDS = 30
+_ROUNDS = 10
 
 
 def _seconds(work: Callable[[], Any]) -> float:
@@ -26,18 +26,15 @@ def _seconds(work: Callable[[], Any]) -> float:
 
 
 def _shares_of_training(folder: Path) -> dict[str, float]:
-    """At the default job's depth 4 and intervals, as shares of the time in bare steps."""
+    """At the default job's depth 4 and intervals, as shares of the time in steps."""
     task, _ = loading.builtin("edges2shoes")
     prepared = workloads.plain(task, {}, depth=4)
     study, train, fresh = prepared.study, prepared.study.config.train, prepared.state
     stops = range(1, (_ROUNDS + 1) * train.log_every, train.log_every)
-    reading = prepared.train(stops)
-    bare = prepared.train(stops, itertools.repeat(next(prepared.batches(1))))
-    (_, metrics), _ = next(reading), next(bare)
-    rounds = [
-        [timeit.timeit(each.__next__, number=1) for each in (reading, bare)] for _ in range(_ROUNDS)
-    ]
-    step = statistics.median(without for _, without in rounds) / train.log_every
+    training = prepared.train(stops)
+    _, metrics = next(training)
+    step = statistics.median(timeit.repeat(training.__next__, number=1, repeat=_ROUNDS))
+    step /= train.log_every
     numbers = itertools.count()
 
     def evaluate() -> None:
@@ -51,7 +48,6 @@ def _shares_of_training(folder: Path) -> dict[str, float]:
         lambda: checkpoints.save(folder / "c", fresh._replace(step=fresh.step + next(numbers)))
     )
     return {
-        "loading": statistics.median(loaded / without for loaded, without in rounds) - 1,
         "logging": logging / train.log_every / step,
         "checkpoints": saving / train.checkpoint_every / step,
         "held-out scores and samples": _seconds(evaluate) / train.evaluate_every / step,

@@ -1,6 +1,6 @@
 """The work that is timed, on random images."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from mcm.experiments import stages
 from mcm.experiments.study import Study
 from mcm.kinds.images.format import ImageFormat
 from mcm.networks import families
-from mcm.runtime import devices, mapping
+from mcm.runtime import devices, feeding, mapping
 from mcm.runtime.mapping import FORWARD
 from mcm.training import Method, TrainState
 
@@ -56,19 +56,13 @@ class Prepared(NamedTuple):
         sides, weights = (self.study.task.a, self.study.task.b), self.state.params[FORWARD]
         return mapping.calibrated(self.architecture, weights, *sides, depth=0, seed=0)
 
-    def mesh(self) -> jax.sharding.Mesh:
-        return devices.mesh(self.settings["train.batch_size"], self.settings["max_devices"])
-
-    def batches(self, steps: int) -> Iterator[Any]:
-        size = self.settings["train.batch_size"] * self.method.turns
-        return devices.batches(self.streams, self.mesh(), size=size, seed=0, steps=range(steps))
-
-    def train(
-        self, stops: Sequence[int], batches: Iterable[Any] = ()
-    ) -> Iterator[tuple[TrainState, dict[str, float]]]:
-        state = devices.replicate(self.state, self.mesh())
-        coming = iter(batches or self.batches(stops[-1]))
-        return devices.train(self.method.transform, state, coming, self.mesh(), stops=stops)
+    def train(self, stops: Sequence[int]) -> Iterator[tuple[TrainState, dict[str, float]]]:
+        mesh, sizes = self.study.meshes[0], {"batch_size": self.settings["train.batch_size"]}
+        state = devices.replicate(self.state, mesh)
+        coming = feeding.batches(
+            self.streams, self.method, state, mesh, seed=0, stops=stops, **sizes
+        )
+        return devices.train(self.method.transform, state, coming, mesh, stops=stops)
 
 
 def plain(task: Task, settings: dict[str, Any], *, depth: int) -> Prepared:

@@ -28,16 +28,20 @@ __all__ = [
     "run",
     "tune_process",
 ]
+_HOMES = {
+    "Mapping": "mcm.runtime.mapping",
+    "Matches": "mcm.kinds.tables.matches",
+    "load": "mcm.kinds.opening",
+    "load_config": "mcm.config.files",
+    "match": "mcm.kinds.tables.matches",
+    "tune_process": "mcm.runtime.process",
+}
 
 
 def __getattr__(name: str) -> Any:
     # JAX and its libraries take seconds to import, which --help and the data readers can skip.
     if name in ("align", "config", "losses", "networks", "recipes", "theory", "training"):
         return importlib.import_module(f"mcm.{name}")
-    if name == "load_config":
-        return importlib.import_module("mcm.config.files").load_config
-    if name in ("Matches", "match"):
-        return getattr(importlib.import_module("mcm.kinds.tables.matches"), name)
     if name in __all__:
-        return getattr(importlib.import_module("mcm.api"), name)
+        return getattr(importlib.import_module(_HOMES.get(name, "mcm.api")), name)
     raise AttributeError(f"module 'mcm' has no attribute {name!r}")

@@ -1,7 +1,6 @@
 """The Python entry points, which `mcm` re-exports."""
 
 import contextlib
-import dataclasses
 import errno
 import functools
 import os
@@ -20,13 +19,13 @@ from mcm.data.domains import as_array
 from mcm.errors import InputError, NoDepthPassedError, StorageError
 from mcm.evaluation.descriptors import Describe
 from mcm.evaluation.verdict import Verdict
-from mcm.experiments.study import Study, as_worker
+from mcm.experiments.study import Study, as_worker, meshes_of
 from mcm.io import files, objects
 from mcm.io.table import plain
-from mcm.kinds.ladder import load_mapping
+from mcm.kinds.opening import load
 from mcm.reporting import tables
 from mcm.reporting.report import Page
-from mcm.runtime import buckets, devices, exports, run_directory, verdicts
+from mcm.runtime import buckets, devices, exports, run_directory
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.process import tune_process
@@ -90,21 +89,6 @@ def fit(
         raise NoDepthPassedError(outcome)
     print(outcome, file=sys.stderr)
     return load(summary["workdir"])
-
-
-@buckets.naming_urls()
-def load(path: PathLike, *, reverse: bool = False) -> Mapping:
-    """Opens a run directory's final mapping, or one stage's.
-
-    With `reverse`, the mapping goes from B to A. Only g is trained that way, so for a run
-    directory that is g's reverse.
-    """
-    folder = run_directory.to_read(path)
-    export = run_directory.find_mapping(folder, reverse=reverse)
-    mapping = verdicts.attached(load_mapping(export), export, load_mapping)
-    if reverse and (forward := run_directory.recorded_verdict(folder)):
-        return dataclasses.replace(mapping, judged=verdicts.of_reverse(forward))
-    return mapping
 
 
 def report(workdir: PathLike) -> Page:
@@ -178,7 +162,7 @@ def _carry_out(
 ) -> dict[str, Any]:
     experiment, task, directory = experiments.of_config(run.config), run.task, run.workdir
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
-    hardware = devices.describe(devices.mesh(run.config.train.batch_size, run.config.max_devices))
+    hardware = devices.describe(meshes_of(run.config, task))
     opening = (
         *task.notes,
         *run.notes,

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,9 @@ from absl import app
 
 from mcm.errors import InputError, McmError
 from mcm.io import files
+
+# Before NumPy loads, or its idle threads spin for long on the cores that other stages need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 
 MAPPING_ADVICE = "Give a run directory, or a finished stage's folder."
 _HELP = {"--help", "-help", "-h", "-?", "--helpshort"}

@@ -8,7 +8,7 @@ from pathlib import Path
 from mcm.errors import InputError
 
 _BESIDES = 10**9  # the libraries, compiled programs and held-out items
-_NOTABLE = 10**9
+NOTABLE = 10**9
 _CGROUP_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # Linux does not enforce the last, but Slurm and `ulimit -m` state a job's allowance in it.
 _RLIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_RSS)
@@ -27,7 +27,7 @@ def limit() -> int:
 
 def require(size: float, work: str, fix: str) -> None:
     """`size` is the bytes that `work` adds to the process, and `fix` says how to need fewer."""
-    if size < _NOTABLE:
+    if size < NOTABLE:
         return
     needs = f"{work} needs about {(size + _BESIDES) / 1e9:,.1f} GB of memory"
     if size + _BESIDES > (allowed := limit()):

@@ -1,20 +1,29 @@
 """Progress bars that suit both a terminal and a log file."""
 
 import contextlib
+import dataclasses
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import tqdm
 
 _T = TypeVar("_T")
-_SECONDS = 1
+_SECONDS, _LOG_SECONDS = 1, 15  # the second keeps a log file short
+
+_thread = threading.local()  # `entries` in a job on a board, and `is_timed` under a clock
+
+
+def say(line: str) -> None:
+    """Prints a whole line above any bar, from any thread."""
+    tqdm.tqdm.write(line, file=sys.stderr)
 
 
 def bar(*arguments: Any, **options: Any) -> tqdm.tqdm:
-    interval = 0.5 if sys.stderr.isatty() else 15  # keeps a log file short
+    interval = 0.5 if sys.stderr.isatty() else _LOG_SECONDS
     return tqdm.tqdm(*arguments, mininterval=interval, miniters=1, **options)
 
 
@@ -24,24 +33,17 @@ def rows(verb: str, source: str, total: int | None, *, leave: bool = True) -> tq
     return bar(desc=name, total=total, unit=" rows", unit_scale=True, delay=2, leave=leave)
 
 
+def ticking(**options: Any) -> contextlib.AbstractContextManager[Any]:
+    """A `bar` whose clock keeps running, however long a step takes. On a `board`, an entry."""
+    return _entry(**options) if hasattr(_thread, "entries") else _ticking(**options)
+
+
 @contextlib.contextmanager
-def ticking(**options: Any) -> Iterator[tqdm.tqdm]:
-    """A `bar` whose clock a thread keeps running, however long one of its steps takes."""
-    done = threading.Event()
-
-    def tick() -> None:
-        while not done.wait(_SECONDS):
-            shown.update(0)
-
+def _ticking(**options: Any) -> Iterator[tqdm.tqdm]:
     # A smoothed rate would take the time since the last tick for that of a whole step.
-    with bar(smoothing=0, **options) as shown:
+    with bar(smoothing=0, **options) as shown, _every(_SECONDS, lambda: shown.update(0)):
         shown.miniters = 0
-        (thread := threading.Thread(target=tick, daemon=True)).start()
-        try:
-            yield shown
-        finally:
-            done.set()
-            thread.join()
+        yield shown
 
 
 def each(items: Sequence[_T], work: str, **options: Any) -> Iterator[_T]:
@@ -55,5 +57,100 @@ def each(items: Sequence[_T], work: str, **options: Any) -> Iterator[_T]:
 @contextlib.contextmanager
 def clock(work: str) -> Iterator[None]:
     """Shows the time spent on work that has no steps to count, once it has taken a while."""
-    with ticking(desc=work, bar_format="{desc} [{elapsed}]", delay=2, leave=False):
+    if getattr(_thread, "is_timed", False):
         yield
+        return
+    with ticking(desc=work, bar_format="{desc} [{elapsed}]", delay=2, leave=False):
+        _thread.is_timed = True
+        try:
+            yield
+        finally:
+            _thread.is_timed = False
+
+
+@dataclasses.dataclass(eq=False)
+class _Entry:
+    """As much of a bar as a job uses."""
+
+    desc: str
+    total: int | None
+    n: int
+    postfix: str = ""
+
+    def update(self, count: int = 1) -> None:
+        self.n += count
+
+    def set_postfix_str(self, text: str, refresh: bool) -> None:
+        self.postfix = text
+
+    def __str__(self) -> str:
+        return f"{self.desc} {self.n}/{self.total}" if self.total else self.desc
+
+
+@contextlib.contextmanager
+def _entry(
+    *, desc: str, total: int | None = None, initial: int = 0, leave: bool = True, **_: Any
+) -> Iterator[_Entry]:
+    _thread.entries.append(entry := _Entry(desc, total, initial))
+    began = time.monotonic()
+    try:
+        yield entry
+    finally:
+        _thread.entries.remove(entry)
+    if leave:
+        elapsed = tqdm.tqdm.format_interval(time.monotonic() - began)
+        say(", ".join(filter(None, (f"{desc}: {entry.n}/{total} in {elapsed}", entry.postfix))))
+
+
+class Board:
+    """What each of the jobs that run side by side is doing."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._ended, self._running = total, list[None](), dict[int, list[_Entry]]()
+
+    @contextlib.contextmanager
+    def job(self) -> Iterator[None]:
+        """Within it, this thread's bars and clocks are entries."""
+        _thread.entries = self._running[threading.get_ident()] = []
+        try:
+            yield
+        finally:
+            del _thread.entries
+            self._ended.append(None)
+
+    def __str__(self) -> str:
+        outermost = (entry for entries in list(self._running.values()) for entry in entries[:1])
+        return " | ".join([f"{len(self._ended)} of {self._total} done", *map(str, outermost)])
+
+
+@contextlib.contextmanager
+def board(total: int) -> Iterator[Board]:
+    """One line for all of a `total` of jobs. Under a clock, that clock is shown instead."""
+    shown = Board(total)
+    if getattr(_thread, "is_timed", False):
+        yield shown
+    elif sys.stderr.isatty():
+        with (
+            bar(bar_format="[{elapsed}] {desc}", leave=False, dynamic_ncols=True) as line,
+            _every(_SECONDS / 2, lambda: line.set_description_str(str(shown))),
+        ):
+            yield shown
+    else:
+        with _every(_LOG_SECONDS, lambda: say(str(shown))):
+            yield shown
+
+
+@contextlib.contextmanager
+def _every(seconds: float, tick: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def keep_ticking() -> None:
+        while not done.wait(seconds):
+            tick()
+
+    (thread := threading.Thread(target=keep_ticking, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mcm.align import _affine, _axes
+from mcm import cancellation
+from mcm.align import _affine, _axes, _offloading
 from mcm.align._affine import Affine
 
 _LEADING_AXES = 64
@@ -105,6 +106,7 @@ def _from_clusters(source: _Space, target: _Space, generator: np.random.Generato
     )
     count, found = min(_CENTRES, len(x) // 2, len(y) // 2), []
     for _ in range(_CLUSTERINGS):
+        cancellation.check()
         ours, theirs = (_centres(rows, count, generator) for rows in (x, y))
         found.append((ours, theirs[_matching(_layout(ours), _layout(theirs), generator)]))
     # Right matchings imply one rotation, while each wrong one implies its own.
@@ -155,22 +157,34 @@ def _matching(ours: np.ndarray, theirs: np.ndarray, generator: np.random.Generat
     return orders[(ours * theirs[orders[:, :, None], orders[:, None]]).sum((1, 2)).argmax()]
 
 
-def _cosines(x: np.ndarray, y: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    return unit(x[:, : len(turn)] @ turn) @ unit(y[:, : turn.shape[1]]).T
+def _directions(x: np.ndarray, y: np.ndarray, turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    cancellation.check()
+    return unit(x[:, : len(turn)] @ turn), unit(y[:, : turn.shape[1]])
 
 
 def _mutual_pairs(x: np.ndarray, y: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """The sum of x_i' y_j over the rows that are each other's nearest."""
-    cosines = _cosines(x, y, turn)
-    nearest = cosines.argmax(1)
-    mutual = cosines[np.arange(len(x)), nearest] == cosines.max(0)[nearest]
+    nearest, mutual = _mutually_nearest(*_directions(x, y, turn))
     return x[mutual].T @ y[nearest[mutual]]
 
 
 def _nearest_pairs(x: np.ndarray, y: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """The same over every row of either side and its nearest, also on axes that `turn` lacks."""
-    cosines = _cosines(x, y, turn)
-    return x.T @ y[cosines.argmax(1)] + x[(cosines == cosines.max(0)).argmax(0)].T @ y
+    ahead, back = _nearest_both_ways(*_directions(x, y, turn))
+    return x.T @ y[ahead] + x[back].T @ y
+
+
+@_offloading.over_pairs
+def _mutually_nearest(u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    cosines = u @ v.T
+    nearest = cosines.argmax(1)
+    return nearest, cosines[np.arange(len(u)), nearest] == cosines.max(0)[nearest]
+
+
+@_offloading.over_pairs
+def _nearest_both_ways(u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    cosines = u @ v.T
+    return cosines.argmax(1), (cosines == cosines.max(0)).argmax(0)
 
 
 def _part(products: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | np.float32:

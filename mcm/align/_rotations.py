@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, stats
 
-from mcm.align import _axes
+from mcm import cancellation
+from mcm.align import _axes, _offloading
 from mcm.evaluation import distances
 from mcm.theory.discrepancy import squared_distances
 
@@ -98,6 +99,7 @@ def _refine(
     """The given rotation may cover only the leading axes; the result covers all."""
     x, y, cost = x.astype(np.float32), y.astype(np.float32), np.inf
     for _ in range(rounds):
+        cancellation.check()
         known = len(rotation)
         u, v = x[:, :known] @ rotation.astype(np.float32), y[:, :known]
         # Matching in both directions stops one cloud from settling on a corner of the other.
@@ -112,4 +114,9 @@ def _refine(
 def _nearest(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """For each row of x, the number of its nearest in y. One product gives all the scores."""
     ones, halves = np.ones((len(x), 1), x.dtype), np.square(y).sum(1, keepdims=True) / 2
-    return (np.hstack([x, ones]) @ np.hstack([y, -halves]).T).argmax(1)
+    return _best_product(np.hstack([x, ones]), np.hstack([y, -halves]))
+
+
+@_offloading.over_pairs
+def _best_product(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return (x @ y.T).argmax(1)

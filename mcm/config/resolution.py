@@ -15,11 +15,12 @@ from mcm.errors import InputError, TooSmallError
 from mcm.experiments import EXPERIMENTS, methods, of_config
 from mcm.io import frames
 from mcm.kinds import KINDS, loading
-from mcm.kinds.ladder import load_mapping
+from mcm.kinds.opening import load_mapping
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.records import Record
 
 _GIVEN, _DEFAULT, _ALIKE, _RECORDED = "given", "default", "sides that look alike", "run.json"
+_STOP_EARLY = "train.stop_early"
 _PRESET = "the paper's preset"
 # A stage that depends on one of these reads it, so a value that none has read had no effect.
 _OF_TRAINING = ("network.", "loss.", "train.", "lam", "search", "start_from_g")
@@ -136,14 +137,18 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
         "full" if task.for_full_ladder or getattr(task.a.format, "native", False) else "paper"
     )
     ladder, kept = kind.ladder().named(config.ladder), _kept(config, recorded)
+    kept.pop(_STOP_EARLY, None)
+    if recorded and not keys.flatten(recorded["config"]).get(_STOP_EARLY):
+        kept[_STOP_EARLY] = False  # a run that trained in full goes on so, whatever its experiment
     origins = {key: _DEFAULT if given[key] == table[key].default else _GIVEN for key in table}
     for_experiment = of_config(config).defaults(ladder)
     recipe = {"recipe": ladder.recipe}
     config.recipe = given.recipe or (recipe | for_experiment | kept)["recipe"]
     studying = config.experiment != "alg1" or config.compare or config.preset
     aided = not (studying or config.network.noise)  # an identity term would silence the noise
+    fallbacks = {key: each.fallback for key, each in table.items() if each.fallback is not None}
     layers = {  # a later one wins
-        _DEFAULT: {key: each.fallback for key, each in table.items() if each.fallback is not None},
+        _DEFAULT: fallbacks | {_STOP_EARLY: not studying and given.train.steps is None},
         f"default for {kind.name}": recipe | ladder.defaults(task, config.recipe),
         _ALIKE: ladder.aids(task, config.recipe) if aided else {},
         f"default of {config.experiment}": for_experiment,

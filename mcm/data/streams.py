@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -48,12 +49,20 @@ def draw(
     streams: Sequence[Stream], *, size: int, seed: int, step: int, share: slice = slice(None)
 ) -> dict[str, np.ndarray]:
     """One step's batch, of which only `share` is read."""
-    batch = dict[str, np.ndarray]()
+    drawn = rows(streams, size=size, seed=seed, step=step, share=share)
+    return {name: items[drawn[name]] for stream in streams for name, items in stream.items()}
+
+
+def rows(
+    streams: Sequence[Stream], *, size: int, seed: int, step: int, share: slice = slice(None)
+) -> dict[str, np.ndarray]:
+    """The row numbers of that batch."""
+    drawn = dict[str, np.ndarray]()
     for index, stream in enumerate(streams):
         count = min(map(len, stream.values()))
-        rows = np.random.default_rng([seed, step, index]).integers(count, size=size)[share]
-        batch |= {name: items[rows] for name, items in stream.items()}
-    return batch
+        numbers = np.random.default_rng([seed, step, index]).integers(count, size=size)
+        drawn |= dict.fromkeys(stream, numbers[share])
+    return drawn
 
 
 def example(streams: Sequence[Stream]) -> dict[str, np.ndarray]:
@@ -94,3 +103,31 @@ class Computed:
 
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
         return self.read(rows)
+
+
+@dataclasses.dataclass(frozen=True)
+class Windows:
+    """Every square of `side` in some N x H x W x C `images`, less `trim` pixels on each side.
+
+    Any whole number picks one, so two of these with images of one size can share a stream.
+    """
+
+    images: Callable[[], np.ndarray]
+    side: int
+    trim: int = 0
+
+    def __len__(self) -> int:
+        return 2**62
+
+    def corners(self, picks: np.ndarray) -> np.ndarray:
+        """... x 3: each square's image, top and left."""
+        count, height, width, _ = self.images().shape
+        places = (count, height - self.side + 1, width - self.side + 1)
+        found = np.stack(np.unravel_index(picks % math.prod(places), places), -1)
+        return found + np.array([0, self.trim, self.trim])
+
+    def __getitem__(self, picks: np.ndarray, /) -> np.ndarray:
+        images, side = self.images(), self.side - 2 * self.trim
+        return np.stack(
+            [images[at, y : y + side, x : x + side] for at, y, x in self.corners(picks)]
+        )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from mcm import cancellation
 from mcm.theory.discrepancy import squared_distances
 
 DISTINCT = 0.4  # in typical distances: mappings whose outputs differ by more are not the same one
@@ -45,6 +46,7 @@ def _covariance_root(x: np.ndarray) -> np.ndarray:
 
 def matching_cost(x: np.ndarray, y: np.ndarray) -> float:
     """The mean squared distance under the best one-to-one matching of x to y."""
+    cancellation.check()
     costs = squared_distances(x, y)
     # This changes no square problem's solution, but can find it five times sooner.
     reduced = costs - costs.min(0) if len(x) == len(y) else costs

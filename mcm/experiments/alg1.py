@@ -2,23 +2,24 @@
 
 import dataclasses
 import functools
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from mcm import progress
 from mcm.data.domains import Pairs
 from mcm.errors import InputError
 from mcm.evaluation import checks
 from mcm.evaluation.verdict import Check
 from mcm.experiments import evidence, search, stages
 from mcm.experiments.study import Result, Study
-from mcm.kinds.ladder import load_mapping
+from mcm.kinds.opening import load_mapping
 from mcm.reporting import report
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import hosts, run_directory
+from mcm.runtime import hosts, records, run_directory
 
 _CLEARLY_WORSE = 0.01
 _CLEARLY_NEARER = 0.8  # of the squared error on the anchors, which training has seen
@@ -65,11 +66,15 @@ def train_h(study: Study, g: Result) -> Result:
     """Runs stage two, and repeats g from other seeds. Returns the final mapping."""
     config, k1 = study.config, g.mapping.depth
     (k2,) = deeper(k1, [k1 + 2 if config.k2 is None else config.k2])
-    settings = k2, config.seed, config.lam
-    h = study.attempt(stages.guided, study, g.export, *settings, independent=False)
-    final = choose_final(study, g, h and study.add("h", h))
     seeds = [seed for seed in study.seeds if seed != g.mapping.seed][: config.num_seeds - 1]
-    list(search.climb(study, [k1], role="g_repeat", seeds=seeds, fit=stages.repeated, every=False))
+    jobs = [functools.partial(stages.guided, study, g.export, k2, config.seed, config.lam)]
+    jobs += [functools.partial(stages.repeated, study, stages.rung_at(study, k1), s) for s in seeds]
+    with study.side_by_side(jobs) as (guided, *repeats):
+        h = study.attempt(guided, independent=False)
+        final = choose_final(study, g, h and study.add("h", h))
+        for repeat in repeats:
+            if result := study.attempt(repeat, independent=False):
+                study.add("g_repeat", result)
     return final
 
 
@@ -92,7 +97,7 @@ def choose_final(study: Study, g: Result, h: Result | None) -> Result:
         limit = min(limit, study.threshold)
     if h and search.matches(h, limit):
         study.findings.append(
-            f"The final mapping is h, of depth {h.mapping.depth}: its averaged weights at the "
+            f"The final mapping is h, of depth {h.mapping.depth}: its averaged weights at its "
             "last step."
         )
         return h
@@ -149,18 +154,19 @@ def _ladder(study: Study, trained: list[Result], final: Result | None, rows: lis
 
 
 def _shallowest(study: Study) -> Result | None:
-    def announced(results: Iterable[Result]) -> Iterator[Result]:
-        for result in results:
-            outcome = "matches" if search.matches(result, study.threshold) else "does not match"
-            if outcome != "matches" and result.metrics["diversity"] < checks.LEAST_DIVERSITY:
-                outcome = "collapsed to a few outputs, and so is unlike"
-                study.findings.append(f"Depth {result.mapping.depth} {outcome} B.")
-            print(f"Depth {result.mapping.depth} {outcome} B.", file=sys.stderr)
-            yield result
+    def passes(result: Result) -> bool:
+        outcome = "matches" if search.matches(result, study.threshold) else "does not match"
+        if outcome != "matches" and result.metrics["diversity"] < checks.LEAST_DIVERSITY:
+            outcome = "collapsed to a few outputs, and so is unlike"
+            study.findings.append(f"Depth {result.mapping.depth} {outcome} B.")
+        progress.say(f"Depth {result.mapping.depth} {outcome} B.")
+        return outcome == "matches"
 
-    depths, seeds = study.config.depths, study.seeds[:1]
-    tried = search.climb(study, depths, role="candidate", seeds=seeds, every=False)
-    g, lowest = search.select(announced(tried), study.threshold), study.with_role("candidate")[:1]
+    depths, g = study.config.depths, None
+    waiting = sorted(set(depths))
+    while waiting and not g:
+        g, waiting = _try_next(study, waiting, passes)
+    lowest = study.with_role("candidate")[:1]
     # Known pairs outweigh a match of distributions, which may differ in their content.
     if study.task.anchors and lowest and not (g and _nearer_to_anchors(study, g, lowest[0])):
         return lowest[0]
@@ -176,6 +182,26 @@ def _shallowest(study: Study) -> Result | None:
         )
         study.checks.append(Check("reject", finding, step))
     return g
+
+
+def _try_next(
+    study: Study, depths: list[int], passes: Callable[[Result], bool]
+) -> tuple[Result | None, list[int]]:
+    """Returns any match, and the depths left. Spare lanes begin deeper ones, in case they count."""
+    seed, rung = study.config.seed, stages.rung_at(study, depths[0])
+    is_chained = rung.solve or rung.below  # the next depth then starts from this one's weights
+    names = [stages.g_name(depth, seed) for depth in depths[: len(study.meshes)]]
+    if is_chained or (study.directory(names[0]) / records.RESULT_FILE).exists():
+        del names[1:]
+    new = [name for name in names[1:] if not study.directory(name).exists()]
+    fit = functools.partial(stages.fit, is_candidate=not (is_chained or study.task.anchors))
+    some, left = depths[: len(names)], depths[len(names) :]
+    tried = search.climb(study, some, role="candidate", seeds=[seed], fit=fit, until=passes)
+    if g := search.select(tried, study.threshold):
+        for name in set(new).intersection(names[some.index(g.mapping.depth) + 1 :]):
+            study.ended.pop(name, None)
+            shutil.rmtree(study.directory(name), ignore_errors=True)
+    return g, left
 
 
 def _nearer_to_anchors(study: Study, deeper: Result, than: Result) -> bool:

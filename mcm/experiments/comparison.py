@@ -1,5 +1,6 @@
 """Table 4: g, plain networks at each k2, and Algorithm 1's h at each k2 and lambda."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -32,9 +33,15 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         if plain.mapping.seed in guides
     ]
     lams = sorted(set(map(float, config.sweep.lam or [config.lam])))
-    for depth, lam, (seed, g) in itertools.product(depths, lams, guides.items()):
-        if h := study.attempt(stages.guided, study, g.export, depth, seed, lam):
-            guided.append((study.add("h", h, lam=lam), g))
+    cells = list(itertools.product(depths, lams, guides.items()))
+    jobs = [
+        functools.partial(stages.guided, study, g.export, depth, seed, lam)
+        for depth, lam, (seed, g) in cells
+    ]
+    with study.side_by_side(jobs) as outcomes:
+        for (_, lam, (_, g)), outcome in zip(cells, outcomes, strict=True):
+            if h := study.attempt(outcome):
+                guided.append((study.add("h", h, lam=lam), g))
     for result, g in guided:
         result.metrics["distance_to_g"] = study.distance(result.mapping, g.mapping)
     final = _choose_final(study, first)

@@ -43,7 +43,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study.begin()
     plain = sweep(study, depths)
     if control:
-        list(search.climb(control, depths, role="supervised", fit=stages.supervised))
+        search.climb(control, depths, role="supervised", fit=stages.supervised)
     rows = score(study, pairs)
     study.findings += _findings(study, plain)
     sections = [study.samples(pairs)]
@@ -63,7 +63,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
 
 def sweep(study: Study, depths: Iterable[int], *, role: str = "g") -> list[Result]:
     """Fits every seed at every depth, and measures how far each is from its depth's others."""
-    results = list(search.climb(study, depths, role=role))
+    results = search.climb(study, depths, role=role)
     for seeds in _by_depth(results):
         apart = distances.to_others(study.expected_outputs(seeds))
         for result, own in zip(seeds, apart, strict=True):

@@ -17,7 +17,8 @@ from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.images import anchors
 from mcm.kinds.images.rungs import HISTOGRAM, NOTHING, RIDGE, LocalLadder
-from mcm.kinds.ladder import LowRung, load_mapping
+from mcm.kinds.ladder import LowRung
+from mcm.kinds.opening import load_mapping
 from mcm.reporting import report
 from mcm.reporting.report import Section
 from mcm.runtime import hosts, run_directory

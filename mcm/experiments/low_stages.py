@@ -1,6 +1,7 @@
 """The stages of the full ladder: low rungs in folds, their refits, and an h for images."""
 
 import dataclasses
+import functools
 import math
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from mcm import progress
 from mcm.experiments.stages import Builder
 from mcm.experiments.study import Result, Study
 from mcm.kinds.images.rungs import LocalLadder
-from mcm.kinds.ladder import LowLadder, LowRung, load_mapping
-from mcm.runtime import buckets, exports, hosts, records
+from mcm.kinds.ladder import LowLadder, LowRung
+from mcm.kinds.opening import load_mapping
+from mcm.runtime import buckets, exports, hosts, lanes, records
 from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.stage import Start
 
@@ -25,7 +27,8 @@ def cross_validated(study: Study, low: LowLadder, rung: LowRung, below: Result |
     @progress.clock(f"Fitting {rung.words}")
     def work() -> records.Record:
         starts = below.folds if below else [None] * low.folds
-        folds = [low.fit(rung, fold, start) for fold, start in enumerate(starts)]
+        fits = [functools.partial(low.fit, rung, fold, start) for fold, start in enumerate(starts)]
+        folds = lanes.results(fits, study.meshes)
         for folder, each in zip(folders, folds, strict=True):
             exports.save(folder, each)
         value, influence = low.estimate(rung, folds)

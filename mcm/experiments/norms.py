@@ -1,6 +1,7 @@
 """Table 2b: the norms of equally deep networks, each fitted to the mapping of one depth."""
 
 import dataclasses
+import functools
 from typing import Any
 
 from mcm.data.domains import Pairs
@@ -23,12 +24,18 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study.begin()
     plain, task = depth_sweep.sweep(study, study.config.depths), study.task
     swapped = dataclasses.replace(study, task=dataclasses.replace(task, a=task.b, b=task.a))
-    fitted = [
-        row
+    cells = [
+        (sided, g, direction)
         for direction, sided in {FORWARD: study, BACKWARD: swapped}.items()
         for g in plain
-        if direction in g.mappings and (row := _fitted_row(sided, g, direction))
+        if direction in g.mappings
     ]
+    with study.side_by_side([functools.partial(_imitating, *cell) for cell in cells]) as outcomes:
+        fitted = [
+            _fitted_row(*cell, fit)
+            for cell, outcome in zip(cells, outcomes, strict=True)
+            if (fit := study.attempt(outcome))
+        ]
     rows = [row for row in depth_sweep.score(study, pairs) if row["mapping"]]
     metrics, by = [*NORMS, "distance_to_g"], ("direction", "g_depth")
     caption = (
@@ -48,12 +55,14 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     return study.write_sweep(rows + fitted, tables, sections)
 
 
-def _fitted_row(study: Study, g: Result, direction: str) -> Row | None:
+def _imitating(study: Study, g: Result, direction: str) -> Result:
     target, export = g.mappings[direction], g.directory / exports.FOLDERS[direction]
     name = f"fit-k{study.config.norms.depth}-seed{target.seed}-to-k{target.depth}"
-    name += "-reverse" * (direction == BACKWARD)
-    if not (fit := study.attempt(stages.imitating, study, name, export)):
-        return None
+    return stages.imitating(study, name + "-reverse" * (direction == BACKWARD), export)
+
+
+def _fitted_row(study: Study, g: Result, direction: str, fit: Result) -> Row:
+    target = g.mappings[direction]
     metrics = study.scorer.evaluator(study.outputs(fit.mapping))
     metrics |= depth_sweep.weight_norms(fit.mapping)
     metrics["distance_to_g"] = study.distance(fit.mapping, target)

@@ -1,13 +1,13 @@
 """The one search over a ladder of rungs, and the one rule that selects among its results."""
 
 import dataclasses
+import functools
 import math
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from mcm import theory
+from mcm import progress, theory
 from mcm.experiments import low_stages, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import LowLadder, LowRung, Rung, Tried
@@ -31,17 +31,23 @@ def climb(
     role: str,
     seeds: Sequence[int] | None = None,
     fit: Callable[[Study, Rung, int], Result] = stages.fit,
-    every: bool = True,
-) -> Iterator[Result]:
+    until: Callable[[Result], bool] | None = None,
+) -> list[Result]:
     """Fits the rungs of these depths from the lowest up, and adds each result to the study.
 
-    A rung is fitted only when its result is asked for, so `select` stops the climb. Unless `every`
-    result will be asked for, a worker waits for a rung that another holds.
+    It ends with the first result that passes `until`. With that test, a worker waits for a rung
+    that another holds.
     """
-    for rung in (stages.rung_at(study, depth) for depth in sorted(set(depths))):
-        for seed in study.seeds if seeds is None else seeds:
-            if result := study.attempt(fit, study, rung, seed, independent=every):
-                yield study.add(role, result)
+    rungs = [stages.rung_at(study, depth) for depth in sorted(set(depths))]
+    seeds, found = study.seeds if seeds is None else seeds, []
+    jobs = [functools.partial(fit, study, rung, seed) for rung in rungs for seed in seeds]
+    with study.side_by_side(jobs) as outcomes:
+        for outcome in outcomes:
+            if result := study.attempt(outcome, independent=not until):
+                found.append(study.add(role, result))
+                if until and until(found[-1]):
+                    break
+    return found
 
 
 def climb_low(
@@ -60,14 +66,18 @@ def climb_low(
     def distance(rung: LowRung | None) -> float:
         return tried[rung].discrepancy if rung else math.inf
 
+    def job(rung: LowRung) -> Callable[[], Result]:
+        below = rung.below and tried.get(rung.below)
+        return functools.partial(low_stages.cross_validated, study, low, rung, below)
+
     for tier in low.tiers(Tried(chosen, distance, lambda rung: tried[rung].folds, study.threshold)):
-        for rung in tier:
-            below = rung.below and tried.get(rung.below)
-            if result := study.attempt(
-                low_stages.cross_validated, study, low, rung, below, independent=False
-            ):
-                tried[rung] = result
-                print(f"{result.facts['rung']}: {result.discrepancy:z.3f}", file=sys.stderr)
+        # The rungs of a list are independent, while an iterator's follow from one another.
+        for rungs in [tier] if isinstance(tier, list) else ([rung] for rung in tier):
+            with study.side_by_side(list(map(job, rungs))) as outcomes:
+                for rung, outcome in zip(rungs, outcomes, strict=True):
+                    if result := study.attempt(outcome, independent=False):
+                        tried[rung] = result
+                        progress.say(f"{result.facts['rung']}: {result.discrepancy:z.3f}")
         if settled(best := choose(tried), tried[best]):
             break
     return tried

@@ -2,24 +2,25 @@
 
 import dataclasses
 import functools
-import sys
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from mcm import losses, recipes
+from mcm import losses, progress, recipes
 from mcm.data import padding
 from mcm.data import streams as data_streams
 from mcm.errors import DivergedError
 from mcm.experiments import methods
 from mcm.experiments.study import Result, Study
 from mcm.io import files
-from mcm.kinds.ladder import Rung, load_mapping
+from mcm.kinds.ladder import Rung
+from mcm.kinds.opening import load_mapping
 from mcm.networks import families
 from mcm.networks.families import Architecture
-from mcm.runtime import buckets, devices, exports, hosts, mapping, records, stage
+from mcm.runtime import buckets, devices, exports, hosts, lanes, mapping, records, stage, stopping
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 from mcm.runtime.stage import Intervals, Stage, Start
 from mcm.training import Method, Objective, Term
@@ -33,16 +34,23 @@ def rung_at(study: Study, depth: int) -> Rung:
     return study.ladder.rung(depth, family=network.family, width=network.width, search=search)
 
 
-def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0, label: str = "") -> Result:
+def fit(
+    study: Study,
+    rung: Rung,
+    seed: int,
+    *,
+    margin: float = 0,
+    label: str = "",
+    is_candidate: bool = False,
+) -> Result:
     """Fits one rung to unpaired items, sharing nothing with any other seed.
 
-    With a `margin`, the mapping is pushed that far from the identity.
+    With a `margin`, the mapping is pushed that far from the identity. A candidate is of no use
+    unless it matches B.
     """
     builder = Builder(study).plain(rung, margin)
-    name, read = (
-        f"{'dpm' if margin else 'g'}-k{rung.depth}-seed{seed}{label}",
-        builder.settings.read,
-    )
+    name = (f"dpm-k{rung.depth}-seed{seed}" if margin else g_name(rung.depth, seed)) + label
+    read = builder.settings.read
     if study.ladder.families[study.config.network.family].solve:
         read["search"] = study.config.search
     if rung.solve:  # descent on small batches only adds noise to what was found on many rows
@@ -53,12 +61,16 @@ def fit(study: Study, rung: Rung, seed: int, *, margin: float = 0, label: str = 
         read["shallower network"] = exports.digest(below.export)
         weights = {name: families.learned_part(m.weights) for name, m in below.mappings.items()}
         builder.start = functools.partial(Start, weights, tuple(below.warnings))
-    return builder.run(name, depth=rung.depth, seed=seed)
+    return builder.run(name, depth=rung.depth, seed=seed, is_candidate=is_candidate)
+
+
+def g_name(depth: int, seed: int) -> str:
+    return f"g-k{depth}-seed{seed}"
 
 
 def repeated(study: Study, rung: Rung, seed: int) -> Result:
     """Fits g again. A search would find the same in the same items, so it gets a sample of them."""
-    on_all = study.directory(f"g-k{rung.depth}-seed{seed}")  # as the first release repeated it
+    on_all = study.directory(g_name(rung.depth, seed))  # as the first release repeated it
     if not (rung.solve or rung.below) or hosts.by_leader(lambda: records.has_work(on_all)):
         return fit(study, rung, seed)
     task = study.task
@@ -151,7 +163,7 @@ def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[
         return directory / seed / exports.FOLDERS[FORWARD]
 
     def work() -> records.Record:
-        print(f"{name}: training {len(seeds)} seeds together", file=sys.stderr)
+        progress.say(f"{name}: training {len(seeds)} seeds together")
         data = {"a": task.a.sample(_RESTART_ITEMS), "b": task.b.sample(_RESTART_ITEMS)}
         scores, architecture = {}, builder.exported[FORWARD]
         trained = devices.seeds_together(builder.method, **sizes)(seeds, data)
@@ -194,6 +206,7 @@ class Builder:
             if players[name] == "critic"
         }
         self.steps: int = settings[steps]
+        self._steps_key = steps
         self.exported = {name: mappings[name] for name in exports.FOLDERS if name in players}
         self.method: Method = methods.build(
             objective, mappings | critics, settings, steps=self.steps
@@ -243,7 +256,18 @@ class Builder:
             found | {"seed": seed} | self.settings.read | methods.fingerprint(self.method, example)
         )
 
-    def run(self, name: str, *, depth: int, seed: int) -> Result:
+    def rule(self, *, is_candidate: bool) -> stopping.Rule | None:
+        """Steps that the user gave are run in full, as are those over which the rate decays."""
+        study, origins = self.study, self.study.record.get("origins", {})
+        if study.config.ladder != "paper" or study.config.train.decay_share:
+            return None
+        study.read.add("train.stop_early")
+        is_fixed = origins.get(self._steps_key) == "given" != origins.get("train.stop_early")
+        if is_fixed or not study.config.train.stop_early:
+            return None
+        return stopping.Rule(study.threshold, study.scorer.evaluator.noise, is_candidate)
+
+    def run(self, name: str, *, depth: int, seed: int, is_candidate: bool = False) -> Result:
         study, directory = self.study, self.study.directory(name)
 
         def observe(current: Mapping) -> dict[str, float]:
@@ -252,7 +276,7 @@ class Builder:
             files.write_bytes(directory / "samples.png", picture)
             return study.scorer.evaluator(outputs)
 
-        if name not in study.ended:
+        def trained() -> Result | DivergedError:
             whole = Stage(
                 directory=directory,
                 task=study.task,
@@ -264,15 +288,20 @@ class Builder:
                 seed=seed,
                 steps=self.steps,
                 batch_size=study.config.train.batch_size,
-                mesh=devices.mesh(study.config.train.batch_size, study.config.max_devices),
+                mesh=lanes.own_mesh(study.meshes),
                 fingerprint=self.fingerprint(seed),
                 intervals=Intervals(*(study.config.train[key] for key in Intervals._fields)),
                 observe=observe,
+                rule=self.rule(is_candidate=is_candidate),
             )
             try:
-                study.ended[name] = study.result(directory, *stage.run(whole))
+                return study.result(directory, *stage.run(whole))
             except DivergedError as error:
-                study.ended[name] = error
+                return error
+
+        with study.running.setdefault(name, threading.Lock()):
+            if name not in study.ended:
+                study.ended[name] = trained()
         if isinstance(outcome := study.ended[name], DivergedError):
             raise outcome
         return outcome

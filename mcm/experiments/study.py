@@ -1,8 +1,11 @@
 """What the stages of one run share, what they found, and the report of it."""
 
+import contextlib
 import copy
 import dataclasses
+import math
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -28,12 +31,24 @@ from mcm.reporting import report, tables
 from mcm.reporting.figures import Panels
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import buckets, exports, history, hosts, records, run_directory, verdicts
+from mcm.runtime import (
+    buckets,
+    devices,
+    exports,
+    history,
+    hosts,
+    lanes,
+    records,
+    run_directory,
+    stopping,
+    verdicts,
+)
 from mcm.runtime.mapping import FORWARD, Mapping, Repeats
 from mcm.runtime.records import Record
 
 _WAIT_SECONDS, _VIEWED = 5, 1000
 _Fit = Callable[..., "Result"]
+_drawing = threading.Lock()  # Matplotlib is not safe in threads
 
 
 @dataclasses.dataclass(eq=False)
@@ -43,6 +58,7 @@ class Result:
     Attributes:
         mappings: By direction. The first is the one that was scored.
         discrepancy: The held-out relative discrepancy, the same in every process.
+        stopped: Says why its training ended early, if it did.
         role, facts, metrics: What its experiment uses it for, and the rest of its row.
         influence: How much each held-out item moved the discrepancy, where that is known.
         folds, fold_exports: If it was cross-validated, its fit for each fold, and where those are.
@@ -52,6 +68,7 @@ class Result:
     mappings: dict[str, Mapping]
     discrepancy: float
     warnings: Sequence[str] = ()
+    stopped: str = ""
     role: str = ""
     facts: Record = dataclasses.field(default_factory=dict)
     metrics: Scores = dataclasses.field(default_factory=dict)
@@ -106,6 +123,7 @@ class Study:
         checks, assumptions: What the verdict on the final mapping will rest on.
         read: The keys that some stage depends on.
         ended: How each stage ended, by name.
+        running: Each stage's lock, as jobs that run side by side may ask for the same one.
         skipped: Why stages were left to other workers.
     """
 
@@ -124,6 +142,7 @@ class Study:
     notes: list[str] = dataclasses.field(default_factory=list)
     read: set[str] = dataclasses.field(default_factory=set)
     ended: dict[str, Result | DivergedError] = dataclasses.field(default_factory=dict)
+    running: dict[str, threading.Lock] = dataclasses.field(default_factory=dict)
     skipped: list[BusyError] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -132,6 +151,10 @@ class Study:
         descriptor = self.describe or self.config.descriptor
         self.scorer = Scorer(self.task, self.ladder.measures, descriptor)
         self.threshold = hosts.by_leader(lambda: self.scorer.threshold(self.config.threshold))
+        self.meshes = meshes_of(self.config, self.task)
+        stages = self.workdir / run_directory.STAGES
+        may_clash = self.config.ladder == "paper" and not self.config.train.stop_early
+        self._beside_settled = may_clash and hosts.by_leader(lambda: stopping.any_settled(stages))
 
     @property
     def limit(self) -> float:
@@ -153,13 +176,23 @@ class Study:
         # Other anchors, like another seed, give a run new stages beside its old ones.
         anchors = self.record.get("anchors")
         name = f"{stage}-anchors{anchors[:8]}" if anchors else stage
-        return self.workdir / run_directory.STAGES / name
+        return self.workdir / run_directory.STAGES / (name + "-in-full" * self._beside_settled)
+
+    def side_by_side(
+        self, jobs: Sequence[Callable[[], Result]]
+    ) -> contextlib.AbstractContextManager[Sequence[Callable[[], Result]]]:
+        """A job must only fit: `attempt` and `add` its outcome in order, as one lane would."""
+        return lanes.side_by_side(jobs, self.meshes)
 
     def result(
-        self, directory: Path, mappings: dict[str, Mapping], warnings: Sequence[str] = ()
+        self,
+        directory: Path,
+        mappings: dict[str, Mapping],
+        warnings: Sequence[str] = (),
+        stopped: str = "",
     ) -> Result:
         agreed = hosts.by_leader(lambda: self.discrepancy(mappings[FORWARD]))
-        return Result(directory, mappings, agreed, warnings)
+        return Result(directory, mappings, agreed, warnings, stopped)
 
     def discrepancy(self, mapping: Mapping) -> float:
         return self.scorer.evaluator(self.outputs(mapping))["relative_discrepancy"]
@@ -198,7 +231,9 @@ class Study:
         return self.scorer.distance(self.outputs(first), self.outputs(second))
 
     def draw(self, inputs: np.ndarray, outputs: dict[str, np.ndarray]) -> bytes:
-        return self.ladder.draw(Panels(inputs, outputs, self.scorer.reference, self.task.b.format))
+        panels = Panels(inputs, outputs, self.scorer.reference, self.task.b.format)
+        with _drawing:
+            return self.ladder.draw(panels)
 
     def row(self, result: Result) -> Row:
         mapping = result.mapping
@@ -332,6 +367,10 @@ class Study:
                 f"No effect: nothing that this run trained, {how}, depends on {idle}."
             )
             print(self.notes[-1], file=sys.stderr)
+        if stopped := dict.fromkeys(result.stopped for result in self.results if result.stopped):
+            self.notes.append(
+                " ".join([*stopped, "--config.train.stop_early=False trains in full."])
+            )
         summary = {
             "format_version": records.FORMAT_VERSION,
             "experiment": self.config.experiment,
@@ -371,6 +410,13 @@ class Study:
 
         buckets.publish(self.workdir, write_files)
         return summary
+
+
+def meshes_of(config: ConfigDict, task: Task) -> list[jax.sharding.Mesh]:
+    """One for each lane. Workers are processes that run side by side already."""
+    mesh = devices.mesh(config.train.batch_size, config.max_devices, math.prod(task.a.item_shape))
+    most = 1 if config.worker else config.max_stages
+    return lanes.plan(mesh, max_devices=config.max_devices, max_stages=most)
 
 
 def as_worker(study: Study, one_pass: Callable[[Study], Record]) -> Record | None:

@@ -11,11 +11,9 @@ from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.evaluation.patches import Estimate
 from mcm.evaluation.scorer import Measures
-from mcm.kinds import KINDS
 from mcm.networks.families import Architecture
 from mcm.reporting.figures import Draw, Panels
 from mcm.reporting.report import Section
-from mcm.runtime import exports
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.stage import Start
 
@@ -149,11 +147,6 @@ class Ladder(NamedTuple):
 
     def family_of(self, mapping: Mapping) -> Family:
         return self.families[mapping.architecture["family"]]
-
-
-def load_mapping(export: Path) -> Mapping:
-    """Opens an export of any kind."""
-    return exports.load(export, *(kind.format for kind in KINDS.values()))
 
 
 def check_shapes(task: Task, g: Mapping, export: Path, other_fix: str = "") -> None:

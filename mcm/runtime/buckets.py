@@ -9,6 +9,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+import threading
 import urllib.parse
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PurePosixPath
@@ -24,6 +25,9 @@ from mcm.runtime import hosts
 _PACKAGES = {"gs": "gcsfs", "s3": "s3fs", "az": "adlfs", "file": "fsspec"}
 # Work cannot be resumed without the first two, and the last two say that it is complete.
 _TURNS = {"run.json": -1, "stage.json": -1, "result.json": 1, "summary.json": 1}
+
+# Stages that run side by side hold it to delete or rename, which an upload must not see half done.
+changing = threading.RLock()
 
 
 class _Copy:
@@ -121,15 +125,17 @@ def working_on(url: str, *, known: Collection[str]) -> Iterator[Path]:
 def upload(path: Path) -> None:
     """Uploads what has changed in the run that holds `path`. Only the leader may call it."""
     if copy := _holding(path):
-        copy.upload()
+        with changing:
+            copy.upload()
 
 
 def publish(path: Path, write: Callable[[], object]) -> None:
     """Has the leader `write` to the run that holds `path`, so that every process can read it."""
 
     def write_and_upload() -> None:
-        write()
-        upload(path)
+        with changing:
+            write()
+            upload(path)
 
     hosts.by_leader(write_and_upload)
     if copy := _holding(path):

@@ -1,6 +1,7 @@
 """Orbax checkpoints of the train state, verified when they are read.
 
-Every process holds the whole state, so one saves or restores it alone, as arrays on the host.
+Every process holds the whole state, so one saves or restores it alone, as arrays on the host. Call
+both under `buckets.changing`, as Orbax keeps settings for the whole process.
 """
 
 import contextlib

@@ -5,25 +5,23 @@ import itertools
 import math
 import shutil
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mcm import training
-from mcm.data import streams as data_streams
-from mcm.data.streams import Stream
+from mcm import memory, training
 from mcm.runtime import process
 from mcm.training import Method, TrainState, Transform
-from mcm.training.loop import compile_step
+from mcm.training.loop import Draws, compile_step
 from mcm.training.transforms import Batch, Params
 
 _T = TypeVar("_T")
 
-_GROUP_STEPS, _GROUP_VALUES = 25, 2**21
-_BATCH_AXES = ("process", "device")
+BATCH_AXES = ("process", "device")
+_AXES = ("process", "copy", "device")
+_LEAST_VALUES = 2**16  # of a device's share of a batch: fewer do not repay summing the gradients
 
 
 def mesh_shape(batch_size: int, *, processes: int, devices: int) -> tuple[int, int, int]:
@@ -33,26 +31,44 @@ def mesh_shape(batch_size: int, *, processes: int, devices: int) -> tuple[int, i
     return sharing, processes // sharing, each
 
 
-def mesh(batch_size: int, max_devices: int = 0) -> Mesh:
-    """The most devices of each process that can share a batch equally, up to any `max_devices`.
+def mesh(batch_size: int, max_devices: int = 0, item_values: int = _LEAST_VALUES) -> Mesh:
+    """As many devices of each process as can share a batch equally and gain from it.
 
     Every process must step, so those that the batch has no share for repeat another's, along the
     axis "copy".
     """
     own = [jax.local_devices(process_index=index) for index in range(jax.process_count())]
     available = min(len(devices[: max_devices or None]) for devices in own)
-    shape = mesh_shape(batch_size, processes=len(own), devices=available)
-    grid = np.reshape([devices[: shape[-1]] for devices in own], shape)
+    useful = max(batch_size * item_values // (_LEAST_VALUES * len(own)), 1)
+    shape = mesh_shape(batch_size, processes=len(own), devices=min(available, useful))
     # Not jax.make_mesh, whose explicit axes forbid terms that mix a batch's items.
-    return Mesh(grid, ("process", "copy", "device"))
+    return Mesh(np.reshape([devices[: shape[-1]] for devices in own], shape), _AXES)
 
 
-def describe(mesh: Mesh) -> str:
+def only(device: Any) -> Mesh:
+    return Mesh(np.reshape([device], (1, 1, 1)), _AXES)
+
+
+def alike(first: Mesh, max_devices: int = 0) -> list[Mesh]:
+    """A mesh of one process, and as many more of its shape as the spare devices make."""
+    own = np.array(jax.local_devices()[: max_devices or None])
+    grids = own[: len(own) // first.size * first.size].reshape(-1, *first.devices.shape)
+    return [Mesh(grid, _AXES) for grid in grids]
+
+
+def memory_limit() -> int:
+    """In bytes, of one device."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or memory.limit()
+
+
+def describe(lanes: Sequence[Mesh]) -> str:
     """Names the devices that train, so that a fall back to the CPU is seen."""
-    sharing = mesh.size // mesh.shape["copy"]
-    text = f"Devices: {sharing} of {jax.device_count()} ({mesh.devices.flat[0].device_kind})."
-    if sharing < jax.device_count():
-        text += " Their number must divide train.batch_size, and max_devices can cap it."
+    each, kind = lanes[0].size // lanes[0].shape["copy"], lanes[0].devices.flat[0].device_kind
+    text = f"Devices: {(used := each * len(set(lanes)))} of {jax.device_count()} ({kind})."
+    if len(lanes) > 1:
+        text += f" Up to {len(lanes)} stages run at once" + f", on {each} each" * (used > 1) + "."
+    if used < jax.device_count():
+        text += " A stage takes those that its batch can keep busy, and max_devices can cap them."
     chosen = jax.config.jax_platforms  # type: ignore[attr-defined]
     if jax.default_backend() == "cpu" and not chosen and shutil.which("nvidia-smi"):
         text += (
@@ -68,34 +84,10 @@ def replicate(arrays: _T, mesh: Mesh) -> _T:
     return jax.make_array_from_process_local_data(everywhere, jax.tree.map(np.array, arrays))
 
 
-def batches(
-    streams: Sequence[Stream], mesh: Mesh, *, size: int, seed: int, steps: range
-) -> Iterator[Batch]:
-    """Yields each step's batch, while a thread reads this process's share of the next ones.
-
-    It reads small batches in groups: waking it for each would slow a short step by a tenth.
-    """
-    values = size * sum(x.size for x in data_streams.example(streams).values())
-    group = min(max(_GROUP_VALUES // values, 1), _GROUP_STEPS)
-    count, index = size // mesh.shape["process"], jax.process_index() // mesh.shape["copy"]
-    share = slice(index * count, (index + 1) * count)
-    split = NamedSharding(mesh, PartitionSpec(_BATCH_AXES))
-
-    def place(some: range) -> list[Batch]:
-        own = [data_streams.draw(streams, size=size, seed=seed, step=s, share=share) for s in some]
-        return jax.make_array_from_process_local_data(split, own)
-
-    with ThreadPoolExecutor(1, "batches") as reader:
-        coming = reader.submit(place, steps[:group])
-        for start in range(group, len(steps) + group, group):
-            ready, coming = coming.result(), reader.submit(place, steps[start : start + group])
-            yield from ready
-
-
 def train(
     transform: Transform,
     state: TrainState,
-    batches: Iterator[Batch],
+    batches: Iterator[Batch | Draws],
     mesh: Mesh,
     *,
     stops: Sequence[int],
@@ -111,15 +103,16 @@ def train(
     process.release_gaps()
     batches = itertools.chain([first], batches)
 
-    def until(steps: range) -> Iterator[Batch]:
-        for step, batch in zip(steps, batches, strict=False):
+    def until(step: int, stop: int) -> Iterator[Batch | Draws]:
+        for batch in batches:
             yield batch
-            if pause(step + 1):
+            step += batch.steps if isinstance(batch, Draws) else 1
+            if pause(step) or step == stop:
                 return
 
     for stop in stops:
-        while steps := range(int(state.step), stop):
-            state, history = training.train(transform, state, until(steps), donate=True)
+        while (step := int(state.step)) < stop:
+            state, history = training.train(transform, state, until(step, stop), donate=True)
             yield state, {name: float(values.mean()) for name, values in history.items()}
 
 

@@ -5,9 +5,6 @@ import json
 import time
 from pathlib import Path
 
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.summary.writer.record_writer import RecordWriter
-
 from mcm.io import files
 
 Record = dict[str, float]  # a "step", and metrics by name
@@ -19,7 +16,10 @@ class History:
     """Appends to a stage's log. Records after `step` are dropped, as those steps will run again."""
 
     def __init__(self, directory: Path, *, step: int) -> None:
-        self._path = directory / FILE_NAME
+        from tensorboard.compat.proto.event_pb2 import Event  # slow to import
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        self._event, self._path = Event, directory / FILE_NAME
         kept = [record for record in read(directory) if record["step"] <= step]
         files.write_bytes(self._path, "".join(json.dumps(r) + "\n" for r in kept).encode())
         for events in directory.glob("events.out.tfevents.*"):
@@ -43,7 +43,7 @@ class History:
         self._events.close()
 
     def _add_events(self, record: Record) -> None:
-        event = Event(wall_time=time.time(), step=int(record["step"]))
+        event = self._event(wall_time=time.time(), step=int(record["step"]))
         for name in record.keys() - {"step"}:
             event.summary.value.add(tag=name, simple_value=record[name])
         self._events.write(event.SerializeToString())

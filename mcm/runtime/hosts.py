@@ -12,6 +12,7 @@ from jax.experimental import multihost_utils
 
 from mcm import errors
 from mcm.errors import InputError
+from mcm.runtime import process
 
 _T = TypeVar("_T")
 
@@ -41,6 +42,7 @@ def join(
     if os.environ.get("CUDA_VISIBLE_DEVICES", ",").count(",") == 0:
         # JAX would take the GPU whose number is the task's, but a task that sees one calls it 0.
         options["local_device_ids"] = [0]
+    process.leave_own_cache()
     # That service would take SIGTERM for itself, and leave the process running.
     jax.config.update("jax_enable_preemption_service", False)
     try:

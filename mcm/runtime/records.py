@@ -2,13 +2,13 @@
 
 import contextlib
 import json
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from mcm import progress
 from mcm.errors import BusyError, InputError, McmError
 from mcm.io import files, locks
 from mcm.runtime import buckets, hosts
@@ -65,11 +65,13 @@ def complete(
     *,
     fields: dict[str, type],
     together: bool = False,
+    is_final: Callable[[Record], bool] | None = None,
 ) -> Record:
     """Returns the `fields` that `work` returned, now or in an earlier run.
 
     `fingerprint` holds all that determines the work, by the names that users know. Of a run's
-    processes, only the leader works, unless they must do it `together`.
+    processes, only the leader works, unless they must do it `together`. Work goes on from an
+    earlier result that fails `is_final`.
     """
 
     def result() -> Record:
@@ -79,7 +81,7 @@ def complete(
         return record
 
     with contextlib.ExitStack() as held:
-        if hosts.by_leader(lambda: _claim(directory, fingerprint, held)):
+        if hosts.by_leader(lambda: _claim(directory, fingerprint, held, is_final)):
             record = work() if together else hosts.by_leader(work)
             buckets.publish(directory, lambda: write(directory / RESULT_FILE, record))
     # Reading even a fresh result back keeps fresh and resumed runs on one path.
@@ -123,9 +125,19 @@ def _brief(value: Any) -> str:
     return value[:16] if is_digest else "absent" if value is None else str(value)
 
 
-def _claim(directory: Path, fingerprint: Record, held: contextlib.ExitStack) -> bool:
+def _claim(
+    directory: Path,
+    fingerprint: Record,
+    held: contextlib.ExitStack,
+    is_final: Callable[[Record], bool] | None,
+) -> bool:
     """Says whether the work remains to be done. If so, `held` has the directory's lock."""
-    if not (directory / RESULT_FILE).exists():
+    result = directory / RESULT_FILE
+
+    def is_finished() -> bool:
+        return result.exists() and (not is_final or is_final(read(result)))
+
+    if not is_finished():
         directory.mkdir(parents=True, exist_ok=True)
         try:
             held.enter_context(locks.acquire(directory / ".lock", wait=False))
@@ -146,6 +158,9 @@ def _claim(directory: Path, fingerprint: Record, held: contextlib.ExitStack) -> 
         check_unchanged(directory, record["fingerprint"], fingerprint)
         if "seed" not in record["fingerprint"]:  # every release records it
             raise damaged(path)
-    if finished := (directory / RESULT_FILE).exists():
-        print(f"{directory.name}: already finished", file=sys.stderr)
+    if finished := is_finished():
+        progress.say(f"{directory.name}: already finished")
+    else:
+        with buckets.changing:
+            result.unlink(missing_ok=True)
     return not finished

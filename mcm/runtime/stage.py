@@ -4,36 +4,40 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
-from mcm import memory, progress
+from mcm import cancellation, memory, progress
 from mcm.data import streams as data_streams
 from mcm.data.domains import Task
 from mcm.data.streams import Stream
 from mcm.errors import DivergedError
 from mcm.networks.families import Architecture
 from mcm.runtime import (
+    buckets,
     checkpoints,
     devices,
     exports,
+    feeding,
     hosts,
+    lanes,
     mapping,
     records,
     signals,
+    stopping,
 )
 from mcm.runtime.history import History
 from mcm.runtime.mapping import FORWARD, Mapping
 from mcm.training import Method, TrainState
-from mcm.training.loop import compile_step
+from mcm.training.loop import Draws, compile_step
 from mcm.training.transforms import Batch, Params
 
 _STATE_COPIES = 3  # while the first state is placed on the devices, and while one is saved
-_SCRATCH_COPIES = 2  # the allocator may still hold one step's when the next takes its own
+_ACCELERATOR_SHARE = 4  # a step that takes more of a device than one in this many has it alone
 _SMALLER = {
     "images": "Lower --config.{} or --config.data.image_size",
     "sets": "Lower --config.{}, or give the sets fewer rows or columns",
@@ -63,6 +67,7 @@ class Stage:
         architectures: Those of the networks to export, by name.
         fingerprint: All that determines the weights, by the names that users know.
         observe: Looks at the mapping so far, and returns its held-out metrics.
+        rule: What may end it before its last step.
     """
 
     directory: Path
@@ -79,60 +84,104 @@ class Stage:
     fingerprint: records.Record
     intervals: Intervals
     observe: Callable[[Mapping], dict[str, float]]
+    rule: stopping.Rule | None = None
 
 
-def run(stage: Stage) -> tuple[dict[str, Mapping], list[str]]:
-    """Returns the stage's mappings by name, as read back from its directory, and its warnings."""
-    folders = {name: stage.directory / exports.FOLDERS[name] for name in stage.architectures}
+class Outcome(NamedTuple):
+    """`mappings` are as read back from the directory. `stopped` is a sentence, or empty."""
+
+    mappings: dict[str, Mapping]
+    warnings: Sequence[str]
+    stopped: str
+
+
+def run(stage: Stage) -> Outcome:
+    cancellation.check()
+    directory = stage.directory
+    folders = {name: directory / exports.FOLDERS[name] for name in stage.architectures}
 
     def work() -> records.Record:
-        _check_weights_fit(stage)
-        start = stage.start()
-        with progress.clock(f"{stage.directory.name}: preparing"):
-            state = _first_state(stage, start.weights)
-        if int(state.step) < stage.steps:
-            state = _train(stage, state)
+        with contextlib.ExitStack() as turns:
+            _check_weights_fit(stage, turns)
+            start = stage.start()
+            with progress.clock(f"{directory.name}: preparing"):
+                state = _first_state(stage, start.weights)
+            cancellation.check()
+            if int(state.step) < stage.steps and not reason_at(int(state.step)):
+                state = _train(stage, state, turns)
 
         def export() -> None:
             for name, folder in folders.items():
                 exports.save(folder, _current_mapping(stage, state, name))
 
-        with progress.clock(f"{stage.directory.name}: exporting"):
+        with progress.clock(f"{directory.name}: exporting"):
             hosts.by_leader(export)
-        return {"mappings": list(folders), "warnings": start.warnings}
+        step = int(state.step)
+        early = {"stopped": reason_at(step), "step": step} if step < stage.steps else {}
+        return {"mappings": list(folders), "warnings": start.warnings, **early}
+
+    def reason_at(step: int) -> str:
+        return hosts.by_leader(lambda: _reason_to_stop(stage, step))
+
+    def is_final(record: records.Record) -> bool:
+        """Nothing is built on a hopeless candidate, so it can go on once it is wanted."""
+        return record.get("stopped") != stopping.HOPELESS or bool(
+            _reason_to_stop(stage, record.get("step", 0))
+        )
 
     fields: dict[str, type] = {"mappings": list, "warnings": list}
     record = records.complete(
-        stage.directory, stage.fingerprint, work, fields=fields, together=True
+        directory, stage.fingerprint, work, fields=fields, together=True, is_final=is_final
     )
-    form = type(stage.task.a.format)
-    return {name: exports.load(path, form) for name, path in folders.items()}, record["warnings"]
+    why, form = stopping.WORDS.get(record.get("stopped", "")), type(stage.task.a.format)
+    return Outcome(
+        {name: exports.load(path, form) for name, path in folders.items()},
+        record["warnings"],
+        f"{directory.name} stopped at step {record['step']:,} of {stage.steps:,}, as {why}."
+        if why
+        else "",
+    )
 
 
-def _check_weights_fit(stage: Stage) -> None:
+def _reason_to_stop(stage: Stage, step: int) -> str:
+    scores = stopping.read(stage.directory, up_to=step) if stage.rule else {}
+    return stage.rule.reason(list(scores.values())) if stage.rule and step in scores else ""
+
+
+def _check_weights_fit(stage: Stage, turns: contextlib.ExitStack) -> None:
     players = stage.method.objective.players
     frozen: Params = {name: {} for name, player in players.items() if not player}
     example = data_streams.example(stage.streams)
     shapes = jax.eval_shape(stage.method.init, jax.random.key(0), example, frozen)
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-    _require(stage, _STATE_COPIES * size, "Holding the networks", "network.width")
+    _require(stage, _STATE_COPIES * _bytes(shapes), "Holding the networks", "network.width", turns)
 
 
-def _check_step_fits(stage: Stage, state: TrainState, batch: Batch) -> None:
+def _check_step_fits(
+    stage: Stage, state: TrainState, batch: Batch | Draws, turns: contextlib.ExitStack
+) -> None:
     """By the compiler's own count. Training then uses the same compiled step."""
-    if jax.default_backend() != "cpu":  # an accelerator's step takes none of the host's memory
-        return
     step = compile_step(devices.replicating(stage.method.transform, stage.mesh))
     use = step.lower(state, batch).compile().memory_analysis()
-    assert use
-    size = _SCRATCH_COPIES * use.temp_size_in_bytes + _STATE_COPIES * use.argument_size_in_bytes
+    scratch = use.temp_size_in_bytes if use else 0
+    if jax.default_backend() != "cpu":  # an accelerator's step takes none of the host's memory
+        if _ACCELERATOR_SHARE * (scratch + _bytes(state)) > devices.memory_limit():
+            turns.enter_context(lanes.taking_turns(stage.mesh))
+        return
+    size = scratch + _STATE_COPIES * _bytes(state) + _bytes(batch)
     work = f"Training on batches of {stage.batch_size}"
-    _require(stage, size * len(stage.mesh.local_devices), work, "train.batch_size")
+    _require(stage, size * len(stage.mesh.local_devices), work, "train.batch_size", turns)
 
 
-def _require(stage: Stage, size: int, work: str, key: str) -> None:
+def _require(stage: Stage, size: int, work: str, key: str, turns: contextlib.ExitStack) -> None:
     fix = _SMALLER.get(stage.task.kind, "Lower --config.{}").format(key)
     memory.require(size, f"{stage.directory.name}: {work}", f"{fix}, in a new --workdir.")
+    if size >= memory.NOTABLE and jax.default_backend() == "cpu":
+        turns.enter_context(lanes.taking_turns("host"))
+
+
+def _bytes(arrays: Any) -> int:
+    leaves = filter(np.shape, jax.tree.leaves(arrays))
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in leaves)
 
 
 def _first_state(stage: Stage, weights: Params) -> TrainState:
@@ -142,64 +191,84 @@ def _first_state(stage: Stage, weights: Params) -> TrainState:
 
     def restore() -> None:
         nonlocal state
-        state = checkpoints.restore(stage.directory / records.CHECKPOINTS, like=state) or state
+        with buckets.changing:
+            state = checkpoints.restore(stage.directory / records.CHECKPOINTS, like=state) or state
 
     hosts.by_leader(restore)
     return devices.replicate(hosts.leaders_copy(state), stage.mesh)
 
 
-def _train(stage: Stage, state: TrainState) -> TrainState:
-    steps, intervals = range(int(state.step), stage.steps), stage.intervals
+def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> TrainState:
+    directory, intervals, first_step = stage.directory, stage.intervals, int(state.step)
+    looks = stopping.looks(stage.steps) if stage.rule else []
     asking = 1 if jax.process_count() == 1 else 10  # agreeing to stop makes the devices wait
+    asked = first_step
 
     def due(step: int, every: int) -> bool:
         return step % every == 0 or step == stage.steps
 
-    def record(state: TrainState, metrics: dict[str, float], *, stopping: bool) -> None:
-        step = int(state.step)
-        if not stopping and (due(step, intervals.evaluate_every) or step == intervals.log_every):
+    def record(state: TrainState, metrics: dict[str, float], *, is_interrupted: bool) -> str:
+        """Returns the rule's reason to stop, if it has one."""
+        step, reason = int(state.step), ""
+        is_watched = due(step, intervals.evaluate_every) or step == intervals.log_every
+        if step in looks or (is_watched and not is_interrupted):
             held_out = stage.observe(_current_mapping(stage, state, FORWARD))
             metrics |= {f"held_out/{name}": value for name, value in held_out.items()}
-            bar.set_postfix(discrepancy=held_out["discrepancy"], refresh=False)
+            bar.set_postfix_str(f"discrepancy={held_out['discrepancy']:.3g}", refresh=False)
+        if step in looks:
+            score = {step: held_out["relative_discrepancy"]}
+            stopping.write(directory, stopping.read(directory, up_to=step - 1) | score)
+            reason = _reason_to_stop(stage, step)
         log.append({"step": step, **metrics})
-        if stopping or due(step, intervals.checkpoint_every):
-            checkpoints.save(stage.directory / records.CHECKPOINTS, state)
+        if reason or is_interrupted or due(step, intervals.checkpoint_every):
+            with buckets.changing:
+                checkpoints.save(directory / records.CHECKPOINTS, state)
+        return reason
 
     def pause(step: int) -> object:
+        nonlocal asked
         if hosts.is_leader():
             bar.update(step - bar.n)
-        return step % asking == 0 and hosts.largest(signal.received)
+        if step < asked + asking:
+            return False
+        asked = step
+        return cancellation.reason() or hosts.largest(signal.received)
 
+    steps = range(first_step + 1, stage.steps + 1)
+    stops = [step for step in steps if step in looks or any(due(step, n) for n in intervals)]
     with contextlib.ExitStack() as stack:
-        size = stage.batch_size * stage.method.turns
-        batches = devices.batches(
-            stage.streams, stage.mesh, size=size, seed=stage.seed, steps=steps
-        )
         signal = stack.enter_context(signals.deferred())
-        with progress.clock(f"{stage.directory.name}: compiling"):
-            _check_step_fits(stage, state, first := next(batches))
+        with progress.clock(f"{directory.name}: compiling"):
+            sizes: Any = {"batch_size": stage.batch_size, "seed": stage.seed, "stops": stops}
+            batches = feeding.batches(stage.streams, stage.method, state, stage.mesh, **sizes)
+            _check_step_fits(stage, state, first := next(batches), turns)
+        cancellation.check()
         if hosts.is_leader():
-            log = stack.enter_context(contextlib.closing(History(stage.directory, step=steps[0])))
-            counts = {"total": stage.steps, "initial": steps[0]}
-            bar = stack.enter_context(progress.ticking(desc=stage.directory.name, **counts))
-        stops = devices.train(
-            stage.method.transform,
-            state,
-            itertools.chain([first], batches),
-            stage.mesh,
-            stops=[step + 1 for step in steps if any(due(step + 1, n) for n in intervals)],
-            pause=pause,
+            with buckets.changing:
+                log = stack.enter_context(contextlib.closing(History(directory, step=first_step)))
+            counts = {"total": stage.steps, "initial": first_step}
+            bar = stack.enter_context(progress.ticking(desc=directory.name, **counts))
+        batches = itertools.chain([first], batches)
+        training = devices.train(
+            stage.method.transform, state, batches, stage.mesh, stops=stops, pause=pause
         )
         try:
-            for state, metrics in stack.enter_context(contextlib.closing(stops)):
-                received = hosts.largest(signal.received)
-                hosts.by_leader(functools.partial(record, state, metrics, stopping=bool(received)))
-                if received:
-                    print(f"\nSaved at step {int(state.step):,}.", file=sys.stderr)
+            for state, metrics in stack.enter_context(contextlib.closing(training)):
+                received, cancelled = hosts.largest(signal.received), cancellation.reason()
+                if cancelled is cancellation.Reason.UNNEEDED:
+                    raise cancellation.Cancelled
+                interrupted = bool(received or cancelled)
+                recording = functools.partial(record, state, metrics, is_interrupted=interrupted)
+                has_ended = hosts.by_leader(recording)
+                if interrupted:
+                    progress.say(f"Saved at step {int(state.step):,} of {directory.name}.")
+                    cancellation.check()
                     signals.act_on(received)
+                if has_ended:
+                    break
         except DivergedError as error:
             raise DivergedError(
-                f"{stage.directory.name}: {error} Earlier checkpoints are kept. "
+                f"{directory.name}: {error} Earlier checkpoints are kept. "
                 "Try a lower --config.train.learning_rate in a new --workdir."
             ) from None
     if received := hosts.largest(signal.received):  # during the last save

@@ -8,6 +8,7 @@ import pytest
 import mcm
 from mcm.data import streams
 from mcm.networks import families
+from mcm.runtime import feeding
 
 
 @pytest.fixture
@@ -145,6 +146,7 @@ def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, 
         return {k: x * (np.nan if keys["step"] == 5 else 1) for k, x in draw(sides, **keys).items()}
 
     monkeypatch.setattr(streams, "draw", poisoned)
+    monkeypatch.setattr(feeding, "_HELD_ON_CPU", 0)
     with pytest.raises(mcm.DivergedError, match=r"g-k4-seed0: .*circularity_a.* at step 6"):
         run()
     assert [path.name for path in tmp_path.glob("run/stages/*/checkpoints/*")] == ["4"]

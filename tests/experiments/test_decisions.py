@@ -53,7 +53,7 @@ def run(sides, make_config, monkeypatch, tmp_path):
     """Each stage gives the function of the first prefix that its name has, or else the truth."""
 
     def run(functions, **settings):
-        def train(builder, name, *, depth, seed):
+        def train(builder, name, *, depth, seed, is_candidate=False):
             asked.append(name)
             study, task = builder.study, builder.study.task
             function = next((f for start, f in functions.items() if name.startswith(start)), truth)
@@ -64,7 +64,9 @@ def run(sides, make_config, monkeypatch, tmp_path):
 
         asked = []
         monkeypatch.setattr(stages.Builder, "run", train)
-        summary = mcm.run(make_config(sides, {"ladder": "paper"}, settings), tmp_path)
+        summary = mcm.run(
+            make_config(sides, {"ladder": "paper", "max_stages": 1}, settings), tmp_path
+        )
         kinds = {warning.partition(":")[0] for warning in summary["warnings"]}
         return summary | {"asked": asked, "kinds": kinds}
 

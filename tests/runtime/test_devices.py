@@ -16,7 +16,7 @@ import pytest
 from benchmarks import workloads
 from mcm.data import streams
 from mcm.kinds import loading
-from mcm.runtime import devices
+from mcm.runtime import devices, feeding, lanes
 from mcm.training import Transform, initial_state, step
 
 TINY = workloads.Workload(16, 1, 4, {"network.width": 4, "network.critic_width": 4}, 1)
@@ -29,6 +29,7 @@ def _five_steps():
         task, _ = loading.builtin(name, size=16 * (depth == 4))
         keys = TINY.settings | {"train.batch_size": 16, "loss.circularity": 0}
         prepared = workloads.plain(task, keys, depth=depth)
+        prepared.study.meshes = [devices.mesh(16)]
         states, metrics = zip(*prepared.train(stops=range(1, 6)), strict=True)
         weights = (np.ravel(leaf).tolist() for leaf in jax.tree.leaves(states[-1].params))
         results[name] = [*(each["mapping/loss"] for each in metrics), *itertools.chain(*weights)]
@@ -39,7 +40,7 @@ def _five_steps():
 def test_eight_devices_of_nine_give_one_devices_result():
     nine = os.environ | {"JAX_NUM_CPU_DEVICES": "9", "JAX_PLATFORMS": "cpu"}
     used, theirs = json.loads(subprocess.check_output([sys.executable, __file__], env=nine))
-    assert [text.partition(" (")[0] for text in used] == ["Devices: 8 of 9", "Devices: 2 of 9"]
+    assert [text.partition(" (")[0] for text in used] == [f"Devices: {n} of 9" for n in (8, 2, 9)]
     for name, ours in _five_steps().items():
         np.testing.assert_allclose(theirs[name], ours, atol=2e-4, err_msg=name)
 
@@ -54,7 +55,7 @@ def test_the_step_traces_once_and_metrics_are_averaged_between_stops():
     def run(**options):
         state = initial_state(counting, jax.random.key(0), {"x": np.float32(0)})
         state = devices.replicate(state, mesh := devices.mesh(8))
-        batches = devices.batches([{"a": np.zeros(9)}], mesh, size=8, seed=0, steps=range(5))
+        batches = itertools.repeat({})
         stops = devices.train(counting, state, batches, mesh, stops=[2, 5], **options)
         return [(int(state.step), metrics["x"]) for state, metrics in stops]
 
@@ -71,7 +72,9 @@ def test_each_process_reads_only_its_share(copies, process, monkeypatch):
     whole = streams.draw(sides, seed=0, step=3, size=8)
     monkeypatch.setattr(jax, "process_index", lambda: process)
     monkeypatch.setattr(jax, "make_array_from_process_local_data", lambda _, own: own)
-    (share,) = devices.batches(sides, mesh, seed=0, steps=range(3, 4), size=8)
+    method = types.SimpleNamespace(turns=1, networks={"slow in loops": None})
+    state = types.SimpleNamespace(step=3, params={})
+    (share,) = feeding.batches(sides, method, state, mesh, batch_size=8, seed=0, stops=[4])
     np.testing.assert_equal(share, {side: items[4:] for side, items in whole.items()})
 
 
@@ -99,7 +102,7 @@ def test_an_unused_gpu_is_warned_of(driver, platforms, warns, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: driver)
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     monkeypatch.setattr(jax, "config", types.SimpleNamespace(jax_platforms=platforms))
-    assert ("JAX found no GPU" in devices.describe(mesh)) == warns
+    assert ("JAX found no GPU" in devices.describe([mesh])) == warns
 
 
 def _step(**changes):
@@ -143,7 +146,7 @@ def test_bfloat16_is_near_float32_and_keeps_float32_state():
 
 
 @pytest.mark.slow
-def test_compilations_are_kept_between_runs(tmp_path):
+def test_compilations_are_kept_between_runs_and_damaged_ones_replaced(tmp_path):
     script = (
         "import jax; import mcm; mcm.tune_process();"
         "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0);"
@@ -153,10 +156,20 @@ def test_compilations_are_kept_between_runs(tmp_path):
     environment = {key: value for key, value in os.environ.items() if "COMPILATION" not in key}
     environment["MCM_CACHE_DIR"] = str(tmp_path)
     line = [sys.executable, "-c", script]
-    hits = ["cache_hits" in subprocess.check_output(line, env=environment, text=True) for _ in "12"]
-    assert hits == [False, True]
+
+    def hits():
+        return [
+            "cache_hits" in subprocess.check_output(line, env=environment, text=True) for _ in "12"
+        ]
+
+    assert hits() == [False, True]
+    for entry in tmp_path.glob("compiled/*"):
+        entry.write_bytes(entry.read_bytes()[:99])
+    assert hits() == [False, True]
 
 
 if __name__ == "__main__":
-    used = [devices.describe(devices.mesh(16, cap)) for cap in (0, 3)]
+    plans = [lanes.plan(devices.mesh(16, cap), max_devices=cap) for cap in (0, 3)]
+    plans.append(lanes.plan(devices.mesh(16, item_values=1024), max_stages=9))
+    used = list(map(devices.describe, plans))
     print(json.dumps([used, _five_steps()]))

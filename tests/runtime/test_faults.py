@@ -81,3 +81,23 @@ def test_a_full_disk_keeps_the_last_good_state(settings, make_config, tiny_run, 
     assert [path.name for path in tmp_path.glob("kept/stages/*/checkpoints/*")] == ["4"]
     mcm.run(make_config(settings), tmp_path / "kept")
     assert digests(tmp_path / "kept").items() <= digests(tiny_run[0]).items()
+
+
+def test_a_signal_saves_every_stage_that_runs_side_by_side(
+    settings, make_config, start, wait_for, digests, tmp_path
+):
+    settings |= {"num_seeds": 2, "max_stages": 2, "experiment": "depth_sweep", "k1": None}
+    settings |= {"depths": (4,), "descriptor": "pca", "train.steps": 300, "train.log_every": 10}
+    settings |= dict.fromkeys(("train.checkpoint_every", "train.evaluate_every"), 999)
+    process = start({k: v for k, v in settings.items() if v}, f"--workdir={tmp_path / 'run'}")
+    for seed in range(2):
+        wait_for(process, tmp_path, f"run/stages/g-k4-seed{seed}/events.*")
+    process.terminate()
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 143, output
+    saved = re.findall(r"Saved at step (\d+) of (\S+)\.", output)
+    assert len(saved) == 2 and "Traceback" not in output
+    assert all((tmp_path / f"run/stages/{name}/checkpoints/{n}").is_dir() for n, name in saved)
+    for name, most in {"run": 2, "unbroken": 1}.items():
+        mcm.run(make_config(settings, {"max_stages": most}), tmp_path / name)
+    assert digests(tmp_path / "run") == digests(tmp_path / "unbroken")

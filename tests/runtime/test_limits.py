@@ -25,7 +25,7 @@ def allow(monkeypatch):
     """Makes any size notable, so that small data can stand for large."""
 
     def allow(size):
-        monkeypatch.setattr(memory, "_NOTABLE", 0)
+        monkeypatch.setattr(memory, "NOTABLE", 0)
         monkeypatch.setattr(memory, "limit", lambda: memory._BESIDES + size)
 
     return allow
@@ -72,7 +72,8 @@ def test_sets_that_cannot_fit_are_refused_before_training(
 def test_a_step_that_cannot_fit_is_refused_with_its_settings(
     monkeypatch, tiny_run, make_config, tiny_settings, tiny_data, tmp_path
 ):
-    monkeypatch.setattr(stage, "_SCRATCH_COPIES", 10**12)
+    monkeypatch.setattr(stage, "_check_weights_fit", lambda *_: None)
+    monkeypatch.setattr(stage, "_STATE_COPIES", 10**12)
     with pytest.raises(mcm.InputError, match=r"batches of.* GB.*train\.batch_size.*image_size"):
         mcm.run(make_config(tiny_settings, tiny_data), tmp_path)
     assert not list(tmp_path.glob("stages/*/checkpoints/*"))
@@ -118,7 +119,7 @@ def test_a_bar_is_redrawn_while_its_step_lasts(monkeypatch):
         assert bar.n == 0
 
 
-def test_the_bar_of_a_stage_counts_every_step(
+def test_the_bar_of_a_stage_counts_every_dispatch(
     monkeypatch, tiny_run, make_config, tiny_settings, tiny_data, tmp_path
 ):
     class ThirdStepError(Exception):
@@ -140,4 +141,4 @@ def test_the_bar_of_a_stage_counts_every_step(
     monkeypatch.setattr(progress, "bar", recording)
     with pytest.raises(ThirdStepError):
         mcm.run(make_config(tiny_settings, tiny_data), tmp_path)
-    assert counts == [1, 1, 1]
+    assert counts == [2, 2, 2]

@@ -45,8 +45,8 @@ def test_resuming_replays_nothing(rerun, tiny_run, tmp_path, monkeypatch, digest
         (stage / path).unlink()
     for step in lost:
         shutil.rmtree(stage / "checkpoints" / step)
-    drawn, draw = [], streams.draw
-    monkeypatch.setattr(streams, "draw", lambda *a, **k: drawn.append(k["step"]) or draw(*a, **k))
+    drawn, draw = [], streams.rows
+    monkeypatch.setattr(streams, "rows", lambda *a, **k: drawn.append(k["step"]) or draw(*a, **k))
     rerun()
     assert drawn == steps
     assert digests(tmp_path) == digests(tiny_run[0])

@@ -140,7 +140,8 @@ def _at_once(block: list[str], dialect: Dialect, layout: cells.Layout) -> Chunk 
     found = dialect.columns(block, types, layout.numbers.mark)
     if not found or any(any(found[at].to_pylist()) for at in columns.blank):
         return None
-    values = np.column_stack([found[at].to_numpy() for at in columns.values])
+    # Arrow's own to_numpy imports pandas.
+    values = np.column_stack([np.from_dlpack(found[at].combine_chunks()) for at in columns.values])
     others = np.array([found[at].to_pylist() for at in columns.others(width)], object)
     others = others.reshape(-1, len(block))
     return Chunk(values, [] if columns.id is None else cells.as_ids(others[0]), others=others.T)

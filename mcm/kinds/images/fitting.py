@@ -1,7 +1,6 @@
 """Fits local maps from one side's crops to the other's, in closed form and by descent."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,11 +9,14 @@ import numpy as np
 import optax
 from scipy import linalg
 
-from mcm import align, training
+from mcm import align, cancellation, training
+from mcm.data.domains import Items
+from mcm.data.streams import Windows
 from mcm.evaluation import patches
 from mcm.evaluation.patches import Side
 from mcm.networks import families, local
 from mcm.networks.families import Architecture
+from mcm.runtime import devices, feeding
 
 Params = dict[str, Any]  # a `LocalMapping`'s
 
@@ -69,17 +71,15 @@ def affine(fit: align.Affine, start: Params) -> Params:
     return _as_arrays({"affine": layer})
 
 
-def windows(crops: np.ndarray, reach: int, picks: np.ndarray, size: int = _WINDOW) -> np.ndarray:
-    """Squares of `size`, with a margin of `reach`. `picks` are random whole numbers.
+def windows(crops: Callable[[], np.ndarray], side: int, reach: int, size: int = _WINDOW) -> Windows:
+    """Squares of `size`, with a margin of `reach`, from crops of that `side`.
 
     Small crops are taken whole, and their edges are repeated as a mapping would.
     """
-    (count, side), whole = crops.shape[:2], size + 2 * reach
-    if side <= _WHOLE or side < whole:
-        return np.pad(crops[picks % count], [(0, 0), *[(reach, reach)] * 2, (0, 0)], "edge")
-    places = (count, side - whole + 1, side - whole + 1)
-    corners = zip(*np.unravel_index(picks % math.prod(places), places), strict=True)
-    return np.stack([crops[item, y : y + whole, x : x + whole] for item, y, x in corners])
+    if side > _WHOLE and side >= size + 2 * reach:
+        return Windows(crops, size + 2 * reach)
+    margins = [(0, 0), *[(reach, reach)] * 2, (0, 0)]
+    return Windows(functools.cache(lambda: np.pad(crops(), margins, "edge")), side + 2 * reach)
 
 
 def trained_scales(size: int) -> tuple[int, ...]:
@@ -99,19 +99,27 @@ def descend(
     """Lowers the patch distance. `target` gives what to match, at some scales."""
     network = families.build(architecture | {"valid": True, "noise": 1})
     scales = trained_scales(crops.shape[1]) if network.reach else [patches.PIXELS]
+    items: Items = crops.reshape(-1, crops.shape[3])
+    shape: tuple[int, ...] = (_PIXEL_SHEETS, 8, 8)
+    if network.reach:
+        items, shape = windows(lambda: crops, crops.shape[1], network.reach), (_WINDOWS,)
     generator, fixed = np.random.default_rng(seed), jax.device_put({"target": target(scales)})
-    flat = crops.reshape(-1, crops.shape[3])
 
-    def batches() -> Iterator[dict[str, Any]]:
-        while network.reach:
-            picks = generator.integers(2**62, size=_WINDOWS)
-            yield fixed | {"a": windows(crops, network.reach, picks)}
+    def rows() -> Iterator[dict[str, np.ndarray]]:
         while True:
-            yield fixed | {"a": flat[generator.integers(len(flat), size=(_PIXEL_SHEETS, 8, 8))]}
+            cancellation.check()
+            yield {"a": generator.integers(len(items), size=shape)}
 
     transform, initial = _descent(network, steps)
-    state = initial(jax.random.key(seed), next(batches())["a"], start)
-    state, _ = training.train(transform, state, batches(), steps=steps, donate=True)
+    state = initial(jax.random.key(seed), first := items[next(rows())["a"]], start)
+    batches: Iterator[Any] = (fixed | {"a": items[each["a"]]} for each in rows())
+    if room := feeding.steps_per_dispatch({"a": items}, [network], state, first.size):
+        mesh = devices.only(next(iter(state.step.devices())))
+        batches = feeding.gathered(
+            {"a": items}, rows(), mesh, room=room, stops=[steps], fixed=fixed
+        )
+        state = devices.replicate(state, mesh)
+    state, _ = training.train(transform, state, batches, steps=steps, donate=True)
     return jax.device_get(state.params["g"]["params"])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcm import progress, recipes
 from mcm.data.domains import Task
-from mcm.data.streams import Computed, Stream
+from mcm.data.streams import Stream
 from mcm.evaluation import patches
 from mcm.evaluation.patches import Estimate, PatchEvaluator
 from mcm.kinds.images import fitting
@@ -36,7 +36,6 @@ EDGES = LowRung("edges", "a drawing made by a filter bank", ("constant", "filter
 FILTERS = LowRung("filters", "a filter bank", ("filters",), effort=1)
 
 _BLOCKS, _H_WINDOW = 2, 24
-_ANY = 2**62  # streams of windows are indexed by random whole numbers
 
 
 class StageTwo(NamedTuple):
@@ -160,12 +159,8 @@ class LocalLadder:
         reach, size = families.build(h).reach or 0, _H_WINDOW if reverse else 32
         mapped = functools.cache(lambda: (_with_noise(g) if reverse else g.map_encoded)(crops))
 
-        def inputs(picks: np.ndarray) -> np.ndarray:
-            return fitting.windows(mapped() if reverse else crops, reach, picks, size)
-
-        def targets(picks: np.ndarray) -> np.ndarray:
-            whole = fitting.windows(crops if reverse else mapped(), reach, picks, size)
-            return whole[:, reach : whole.shape[1] - reach, reach : whole.shape[2] - reach]
+        sides = (mapped, lambda: crops) if reverse else (lambda: crops, mapped)
+        inputs, targets = (fitting.windows(each, crops.shape[1], reach, size) for each in sides)
 
         @progress.clock("Preparing h")
         def start() -> fitting.Params:
@@ -182,7 +177,7 @@ class LocalLadder:
             wanted = self._evaluators[False].wanted(scales, patches.TRAINING)
             matching = Term(1.0, _Matching(wanted), ("fake_b", "key"))
             objective += Objective(terms={"patches": matching})
-        stream = {"a": Computed(_ANY, inputs), "teacher": Computed(_ANY, targets)}
+        stream = {"a": inputs, "teacher": dataclasses.replace(targets, trim=reach)}
         depth = (2 if reverse else g.depth) + (blocks and 2 * blocks + 2)
         plan = StageTwo(h, h | {"valid": True}, depth, objective, stream, start)
         return plan if reverse else plan._replace(rate=0.1, length=0.25)

@@ -5,13 +5,12 @@ a proposal. Others come from turning the whitened sets until they match B's.
 """
 
 import itertools
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize, spatial, stats
 
-from mcm import align, progress
+from mcm import align, cancellation, progress
 from mcm.data import padding
 from mcm.data.domains import Task
 from mcm.evaluation import distances
@@ -42,7 +41,7 @@ _AMBIGUOUS = (
 
 def solve(task: Task, *, seed: int, margin: float = 0) -> Start:
     """With a `margin`, which is how far rows must move, the tables' search decides alone."""
-    print(f"Searching for an affine map, seed {seed}...", file=sys.stderr)
+    progress.say(f"Searching for an affine map, seed {seed}...")
     with progress.clock("Searching"):
         return _solve(task, seed, margin)
 
@@ -166,6 +165,7 @@ def _refined(
     x, targets = slices.weighted(x), slices(y)
     best, plain, speed = (np.inf, turn), turn, np.zeros_like(turn)
     for _ in range(rounds):
+        cancellation.check()
         values, chosen = _quantiles(x, turn @ slices.directions)
         gaps = squared_distances(values, targets)
         mine, theirs = optimize.linear_sum_assignment(gaps)

@@ -1,14 +1,13 @@
 """The ladder for tables: dense networks grown from a searched affine map, judged by transport."""
 
 import dataclasses
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcm import align
+from mcm import align, progress
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
@@ -70,7 +69,7 @@ def affine_start(
     task: Task, a: np.ndarray, b: np.ndarray, as_weights: Callable[..., Weights], **options: Any
 ) -> Start:
     """Searches between encoded rows. `as_weights` turns a matrix and an offset into weights."""
-    print(f"Searching for an affine map, seed {options['seed']}...", file=sys.stderr)
+    progress.say(f"Searching for an affine map, seed {options['seed']}...")
     anchors, (source, target) = None, (task.a.format, task.b.format)
     if known := task.anchors:
         anchors = np.vstack([*source.encode(known.a)]), np.vstack([*target.encode(known.b)])

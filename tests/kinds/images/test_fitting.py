@@ -41,6 +41,8 @@ def test_the_affine_rung_finds_a_symmetric_mixing_of_colours():
 @pytest.mark.parametrize(("side", "expected"), [(64, 52), (49, 69), (20, 40)])
 def test_windows_have_a_margin_and_come_from_one_crop(side, expected):
     crops = np.arange(5.0)[:, None, None, None] * np.ones((5, side, side, 1))
-    windows = fitting.windows(crops, 10, np.random.default_rng(0).integers(2**62, size=50))
+    windows = fitting.windows(lambda: crops, side, 10)[
+        np.random.default_rng(0).integers(2**62, size=50)
+    ]
     assert windows.shape == (50, expected, expected, 1)
     assert not np.ptp(windows, axis=(1, 2, 3)).any() and set(windows[:, 0, 0, 0]) == {*range(5)}

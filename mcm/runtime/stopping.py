@@ -1,0 +1,67 @@
+"""The rule by which a stage ends before its last step. docs/runs.md states it in words."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mcm.runtime import records
+
+SETTLED, HOPELESS = "settled", "hopeless"
+WORDS = {
+    SETTLED: "its held-out score had stopped improving",
+    HOPELESS: "it was not going to reach the threshold",
+}
+
+_FILE = "scores.json"
+_LOOKS, _PATIENCE = 12, 2
+_LEAST_GAIN = 0.02  # of the threshold
+_FAR = 5  # times the threshold
+
+
+class Rule(NamedTuple):
+    """`noise` is the score's standard deviation between samples. Only a candidate `gives_up`."""
+
+    threshold: float
+    noise: float
+    gives_up: bool = False
+
+    def reason(self, scores: Sequence[float]) -> str:
+        """Why to stop, if at all, after these held-out relative discrepancies, one for a look."""
+        if not _PATIENCE < len(scores) < _LOOKS:
+            return ""
+        latest, best, earlier = scores[-1], min(scores), min(scores[:-_PATIENCE])
+        if latest <= self.threshold:
+            # A noisy score can stand still while the mapping improves.
+            gain = _LEAST_GAIN * self.threshold
+            return (
+                SETTLED if max(earlier - best, self.noise) < gain and latest < best + gain else ""
+            )
+        if not (self.gives_up and best > _FAR * self.threshold):
+            return ""
+        expected = best * (best / earlier) ** ((_LOOKS - len(scores)) / _PATIENCE)
+        return HOPELESS if expected > _FAR * self.threshold else ""
+
+
+def looks(steps: int) -> list[int]:
+    """The steps at which the rule looks. They ignore the intervals, which can change."""
+    return sorted({math.ceil(steps * look / _LOOKS) for look in range(1, _LOOKS + 1)})
+
+
+def read(directory: Path, *, up_to: float = math.inf) -> dict[int, float]:
+    """A stage's scores by step."""
+    if not (directory / _FILE).exists():
+        return {}
+    with records.reading(directory / _FILE) as record:
+        return {int(step): float(score) for step, score in record["scores"] if step <= up_to}
+
+
+def write(directory: Path, scores: dict[int, float]) -> None:
+    """Call it before the checkpoint of the same step, so that a resume finds them all."""
+    records.write(directory / _FILE, {"scores": list(scores.items())})
+
+
+def any_settled(stages: Path) -> bool:
+    results = stages.glob(f"*/{records.RESULT_FILE}")
+    ruled = (path for path in results if path.with_name(_FILE).exists())
+    return any(records.read(path).get("stopped") == SETTLED for path in ruled)

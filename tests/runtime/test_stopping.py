@@ -1,0 +1,104 @@
+import json
+import shutil
+
+import hypothesis
+import numpy as np
+import pytest
+from hypothesis import strategies
+
+import mcm
+from mcm.config import resolution
+from mcm.kinds import loading
+from mcm.runtime import stopping
+from mcm.runtime.stopping import HOPELESS, SETTLED, Rule
+
+CANDIDATE = Rule(threshold=0.1, noise=0.001, gives_up=True)
+
+
+@pytest.mark.parametrize(
+    ("rule", "scores", "reason"),
+    [
+        (CANDIDATE, [0.05, 0.05], ""),
+        (CANDIDATE, [0.05, 0.05, 0.049], SETTLED),
+        (CANDIDATE, [0.05, 0.05, 0.04], ""),
+        (CANDIDATE, [0.05, 0.05, 0.08], ""),  # a passing swing is no place to end
+        (CANDIDATE._replace(noise=0.01), [0.05, 0.05, 0.05], ""),
+        (CANDIDATE, [0.11, 0.11, 0.11], ""),
+        (CANDIDATE, [2.5, 2.5, 2.4], HOPELESS),
+        (CANDIDATE, [2.5, 1.5, 1.0], ""),
+        (CANDIDATE._replace(gives_up=False), [2.5, 2.5, 2.4], ""),
+    ],
+)
+def test_the_rule(rule, scores, reason):
+    assert rule.reason(scores) == reason
+
+
+@hypothesis.settings(derandomize=True, max_examples=50)
+@hypothesis.given(strategies.floats(0.01, 100), strategies.floats(0.3, 1))
+def test_a_steady_fall_that_would_pass_is_never_given_up(first, factor):
+    scores = list(first * factor ** np.arange(12))
+    reasons = {CANDIDATE.reason(scores[:count]) for count in range(13)}
+    assert scores[-1] > CANDIDATE.threshold or HOPELESS not in reasons
+
+
+@pytest.mark.parametrize(
+    ("settings", "recorded", "stops"),
+    [
+        ({}, None, True),
+        ({"train.steps": 3000}, None, False),
+        ({"train.steps": 50, "train.stop_early": True}, None, True),
+        ({"experiment": "depth_sweep"}, None, False),
+        ({"compare": True}, {"train": {"stop_early": True}}, False),
+        ({}, {"train": {}}, False),  # as the first release recorded a run
+    ],
+)
+def test_steps_that_were_fixed_are_run_in_full(make_config, settings, recorded, stops):
+    recorded = recorded and {"config": recorded | {"experiment": "alg1"}, "origins": {}}
+    run = resolution.resolve(make_config(settings), loading.builtin("squares")[0], recorded)
+    assert run.config.train.stop_early is stops
+
+
+@pytest.fixture
+def run(tiny_run, make_config, tiny_settings, tiny_data, tmp_path):
+    def run(**settings):
+        brief = {"train.stop_early": True, "num_seeds": 1}
+        return mcm.run(make_config(tiny_settings, tiny_data, brief, settings), tmp_path)
+
+    return run
+
+
+def _result(stage):
+    return json.loads((stage / "result.json").read_text())
+
+
+def test_a_settled_stage_resumes_exactly_and_is_not_taken_for_a_full_one(
+    run, tiny_run, digests, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Rule, "reason", lambda rule, scores: SETTLED * (len(scores) == 7))
+    stage, summary = tmp_path / "stages/g-k4-seed0", run()
+    assert "g-k4-seed0 stopped at step 7 of 12" in " ".join(summary["notes"])
+    unbroken, scores = digests(tmp_path), stopping.read(stage)
+    for lost in [], ["7"]:  # killed after the last checkpoint, and before it
+        (stage / "result.json").unlink()
+        for step in lost:
+            shutil.rmtree(stage / "checkpoints" / step)
+        run(**{"train.evaluate_every": 5})
+        assert (digests(tmp_path), stopping.read(stage)) == (unbroken, scores)
+    in_full = run(**{"train.stop_early": False})["mapping"] + "/mapping.json"
+    assert digests(tmp_path)[in_full] == digests(tiny_run[0])[in_full.replace("-in-full", "")]
+    assert unbroken.items() < digests(tmp_path).items()
+
+
+def test_a_hopeless_candidate_goes_on_once_it_is_chosen(
+    run, tiny_run, digests, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(
+        Rule, "reason", lambda r, scores: HOPELESS * (r.gives_up and len(scores) == 3)
+    )
+    stage = tmp_path / "stages/g-k4-seed0"
+    for _ in range(2):
+        assert not run(k1=None, depths=(4,), threshold=0.0)["succeeded"]
+        assert (_result(stage)["stopped"], _result(stage)["step"]) == (HOPELESS, 3)
+    run()
+    assert "stopped" not in _result(stage)
+    assert digests(tmp_path).items() <= digests(tiny_run[0]).items()
