@@ -1,16 +1,20 @@
 """mcm's image networks, losses and updates in PyTorch: channels-last, with fused Adam."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 Weights = dict[str, Tensor]  # of one network, by mcm's names
 Images = dict[str, Tensor]  # by side
 Judged = dict[str, tuple[Tensor, list[Tensor]]]
+
+_BOTH: tuple[str, ...] = ("critic", "mapping")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # What JAX does on a GPU by default: TF32 products, and a search for the fastest convolution.
@@ -26,8 +30,8 @@ def networks(arrays: dict[str, np.ndarray]) -> dict[str, Weights]:
     return converted
 
 
-def images(pixels: np.ndarray) -> Tensor:
-    placed = torch.from_numpy(pixels).to(DEVICE, non_blocking=True)
+def images(pixels: Tensor) -> Tensor:
+    placed = pixels.to(DEVICE, non_blocking=True)
     return _channels_last(placed, (0, 3, 1, 2)).float().div_(255)
 
 
@@ -61,7 +65,10 @@ class Generator(torch.nn.Module):
 
 
 class Trainer:
-    """Takes one of mcm's steps from a batch of uint8 images for each side."""
+    """Takes one of mcm's steps from a batch of uint8 images for each side.
+
+    A step makes no transfer to the host, so that a CUDA graph can capture it.
+    """
 
     def __init__(
         self, arrays: dict[str, np.ndarray], settings: dict[str, Any], *, compiled: bool
@@ -70,87 +77,86 @@ class Trainer:
         self._pairs = [
             (a, b) for a, b in (("a", "b"), ("b", "a")) if f"{a}_to_{b}" in self.networks
         ]
-        self._owned: dict[str, list[Tensor]] = {"mapping": [], "critic": []}
-        for name, weights in self.networks.items():
-            role = "critic" if name.startswith("critic") else "mapping"
-            self._owned[role] += [tensor.requires_grad_() for tensor in weights.values()]
+        for weights in self.networks.values():
+            for tensor in weights.values():
+                tensor.requires_grad_()
         common = {key: settings[f"train.{key}"] for key in ("betas", "weight_decay")}
+        common |= {"fused": True, "capturable": DEVICE == "cuda"}
         rates = {"mapping": "train.learning_rate", "critic": "train.critic_learning_rate"}
         self.optimizers = {
-            role: torch.optim.Adam(self._owned[role], settings[rate], fused=True, **common)
+            role: torch.optim.Adam(_owned(self.networks, role), settings[rate], **common)
             for role, rate in rates.items()
         }
-        self._average = [tensor.detach().clone() for tensor in self._owned["mapping"]]
-        wrap: Callable[[Any], Any] = torch.compile if compiled else lambda function: function
-        self._fakes, self._mapping_loss = wrap(self._fakes_of), wrap(self._mapping_loss_of)
-        self._critic_loss = wrap(self._critic_loss_of)
+        self._average = [tensor.detach().clone() for tensor in _owned(self.networks, "mapping")]
+        self._programs: dict[tuple[str, ...], Callable[..., Any]] = {}
 
-    def step(self, batch: dict[str, np.ndarray]) -> dict[str, Tensor]:
-        real = {side: images(pixels) for side, pixels in batch.items()}
-        losses = self._in_turns(real) if self._settings["train.turns"] else self._at_once(real)
+    def step(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        critic_turns, mapping_turns = self._settings["train.turns"] or (0, 0)
+        turns = [_BOTH[:1]] * critic_turns + [_BOTH[1:]] * mapping_turns or [_BOTH]
+        losses = {}
+        for index, roles in enumerate(turns):
+            real = {side: images(x[index :: len(turns)]) for side, x in batch.items()}
+            for role, (loss, gradients) in self._program(roles, real)(self.networks, real).items():
+                for weight, gradient in zip(_owned(self.networks, role), gradients, strict=True):
+                    weight.grad = _laid_out_as(weight, gradient)
+                self.optimizers[role].step()
+                losses[f"{role}/loss"] = loss
         if decay := self._settings["train.average_decay"]:
             with torch.no_grad():
-                torch._foreach_lerp_(self._average, self._owned["mapping"], 1 - decay)
-        return {f"{role}/loss": loss.detach() for role, loss in losses.items()}
-
-    def _at_once(self, real: Images) -> dict[str, Tensor]:
-        # A compiled backward pass computes every gradient, so there the players cannot share one.
-        mapping, fakes, judged = self._mapping_loss(real, frozen=self._compiled)
-        if self._compiled:
-            critic = self._critic_loss(real, {side: x.detach() for side, x in fakes.items()})
-        else:
-            critic = self._cross_entropy(*judged)
-        critic.backward(inputs=self._owned["critic"], retain_graph=not self._compiled)
-        mapping.backward(inputs=self._owned["mapping"])
-        self._update(self.optimizers)
-        return {"mapping": mapping, "critic": critic}
-
-    def _in_turns(self, real: Images) -> dict[str, Tensor]:
-        critic_turns, count, losses = (
-            self._settings["train.turns"][0],
-            sum(self._settings["train.turns"]),
-            {},
-        )
-        for turn in range(count):
-            share = {side: _channels_last(x[turn::count], (0, 1, 2, 3)) for side, x in real.items()}
-            if turn < critic_turns:
-                with torch.no_grad():
-                    fakes = self._fakes(share)
-                role, loss = "critic", self._critic_loss(share, fakes)
-            else:
-                role, loss = "mapping", self._mapping_loss(share, frozen=True)[0]
-            loss.backward()
-            self._update([role])
-            losses[role] = loss
+                torch._foreach_lerp_(self._average, _owned(self.networks, "mapping"), 1 - decay)
         return losses
 
-    def _update(self, roles: Iterable[str]) -> None:
-        for role in roles:
-            self.optimizers[role].step()
-            self.optimizers[role].zero_grad()
+    def _program(self, roles: tuple[str, ...], real: Images) -> Callable[..., Any]:
+        """Tracing the backward passes first lets two players share a compiled forward pass."""
 
-    def _fakes_of(self, real: Images) -> Images:
-        return {b: generate(self.networks[f"{a}_to_{b}"], real[a]) for a, b in self._pairs}
+        def program(weights: dict[str, Weights], real: Images) -> Any:
+            return self._gradients(roles, weights, real)
 
-    def _judged(self, items: Images, *, frozen: bool = False) -> Judged:
-        judged = {}
-        for _, side in self._pairs:
-            critic = self.networks[f"critic_{side}"]
-            weights = {name: w.detach() for name, w in critic.items()} if frozen else critic
-            judged[side] = judge(weights, items[side])
-        return judged
+        if self._compiled and roles not in self._programs:
+            traced = make_fx(program)(self.networks, real)
+            self._programs[roles] = torch.no_grad()(torch.compile(traced, dynamic=False))
+        return self._programs.get(roles, program)
 
-    def _critic_loss_of(self, real: Images, fakes: Images) -> Tensor:
-        return self._cross_entropy(self._judged(real), self._judged(fakes))
+    def _gradients(self, roles: tuple[str, ...], every: dict[str, Weights], real: Images) -> Any:
+        """Each role's loss, and its gradients for the weights that it owns."""
+        weights = {
+            name: own if _role(name) in roles else {key: w.detach() for key, w in own.items()}
+            for name, own in every.items()
+        }
+        is_half = self._settings["train.precision"] == "bfloat16"
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=is_half, cache_enabled=False):
+            fakes = {b: generate(weights[f"{a}_to_{b}"], real[a]) for a, b in self._pairs}
+            of_real, of_fake = (
+                {side: judge(weights[f"critic_{side}"], items[side]) for side in fakes}
+                for items in (real, fakes)
+            )
+            formulas: dict[str, Callable[[], Tensor]] = {
+                "critic": functools.partial(self._cross_entropy, of_real, of_fake),
+                "mapping": lambda: self._mapping_loss(weights, real, fakes, of_real, of_fake),
+            }
+            losses = {role: formulas[role]() for role in roles}
+        return {
+            role: (
+                loss.detach(),
+                torch.autograd.grad(loss, _owned(weights, role), retain_graph=role != roles[-1]),
+            )
+            for role, loss in losses.items()
+        }
 
     @staticmethod
     def _cross_entropy(real: Judged, fake: Judged) -> Tensor:
-        halves = (functional.softplus(x).mean() for s in real for x in (-real[s][0], fake[s][0]))
-        return torch.stack(list(halves)).sum() / 2
+        logits = (x.float() for side in real for x in (-real[side][0], fake[side][0]))
+        return torch.stack([functional.softplus(x).mean() for x in logits]).sum() / 2
 
-    def _mapping_loss_of(self, real: Images, *, frozen: bool) -> tuple[Tensor, Images, Any]:
-        weight, fakes = self._settings, self._fakes_of(real)
-        of_real, of_fake = self._judged(real, frozen=frozen), self._judged(fakes, frozen=frozen)
+    def _mapping_loss(
+        self,
+        weights: dict[str, Weights],
+        real: Images,
+        fakes: Images,
+        of_real: Judged,
+        of_fake: Judged,
+    ) -> Tensor:
+        weight = self._settings
         matching: Any = 0
         returning: Any = 0
         for a, b in self._pairs:
@@ -165,15 +171,26 @@ class Trainer:
                 means = real[b].mean((2, 3)), fakes[b].mean((2, 3))
                 matching += weight["loss.intensity"] * _unbiased_gap(*means)
             if len(self._pairs) == 2:
-                returned = generate(self.networks[f"{b}_to_{a}"], fakes[b])
+                returned = generate(weights[f"{b}_to_{a}"], fakes[b])
                 returning += weight["loss.circularity"] * functional.mse_loss(returned, real[a])
         # A benchmark never gets past the curriculum's first part.
-        loss = (
-            0.99 * matching + 0.01 * returning
-            if weight["loss.curriculum"]
-            else matching + returning
-        )
-        return loss, fakes, None if frozen else (of_real, of_fake)
+        if weight["loss.curriculum"]:
+            return 0.99 * matching + 0.01 * returning
+        return matching + returning
+
+
+def _role(network: str) -> str:
+    return "critic" if network.startswith("critic") else "mapping"
+
+
+def _owned(weights: dict[str, Weights], role: str) -> list[Tensor]:
+    return [w for name, own in weights.items() if _role(name) == role for w in own.values()]
+
+
+def _laid_out_as(weight: Tensor, gradient: Tensor) -> Tensor:
+    """Fused Adam reads both as flat memory."""
+    is_alike = gradient.stride() == weight.stride()
+    return gradient if is_alike else torch.empty_like(weight).copy_(gradient)
 
 
 def _encode(weights: Weights, x: Tensor) -> list[Tensor]:

@@ -15,6 +15,9 @@ from mcm.runtime.mapping import FORWARD
 
 _ON_GPU = pytorch_version.DEVICE == "cuda"
 _LONGER = 8 if _ON_GPU else 1  # times as much work in a block
+_AGREEMENT = 1e-2 if _ON_GPU else 1e-3  # TF32 keeps three digits
+
+Modes = dict[str, bool]  # whether each is compiled
 
 
 def hardware() -> str:
@@ -26,25 +29,36 @@ def hardware() -> str:
     return f"{jax.devices()[0].device_kind}, JAX {jax.__version__}, PyTorch {torch.__version__}"
 
 
-def training(name: str, modes: dict[str, bool], rounds: int) -> dict[str, Any]:
-    workload = workloads.WORKLOADS[name]
-    errors, prepared = agreement.check(workload), workloads.prepare(workload)
+def modes(*, compiled: bool) -> Modes:
+    """PyTorch's. On a GPU, each step of training is also captured as a CUDA graph."""
+    return {"PyTorch eager": False} | ({"torch.compile": True} if compiled else {})
+
+
+def training(workload: workloads.Workload, modes: Modes, rounds: int) -> dict[str, Any]:
+    prepared = workloads.prepare(workload)
+    is_half = prepared.settings["train.precision"] == "bfloat16"
+    errors = {} if is_half else agreement.check(workload)
     sides = {"a": prepared.study.task.a.validation, "b": prepared.study.task.b.validation}
     steps = workload.block * _LONGER
     rival = functools.partial(
         contestants.pytorch_training, prepared.weights(), prepared.settings, sides, steps=steps
     )
-    entrants = {mode: functools.partial(rival, compiled=flag) for mode, flag in modes.items()}
-    ours = {"mcm": functools.partial(contestants.mcm_training, name, steps=steps)}
+    entrants = {
+        mode + " + graph" * _ON_GPU: functools.partial(rival, compiled=flag, graphed=_ON_GPU)
+        for mode, flag in modes.items()
+    }
+    ours = {"mcm": functools.partial(contestants.mcm_training, workload, steps=steps)}
     with flop_counter.FlopCounterMode(display=False) as counter:
         rival(compiled=False)()
     updates = prepared.method.turns
-    timings = racing.race({**ours, **entrants}, rounds=rounds, units=steps * updates)
+    tolerance = 5e-2 if is_half else _AGREEMENT
+    options: Any = {"units": steps * updates, "tolerance": tolerance, "together": _ON_GPU}
+    timings = racing.race({**ours, **entrants}, rounds=rounds, **options)
     return {"timings": timings, "flop": counter.get_total_flops() / updates, "errors": errors}
 
 
-def applying(modes: dict[str, bool], rounds: int) -> dict[str, Any]:
-    prepared = workloads.prepare(workloads.WORKLOADS["published"])
+def applying(workload: workloads.Workload, modes: Modes, rounds: int) -> dict[str, Any]:
+    prepared = workloads.prepare(workload)
     pixels, trained = (
         np.concatenate([prepared.study.task.a.validation] * _LONGER),
         prepared.mapping(),
@@ -57,8 +71,9 @@ def applying(modes: dict[str, bool], rounds: int) -> dict[str, Any]:
         )
     with flop_counter.FlopCounterMode(display=False) as counter:
         network = pytorch_version.networks(weights)[FORWARD]
-        pytorch_version.generate(network, pytorch_version.images(pixels[:1]))
-    timings = racing.race({**entrants}, rounds=2 * rounds, units=len(pixels))
+        pytorch_version.generate(network, pytorch_version.images(torch.tensor(pixels[:1])))
+    options: Any = {"units": len(pixels), "tolerance": _AGREEMENT, "together": _ON_GPU}
+    timings = racing.race({**entrants}, rounds=2 * rounds, **options)
     return {"timings": timings, "flop": counter.get_total_flops()}
 
 
@@ -75,7 +90,7 @@ def ratio(name: str, case: dict[str, Any], rate: float) -> float:
     for who, each in case["timings"].items():
         median, least, most = (1e3 * each[key] for key in ("median", "least", "most"))
         print(
-            f"  {who:14}{median:9.4g} ms ({least:.4g} to {most:.4g}), {each['peak_gb']:.2f} GB, "
+            f"  {who:22}{median:9.4g} ms ({least:.4g} to {most:.4g}), {each['peak_gb']:.2f} GB, "
             f"compiles in {each['compile_seconds']:.0f} s, "
             f"{case['flop'] / each['median'] / rate:.0%} of the matrix rate",
             flush=True,

@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -16,19 +17,25 @@ Block = Callable[[], float]  # does one block of work; returns a number that all
 Contestant = Callable[[], Block]
 
 _SETTLING_SECONDS = 0.2  # idle thread pools spin for a while
-_AGREEMENT = 1e-3
 
 
-def race(contestants: dict[str, Contestant], *, rounds: int, units: int) -> dict[str, Any]:
-    """Returns each one's seconds for one of a block's `units`, memory and time to compile."""
-    context, pipes, results = multiprocessing.get_context("spawn"), {}, {}
+def race(
+    contestants: dict[str, Contestant], *, rounds: int, units: int, tolerance: float, together: bool
+) -> dict[str, Any]:
+    """Returns each one's seconds for one of a block's `units`, memory and time to compile.
+
+    With `together` they all compile at once, which suits a host with cores to spare.
+    """
+    context, pipes = multiprocessing.get_context("spawn"), {}
     for name, contestant in contestants.items():
         pipes[name], theirs = context.Pipe()
         context.Process(target=_serve, args=(contestant, theirs), daemon=True).start()
         theirs.close()
-        results[name] = [_one_block(pipes[name])]
+    with ThreadPoolExecutor(len(pipes) if together else 1) as pool:
+        firsts = pool.map(_one_block, pipes.values())
+        results = {name: [first] for name, first in zip(pipes, firsts, strict=True)}
     first_values = [blocks[0][1] for blocks in results.values()]
-    if max(first_values) - min(first_values) > _AGREEMENT * abs(first_values[0]):
+    if max(first_values) - min(first_values) > tolerance * abs(first_values[0]):
         raise SystemExit(f"{list(contestants)} computed different things: {first_values}")
     for _ in range(rounds):
         for name, pipe in pipes.items():
@@ -48,12 +55,13 @@ def _one_block(pipe: Connection) -> tuple[float, float, float]:
 
 def _serve(contestant: Contestant, pipe: Connection) -> None:
     tuning.reuse_freed_memory()  # for the rivals too
-    block = contestant()
+    block = None
     while True:
         try:
             pipe.recv()
         except EOFError:
             return
+        block = block or contestant()
         began = time.perf_counter()
         value = block()
         pipe.send((time.perf_counter() - began, value, _peak_bytes()))

@@ -8,7 +8,6 @@ faster of PyTorch's two modes.
 """
 
 import argparse
-import functools
 import json
 import math
 import os
@@ -35,7 +34,7 @@ def main() -> None:
 
     process.reuse_freed_memory()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contestants share any GPU
-    modes = {"PyTorch eager": False} | ({} if arguments.eager else {"torch.compile": True})
+    modes = races.modes(compiled=not arguments.eager)
     hardware, rate = races.hardware(), races.matrix_rate()
     print(f"{hardware}. A large matrix product runs at {rate / 1e9:.0f} GFLOP/s.")
     ratios: dict[str, float] = {}
@@ -44,10 +43,9 @@ def main() -> None:
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", cache)  # so that it really compiles
         for name in (*workloads.WORKLOADS, "apply"):
             if (row := name.partition(",")[0]) in arguments.only:
-                race = (
-                    races.applying if name == "apply" else functools.partial(races.training, name)
-                )
-                details[name] = race(modes, arguments.rounds)
+                race = races.applying if name == "apply" else races.training
+                workload = workloads.WORKLOADS["published" if name == "apply" else name]
+                details[name] = race(workload, modes, arguments.rounds)
                 ratios[row] = min(races.ratio(name, details[name], rate), ratios.get(row, math.inf))
     if "sort" in arguments.only:
         details["sort"] = sorting.measure()

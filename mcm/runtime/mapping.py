@@ -26,7 +26,7 @@ from mcm.runtime import tiles
 
 FORWARD, BACKWARD = "a_to_b", "b_to_a"  # networks with these names are exported
 
-_VALUES_PER_CALL = (2**16, 2**20)  # the least and the most, on a CPU
+_VALUES_PER_CALL = (2**16, 3 * 2**16)  # on a CPU; more would take scratch space that is not kept
 _VALUES_PER_ACCELERATED_CALL = 2**22
 _MAX_ITEMS_PER_CALL = 512
 _PIXELS_PER_TILED_CALL, _PIXELS_BEFORE_SHRINKING = 2**16, 2**22

@@ -1,0 +1,139 @@
+"""Checks and times mcm on this machine's accelerator, with no download.
+
+    python -m benchmarks.accelerator --json=FILE [--quick] [--only=PART,...] [--minutes=8]
+
+Each part runs in a process of its own, and FILE is written after each. A part that fails, or that
+the time limit cuts short, is recorded as such, and makes the exit status 1. The races need PyTorch
+and a C++ compiler. --quick is a rehearsal on tiny work, whose times mean nothing.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks import jobs
+
+_RACES = {  # each one's workload, and the ratio to PyTorch that is aimed at on a GPU
+    "small": ("small, two-way", 5.0),
+    "published": ("published", 1.5),
+    "small-bfloat16": ("small, two-way", 5.0),
+    "published-bfloat16": ("published", 1.5),
+    "apply": ("published", None),
+}
+_JOBS = {"default": "edges2shoes", "photos": "faded2photos"}
+_PARTS = ("agreement", *_JOBS, *_RACES)
+_QUICK_PARTS = ("agreement", "default", "small")
+_QUICK_NETWORKS = {"network.width": 4, "network.critic_width": 4, "train.batch_size": 4}
+_QUICK_JOB = _QUICK_NETWORKS | {"k1": 2, "num_seeds": 1, "train.steps": 3, "data.image_size": 16}
+_TIDYING_SECONDS = 10
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, required=True, help="where to write the results")
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", type=lambda text: text.split(","), help=", ".join(_PARTS))
+    parser.add_argument("--minutes", type=float, default=8, help="the time limit of all parts")
+    parser.add_argument("--part", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.only or ()) - set(_PARTS):
+        parser.error(f"--only takes {', '.join(_PARTS)}, not {', '.join(unknown)}")
+    if arguments.part:
+        arguments.json.write_text(json.dumps(_measure(arguments.part, arguments.quick)))
+        return
+    deadline = time.monotonic() + 60 * arguments.minutes - _TIDYING_SECONDS
+    results: dict[str, Any] = {"quick": arguments.quick}
+    parts = ["hardware", *(arguments.only or (_QUICK_PARTS if arguments.quick else _PARTS))]
+    _write(arguments.json, results)
+    for part in parts:
+        results[part] = _in_own_process(part, arguments.quick, deadline - time.monotonic())
+        _write(arguments.json, results)
+        brief = {key: value for key, value in results[part].items() if key != "timings"}
+        print(f"{part}: {brief}", flush=True)
+    if failed := [part for part in parts if "failed" in results[part]]:
+        sys.exit(f"Failed: {', '.join(failed)}. {arguments.json} says why.")
+
+
+def _write(path: Path, results: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(results, indent=2) + "\n")
+
+
+def _in_own_process(part: str, quick: bool, seconds: float) -> dict[str, Any]:
+    if seconds <= 0:
+        return {"failed": "No time was left. Run it with --only, or raise --minutes."}
+    with tempfile.TemporaryDirectory() as folder:
+        result, log, began = Path(folder, "result"), Path(folder, "log"), time.monotonic()
+        line = [
+            sys.executable,
+            "-m",
+            "benchmarks.accelerator",
+            f"--part={part}",
+            f"--json={result}",
+        ]
+        caches = dict.fromkeys(("MCM_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TMPDIR"), folder)
+        # The contestants of a race share the GPU.
+        environment = os.environ | caches | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        with log.open("wb") as errors:
+            process = subprocess.Popen(
+                [*line, *["--quick"] * quick], env=environment, stderr=errors, process_group=0
+            )
+        try:
+            status = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return {"failed": "The time ran out. Run it with --only, or raise --minutes."}
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        if status:
+            return {"failed": log.read_text(errors="replace")[-3000:]}
+        return json.loads(result.read_text()) | {"part_seconds": round(time.monotonic() - began)}
+
+
+def _measure(part: str, quick: bool) -> dict[str, Any]:
+    if part in _JOBS:
+        flags = [f"--config.{key}={value}" for key, value in _QUICK_JOB.items()]
+        flags = (flags if part == "default" else ["--config.train.steps=3"]) if quick else []
+        with tempfile.TemporaryDirectory() as folder:
+            return jobs.run([f"--config=configs/alg1.py:{_JOBS[part]}", *flags], Path(folder))
+    # Only here, as each contestant's process imports this module and must not load its rival.
+    if part == "hardware":
+        import jax
+
+        devices = [device.device_kind for device in jax.devices()]
+        return {"devices": devices, "cores": os.cpu_count(), "jax": jax.__version__}
+    if part == "agreement":
+        from benchmarks import against_cpu
+
+        errors = against_cpu.errors(quick=quick)
+        over = [name for name, each in errors.items() if not each["error"] <= each["tolerance"]]
+        return errors | ({"failed": f"These differ from the CPU's: {over}"} if over else {})
+    return _race(part, quick)
+
+
+def _race(part: str, quick: bool) -> dict[str, Any]:
+    from benchmarks import races, workloads
+
+    name, aim = _RACES[part]
+    workload, hardware = workloads.WORKLOADS[name], races.hardware()
+    changes = {"train.precision": "bfloat16"} if part.endswith("bfloat16") else {}
+    workload = workload._replace(settings=workload.settings | changes)
+    if quick:
+        workload = workload._replace(size=16, settings=workload.settings | _QUICK_NETWORKS, block=2)
+    race = races.applying if part == "apply" else races.training
+    case = race(workload, races.modes(compiled=not quick), 1 if quick else 5)
+    ratio = races.ratio(part, case, races.matrix_rate())
+    return {"ratio": ratio, "aim": aim, "hardware": hardware, **case}
+
+
+if __name__ == "__main__":
+    main()
