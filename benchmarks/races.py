@@ -81,7 +81,7 @@ def matrix_rate() -> float:
     size = 8192 if _ON_GPU else 2048
     square = np.random.default_rng(0).random((size, size), np.float32)
     matrix: Any = torch.tensor(square, device="cuda") if _ON_GPU else square
-    seconds = timeit.repeat(lambda: float((matrix @ matrix)[0, 0]), number=1, repeat=50)
+    seconds = timeit.repeat(lambda: float((matrix @ matrix)[0, 0]), number=1, repeat=20)
     return 2 * size**3 / min(seconds)
 
 

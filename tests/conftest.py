@@ -20,6 +20,10 @@ from mcm.runtime import process
 
 ROOT = Path(__file__).parent.parent
 
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    # Each worker gets cores of its own, or XLA's idle threads would spin on the other's.
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) % workers :: workers] or cores)
 process.reuse_freed_memory()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 app.define_help_flags()  # now, or `command` would remove them with a command's own flags
@@ -66,6 +70,7 @@ def tiny_settings():
     """Algorithm 1 on small images in a few steps."""
     return {
         "k1": 4,
+        "max_stages": 2,
         "data.image_size": 16,
         "network.width": 4,
         "network.critic_width": 4,

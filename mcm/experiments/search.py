@@ -71,7 +71,6 @@ def climb_low(
         return functools.partial(low_stages.cross_validated, study, low, rung, below)
 
     for tier in low.tiers(Tried(chosen, distance, lambda rung: tried[rung].folds, study.threshold)):
-        # The rungs of a list are independent, while an iterator's follow from one another.
         for rungs in [tier] if isinstance(tier, list) else ([rung] for rung in tier):
             with study.side_by_side(list(map(job, rungs))) as outcomes:
                 for rung, outcome in zip(rungs, outcomes, strict=True):

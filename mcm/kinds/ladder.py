@@ -70,7 +70,10 @@ class LowLadder(Protocol):
     folds: int
 
     def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
-        """Groups of rungs, simplest first. Later ones build on the best of those `tried` so far."""
+        """Groups of rungs, simplest first. Later ones build on the best of those `tried` so far.
+
+        The rungs of a list are fitted side by side, and those of an iterator one after another.
+        """
 
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
         """For one fold, or on all the data. `start` is a fit of this or a lower rung."""

@@ -44,8 +44,7 @@ def save(directory: Path, state: TrainState) -> None:
     except (OSError, ValueError) as error:  # the second is how TensorStore reports a full disk
         _remove_unfinished(directory)
         raise files.storage_error(folder, error) from None
-    for folder in _newest_first(directory)[_KEPT:]:
-        shutil.rmtree(folder)
+    _remove_old(directory)
     buckets.upload(directory)
 
 
@@ -54,6 +53,7 @@ def restore(directory: Path, like: TrainState) -> TrainState | None:
     _remove_unfinished(directory)
     for folder in _newest_first(directory):
         if (state := _read(folder.absolute(), like)) is not None:
+            _remove_old(directory)  # which an interrupted save or upload has left
             return state
         aside = folder.with_suffix(".damaged")
         place = buckets.shown(folder)
@@ -67,6 +67,11 @@ def _check_space(directory: Path, size: int) -> None:
     """A save that fails midway leaves Orbax's threads printing tracebacks."""
     if shutil.disk_usage(directory).free < size + _SPARE_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def _remove_old(directory: Path) -> None:
+    for folder in _newest_first(directory)[_KEPT:]:
+        shutil.rmtree(folder)
 
 
 def _remove_unfinished(directory: Path) -> None:

@@ -261,7 +261,7 @@ def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> Trai
                 recording = functools.partial(record, state, metrics, is_interrupted=interrupted)
                 has_ended = hosts.by_leader(recording)
                 if interrupted:
-                    progress.say(f"Saved at step {int(state.step):,} of {directory.name}.")
+                    progress.say(f"{directory.name}: Saved at step {int(state.step):,}.")
                     cancellation.check()
                     signals.act_on(received)
                 if has_ended:

@@ -95,9 +95,9 @@ def test_a_signal_saves_every_stage_that_runs_side_by_side(
     process.terminate()
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 143, output
-    saved = re.findall(r"Saved at step (\d+) of (\S+)\.", output)
+    saved = re.findall(r"(\S+): Saved at step (\d+)\.", output)
     assert len(saved) == 2 and "Traceback" not in output
-    assert all((tmp_path / f"run/stages/{name}/checkpoints/{n}").is_dir() for n, name in saved)
+    assert all((tmp_path / f"run/stages/{name}/checkpoints/{n}").is_dir() for name, n in saved)
     for name, most in {"run": 2, "unbroken": 1}.items():
         mcm.run(make_config(settings, {"max_stages": most}), tmp_path / name)
     assert digests(tmp_path / "run") == digests(tmp_path / "unbroken")
