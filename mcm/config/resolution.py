@@ -109,10 +109,10 @@ def prepare_as_recorded(
     return run
 
 
-def on_paper_ladder(given: ConfigDict, task: Task) -> Run:
+def on_paper_ladder(given: ConfigDict, task: Task, *, stop_early: bool) -> Run:
     """What the same config comes to on `task`, the small squares that the paper's networks read."""
     config = keys.completed(given)
-    config.ladder, config.g = "paper", ""
+    config.ladder, config.g, config.train.stop_early = "paper", "", stop_early
     return resolve(config, task)
 
 

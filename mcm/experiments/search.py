@@ -41,7 +41,7 @@ def climb(
     rungs = [stages.rung_at(study, depth) for depth in sorted(set(depths))]
     seeds, found = study.seeds if seeds is None else seeds, []
     jobs = [functools.partial(fit, study, rung, seed) for rung in rungs for seed in seeds]
-    with study.side_by_side(jobs) as outcomes:
+    with study.side_by_side(jobs, speculative=bool(until)) as outcomes:
         for outcome in outcomes:
             if result := study.attempt(outcome, independent=not until):
                 found.append(study.add(role, result))

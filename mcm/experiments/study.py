@@ -154,7 +154,7 @@ class Study:
         self.meshes = meshes_of(self.config, self.task)
         stages = self.workdir / run_directory.STAGES
         may_clash = self.config.ladder == "paper" and not self.config.train.stop_early
-        self._beside_settled = may_clash and hosts.by_leader(lambda: stopping.any_settled(stages))
+        self._beside_settled = hosts.by_leader(lambda: may_clash and stopping.any_settled(stages))
 
     @property
     def limit(self) -> float:
@@ -179,10 +179,10 @@ class Study:
         return self.workdir / run_directory.STAGES / (name + "-in-full" * self._beside_settled)
 
     def side_by_side(
-        self, jobs: Sequence[Callable[[], Result]]
+        self, jobs: Sequence[Callable[[], Result]], *, speculative: bool = False
     ) -> contextlib.AbstractContextManager[Sequence[Callable[[], Result]]]:
         """A job must only fit: `attempt` and `add` its outcome in order, as one lane would."""
-        return lanes.side_by_side(jobs, self.meshes)
+        return lanes.side_by_side(jobs, self.meshes, speculative=speculative)
 
     def result(
         self,

@@ -23,8 +23,8 @@ from mcm.io import files
 from mcm.runtime import hosts
 
 _PACKAGES = {"gs": "gcsfs", "s3": "s3fs", "az": "adlfs", "file": "fsspec"}
-# Work cannot be resumed without the first two, and the last two say that it is complete.
-_TURNS = {"run.json": -1, "stage.json": -1, "result.json": 1, "summary.json": 1}
+# Work cannot be resumed without the first three, and the last two say that it is complete.
+_TURNS = {"run.json": -1, "stage.json": -1, "scores.json": -1, "result.json": 1, "summary.json": 1}
 
 # Stages that run side by side hold it to delete or rename, which an upload must not see half done.
 changing = threading.RLock()

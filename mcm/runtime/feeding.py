@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -30,6 +31,8 @@ _MOST_STEPS = 50
 _WORK_ON_CPU, _WORK_ON_ACCELERATOR = 2**36, 2**50
 _HELD_ON_CPU = 2**27  # bytes
 _HELD_SHARE = 8  # the rest of the memory is for steps, and for the other lanes
+
+_placing = threading.Lock()  # it makes copies on the host, which many lanes at once could fill
 
 
 def batches(
@@ -81,9 +84,10 @@ def gathered(
     fixed: Mapping[str, Any] | None = None,
 ) -> Iterator[Draws]:
     """Holds the items on the devices. `rows` has each step's, and every batch also has `fixed`."""
-    data = devices.replicate(
-        {n: _held(each) for n, each in items.items()} | {**(fixed or {})}, mesh
-    )
+    with _placing:
+        held = {name: _held(each) for name, each in items.items()}
+        data = jax.block_until_ready(devices.replicate({**held, **(fixed or {})}, mesh))
+        del held
     split = NamedSharding(mesh, PartitionSpec(None, devices.BATCH_AXES))
 
     def picks(name: str, some: list[dict[str, np.ndarray]]) -> np.ndarray:

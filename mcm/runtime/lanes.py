@@ -54,17 +54,20 @@ def own_mesh(lanes: Sequence[Mesh]) -> Mesh:
 
 def taking_turns(memory_of: Any) -> contextlib.AbstractContextManager[Any]:
     """Of the jobs that need much of the same memory, one runs at a time."""
+    while futures.wait(getattr(_thread, "gives_way_to", ()), timeout=0.1).not_done:
+        cancellation.check()
     return _turns[memory_of]
 
 
 @contextlib.contextmanager
 def side_by_side(
-    jobs: Sequence[Callable[[], _T]], lanes: Sequence[Mesh]
+    jobs: Sequence[Callable[[], _T]], lanes: Sequence[Mesh], *, speculative: bool = False
 ) -> Iterator[Sequence[Callable[[], _T]]]:
     """Starts the jobs in order, and yields for each a function that returns or raises its outcome.
 
     With one lane, or within one, that function is the job itself. Leaving the block cancels the
-    jobs that remain. A signal lets every job save its work, and is then acted on.
+    jobs that remain. A signal lets every job save its work, and is then acted on. If the jobs are
+    `speculative`, an outcome can make the later ones unneeded, so none takes an earlier one's turn.
     """
     if min(len(jobs), len(lanes)) < 2 or cancellation.is_watched():
         yield jobs
@@ -75,8 +78,9 @@ def side_by_side(
     left: Reason | None = None
     precision = jax.default_matmul_precision.value  # a caller's context ends at its thread
 
-    def run(job: Callable[[], _T]) -> _T:
+    def run(job: Callable[[], _T], earlier: Sequence[futures.Future[_T]]) -> _T:
         with contextlib.ExitStack() as stack:
+            _thread.gives_way_to = earlier if speculative else ()
             _thread.mesh = mesh = free.get()
             stack.callback(free.put, mesh)
             stack.enter_context(cancellation.watching(reason))
@@ -104,7 +108,10 @@ def side_by_side(
         contextlib.suppress(cancellation.Cancelled),
     ):
         try:
-            yield [functools.partial(outcome, pool.submit(run, job)) for job in jobs]
+            begun: list[futures.Future[_T]] = []
+            for job in jobs:
+                begun.append(pool.submit(run, job, tuple(begun)))
+            yield [functools.partial(outcome, future) for future in begun]
             left = Reason.UNNEEDED
         finally:
             left = left or Reason.INTERRUPTED

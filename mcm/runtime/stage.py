@@ -124,10 +124,10 @@ def run(stage: Stage) -> Outcome:
         return hosts.by_leader(lambda: _reason_to_stop(stage, step))
 
     def is_final(record: records.Record) -> bool:
-        """Nothing is built on a hopeless candidate, so it can go on once it is wanted."""
-        return record.get("stopped") != stopping.HOPELESS or bool(
-            _reason_to_stop(stage, record.get("step", 0))
-        )
+        """Nothing is built on a hopeless candidate or on an h, so those can go on if wanted."""
+        if record.get("stopped") == stopping.HOPELESS:
+            return _reason_to_stop(stage, record.get("step", 0)) == stopping.HOPELESS
+        return bool(stage.rule) or "stopped" not in record
 
     fields: dict[str, type] = {"mappings": list, "warnings": list}
     record = records.complete(

@@ -55,6 +55,25 @@ def test_leaving_cancels_the_rest_as_unneeded(two):
     assert reasons == [Reason.UNNEEDED]
 
 
+def test_a_speculative_job_takes_no_earlier_ones_turn(two):
+    asking, order = threading.Event(), []
+
+    def first():
+        asking.wait()
+        time.sleep(0.05)
+        with lanes.taking_turns("memory"):
+            order.append(0)
+
+    def second():
+        asking.set()
+        with lanes.taking_turns("memory"):
+            order.append(1)
+
+    with lanes.side_by_side([first, second], two, speculative=True) as outcomes:
+        outcomes[1]()
+    assert order == [0, 1]
+
+
 def test_an_error_is_raised_once_the_others_have_saved(two):
     started, reasons = threading.Event(), []
     with pytest.raises(ZeroDivisionError):

@@ -8,6 +8,7 @@ from hypothesis import strategies
 
 import mcm
 from mcm.config import resolution
+from mcm.experiments import stages
 from mcm.kinds import loading
 from mcm.runtime import stopping
 from mcm.runtime.stopping import HOPELESS, SETTLED, Rule
@@ -102,3 +103,22 @@ def test_a_hopeless_candidate_goes_on_once_it_is_chosen(
     run()
     assert "stopped" not in _result(stage)
     assert digests(tmp_path).items() <= digests(tiny_run[0]).items()
+
+
+def test_a_record_follows_the_rule_and_h_goes_on_for_steps_that_are_given(
+    run, tmp_path, monkeypatch
+):
+    def reason(rule, scores):
+        return (SETTLED if rule.threshold > 9 else HOPELESS) * (len(scores) == 3)
+
+    monkeypatch.setattr(Rule, "reason", reason)
+    g, h = (tmp_path / "stages" / name for name in ("g-k4-seed0", "h-k6-seed0-lam3-from-k4"))
+    for threshold, why in {0.0: HOPELESS, 99.0: SETTLED}.items():
+        run(k1=None, depths=(4,), threshold=threshold)
+        assert _result(g)["stopped"] == why
+    assert _result(h)["stopped"] == SETTLED
+    monkeypatch.setattr(
+        stages.Builder, "rule", lambda self, **_: self._steps_key == "train.steps" and CANDIDATE
+    )
+    run(threshold=99.0)
+    assert "stopped" in _result(g) and "stopped" not in _result(h)
