@@ -2,7 +2,7 @@
 
     python -m mcm.main --config=configs/alg1.py[:TASK] [--show_config]
 
-The default task takes 5 to 8 minutes on 2 CPU cores. Expect k1 = 4, and a top-1 retrieval above
+The default task takes about 2 minutes on 2 CPU cores. Expect k1 = 4, and a top-1 retrieval above
 0.9 for both g and h.
 
 A key left as None takes the value that suits the data, which its comment gives for images and for
@@ -41,7 +41,7 @@ def get_config(task: str = "edges2shoes") -> ConfigDict:
     config.k2 = None
     config.lam = None  # images: 3.0; tables: 0.4
 
-    # Each network's training.
+    # Each network's training. Unless you give its steps, it stops once more would not help.
     config.train.steps = None  # images: 3000; tables: 1000
     config.train.batch_size = None  # images: 16; tables: 256
     config.train.learning_rate = None  # images: 0.004; tables: 0.002
