@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shutil
 import sys
 import threading
 import time
@@ -83,8 +84,9 @@ class _Entry:
     def set_postfix_str(self, text: str, refresh: bool) -> None:
         self.postfix = text
 
-    def __str__(self) -> str:
-        return f"{self.desc} {self.n}/{self.total}" if self.total else self.desc
+    def text(self, width: int) -> str:
+        count = f" {self.n}/{self.total}" if self.total else ""
+        return self.desc[: max(width - len(count), 0)] + count
 
 
 @contextlib.contextmanager
@@ -118,9 +120,12 @@ class Board:
             del _thread.entries
             self._ended.append(None)
 
-    def __str__(self) -> str:
-        outermost = (entry for entries in list(self._running.values()) for entry in entries[:1])
-        return " | ".join([f"{len(self._ended)} of {self._total} done", *map(str, outermost)])
+    def text(self, width: int = sys.maxsize) -> str:
+        """Long names are cut, so that every job has its share of the `width`."""
+        shown = [entry for entries in list(self._running.values()) for entry in entries[:1]]
+        done = f"{len(self._ended)} of {self._total} done"
+        share = (width - len(done)) // max(len(shown), 1) - len(" | ")
+        return " | ".join([done, *(entry.text(share) for entry in shown)])
 
 
 @contextlib.contextmanager
@@ -132,12 +137,16 @@ def board(total: int) -> Iterator[Board]:
     elif sys.stderr.isatty():
         with (
             bar(bar_format="[{elapsed}] {desc}", leave=False, dynamic_ncols=True) as line,
-            _every(_SECONDS / 2, lambda: line.set_description_str(str(shown))),
+            _every(_SECONDS / 2, lambda: line.set_description_str(shown.text(_room()))),
         ):
             yield shown
     else:
-        with _every(_LOG_SECONDS, lambda: say(str(shown))):
+        with _every(_LOG_SECONDS, lambda: say(shown.text())):
             yield shown
+
+
+def _room() -> int:
+    return shutil.get_terminal_size().columns - len("[0:00:00] ")
 
 
 @contextlib.contextmanager

@@ -28,7 +28,7 @@ def cross_validated(study: Study, low: LowLadder, rung: LowRung, below: Result |
     def work() -> records.Record:
         starts = below.folds if below else [None] * low.folds
         fits = [functools.partial(low.fit, rung, fold, start) for fold, start in enumerate(starts)]
-        folds = lanes.results(fits, study.meshes)
+        folds = lanes.results(fits, study.meshes if low.uses_lanes else ())
         for folder, each in zip(folders, folds, strict=True):
             exports.save(folder, each)
         value, influence = low.estimate(rung, folds)

@@ -71,7 +71,7 @@ def climb_low(
         return functools.partial(low_stages.cross_validated, study, low, rung, below)
 
     for tier in low.tiers(Tried(chosen, distance, lambda rung: tried[rung].folds, study.threshold)):
-        for rungs in [tier] if isinstance(tier, list) else ([rung] for rung in tier):
+        for rungs in [tier] if low.uses_lanes and isinstance(tier, list) else ([r] for r in tier):
             with study.side_by_side(list(map(job, rungs))) as outcomes:
                 for rung, outcome in zip(rungs, outcomes, strict=True):
                     if result := study.attempt(outcome, independent=False):

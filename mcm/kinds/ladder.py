@@ -65,14 +65,18 @@ class Tried(NamedTuple):
 
 
 class LowLadder(Protocol):
-    """A kind's low rungs on one task, each of which is cross-validated over `folds` folds."""
+    """A kind's low rungs on one task, each of which is cross-validated over `folds` folds.
+
+    It `uses_lanes` if its fits are compiled, as those in NumPy would wait for Python's lock.
+    """
 
     folds: int
+    uses_lanes: bool
 
     def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
         """Groups of rungs, simplest first. Later ones build on the best of those `tried` so far.
 
-        The rungs of a list are fitted side by side, and those of an iterator one after another.
+        The rungs of a list are independent, while those of an iterator follow from one another.
         """
 
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:

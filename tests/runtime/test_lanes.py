@@ -100,12 +100,13 @@ def test_a_signal_reaches_every_job_and_starts_no_other(two, number, raised):
 
 
 def test_one_line_shows_every_job(capsys):
-    with progress.board(2) as board, board.job(), progress.ticking(desc="g", total=9) as entry:
+    with progress.board(2) as board, board.job(), progress.ticking(desc="g-k4", total=9) as entry:
         entry.update(4)
         with progress.clock("a detail"):
-            assert str(board) == "0 of 2 done | g 4/9"
-    assert str(board) == "1 of 2 done"
-    assert capsys.readouterr().err.startswith("g: 4/9 in ")
+            assert board.text() == "0 of 2 done | g-k4 4/9"
+            assert board.text(19) == "0 of 2 done | g 4/9"
+    assert board.text() == "1 of 2 done"
+    assert capsys.readouterr().err.startswith("g-k4: 4/9 in ")
 
 
 @pytest.mark.parametrize(

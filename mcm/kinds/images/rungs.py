@@ -58,7 +58,7 @@ class LocalLadder:
     `evaluator` is that of A to B. A rung is trained for `steps` times its effort.
     """
 
-    folds = 2
+    folds, uses_lanes = 2, True
     baselines = (
         ("histogram_matching", HISTOGRAM),
         ("reinhard", GAIN),

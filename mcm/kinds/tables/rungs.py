@@ -52,6 +52,8 @@ _CLOSED = 1 / 3
 class TableLadder:
     """Fits maps between the rows of a task's two sides."""
 
+    uses_lanes = False
+
     def __init__(self, task: Task, *, seed: int) -> None:
         self.data, self._seed = Folds(task), seed
         self.folds, self._formats = self.data.count, self.data.formats
