@@ -205,7 +205,16 @@ def test_noise_is_found_from_b_to_a_and_undone_also_from_a_supplied_g(tmp_path):
     outputs = mapping(noisy(CAT), full_size=True)
     assert psnr(outputs) > psnr(noisy(CAT) / 255) + 5
 
+    # A finished h is reused only if the supplied g gives it the same fingerprint.
+    (h,) = tmp_path.glob("first/stages/h-*")
+    digest = json.loads((h / "stage.json").read_text())["fingerprint"]["g"]
+    name = f"h-seed0-from-g-supplied-{digest[:8]}"
+    shutil.copytree(
+        tmp_path / "first", tmp_path / "second", ignore=shutil.ignore_patterns("stages")
+    )
+    shutil.copytree(h, tmp_path / "second/stages" / name)
     second = mcm.fit(noisy(a), b, workdir=tmp_path / "second", g=str(tmp_path / "first"), **keys)
+    assert [path.name for path in tmp_path.glob("second/stages/h-*")] == [name]
     assert not list(tmp_path.glob("second/stages/rung-*"))
     np.testing.assert_allclose(second(noisy(CAT), full_size=True), outputs, atol=1e-4)
     shutil.rmtree(tmp_path / "first")
