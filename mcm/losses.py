@@ -20,13 +20,16 @@ from mcm import _sinkhorn
 from mcm.errors import InputError
 from mcm.networks import sorting
 from mcm.networks._inputs import checked_batch
+from mcm.networks.images import shrink
 
 __all__ = [
     "absolute_risk",
+    "colour_transport",
     "cross_entropy_critic",
     "cross_entropy_generator",
     "feature_matching",
     "gradient_penalty",
+    "hinge_critic",
     "intensity",
     "least_squares_critic",
     "least_squares_generator",
@@ -34,12 +37,14 @@ __all__ = [
     "sinkhorn_divergence",
     "sliced_sinkhorn",
     "squared_risk",
+    "thumbnail_risk",
     "wasserstein_critic",
     "wasserstein_generator",
 ]
 
 _Mask = ArrayLike | None
-_MIN_DIRECTIONS = 4
+_MIN_DIRECTIONS, _COLOUR_DIRECTIONS = 4, 16
+_FAINT_COLOUR = 0.01  # a smaller spread of mean colours is not magnified further
 
 
 def cross_entropy_critic(real_logits: ArrayLike, fake_logits: ArrayLike) -> jax.Array:
@@ -100,6 +105,18 @@ def wasserstein_generator(fake_logits: ArrayLike) -> jax.Array:
     -1.5
     """
     return -_floats(fake_logits).mean()
+
+
+def hinge_critic(real_logits: ArrayLike, fake_logits: ArrayLike) -> jax.Array:
+    """E max(0, 1 - real_logits) + E max(0, 1 + fake_logits), for logits of any shape.
+
+    The generator's loss that goes with it is `wasserstein_generator`.
+
+    >>> print(losses.hinge_critic([3.0, 0.0], [1.0]))
+    2.5
+    """
+    real, fake = _floats(real_logits), _floats(fake_logits)
+    return jax.nn.relu(1 - real).mean() + jax.nn.relu(1 + fake).mean()
 
 
 def gradient_penalty(
@@ -177,6 +194,28 @@ def intensity(
     return _squared_gap_of_means(channel_means(real, real_mask), channel_means(fake, fake_mask))
 
 
+def colour_transport(key: jax.Array, real: ArrayLike, fake: ArrayLike) -> jax.Array:
+    """The sliced Wasserstein-1 distance between the mean colours of two batches of N images.
+
+    It is measured along random directions, in units of the real images' own spread, so that hue
+    counts as much as brightness. A critic that judges each image alone is slow to notice that
+    the outputs all have one colour.
+
+    >>> key, real = jax.random.key(0), jnp.linspace(0, 1, 24).reshape(8, 1, 1, 3)
+    >>> print(losses.colour_transport(key, real, real[::-1]))
+    0.0
+    """
+    real, fake = _paired(*_batches(real, fake))
+    real, fake = (x.reshape(len(x), -1, x.shape[-1]).mean(1) for x in (real, fake))
+    centred = jax.lax.stop_gradient(real - real.mean(0))
+    covariance = centred.T @ centred / len(real) + _FAINT_COLOUR**2 * jnp.eye(real.shape[1])
+    directions = jax.random.normal(key, (real.shape[1], _COLOUR_DIRECTIONS))
+    directions /= jnp.linalg.norm(directions, axis=0)
+    directions = jnp.linalg.solve(jnp.linalg.cholesky(covariance).T, directions)
+    real, fake = (jnp.sort(x @ directions, axis=0) for x in (real, fake))
+    return jnp.abs(real - fake).mean()
+
+
 def squared_risk(x: ArrayLike, y: ArrayLike, mask: _Mask = None) -> jax.Array:
     """The mean of (x - y)^2 over all coordinates of two arrays of one shape, padding aside.
 
@@ -197,6 +236,19 @@ def absolute_risk(x: ArrayLike, y: ArrayLike, mask: _Mask = None) -> jax.Array:
     2.0
     """
     return _risk(jnp.abs, x, y, mask)
+
+
+def thumbnail_risk(x: ArrayLike, y: ArrayLike, *, size: int = 8) -> jax.Array:
+    """`absolute_risk` between N x H x W x C images, once both are shrunk to `size` x `size`.
+
+    As R[h, g], it holds h to g's layout and leaves it free to add detail.
+
+    >>> stripes = jnp.tile(jnp.array([0.0, 1.0]), 8).reshape(1, 4, 4, 1)
+    >>> print(losses.thumbnail_risk(stripes, 1 - stripes, size=2))
+    0.0
+    """
+    gaps = jnp.subtract(*_paired(x, y))
+    return jnp.abs(shrink(gaps, size)).mean()
 
 
 def nearness(x: ArrayLike, y: ArrayLike, mask: _Mask = None, *, margin: ArrayLike) -> jax.Array:

@@ -35,6 +35,7 @@ __all__ = [
     "discogan",
     "distillation",
     "gan_only",
+    "projected_gan",
     "set_transport",
     "supervised",
     "transport",
@@ -107,6 +108,41 @@ def cyclegan(
     Pass(network='a_to_b', reads='b', player='mapping')
     """
     match = _gan(_LEAST_SQUARES, adversarial, feature_matching, published_features, intensity)
+    return _tied(match, losses.absolute_risk, circularity, identity, curriculum, one_to_many)
+
+
+def projected_gan(
+    *,
+    adversarial: float = 1.0,
+    colour: float = 1.0,
+    circularity: float = 0.0,
+    identity: float = 0.0,
+    curriculum: int = 0,
+    one_to_many: bool = False,
+) -> Objective:
+    """A hinge GAN for images, whose critic reads the features F of a frozen network "backbone_b".
+
+    h minimises -E D(F(h(a))) + colour * `losses.colour_transport(b, h(a))`. Circularity is
+    E |h'(h(a)) - a|, and then needs a "backbone_a" too. `networks.load_backbone` gives F, and
+    `networks.ProjectedCritic` is a D that suits it.
+
+    >>> recipes.projected_gan().players
+    {'a_to_b': 'mapping', 'backbone_b': None, 'critic_b': 'critic'}
+    """
+
+    def match(side: str) -> Objective:
+        passes, real, fake = _mapped(side), side, f"fake_{side}"
+        for images in (real, fake):
+            passes[f"seen_{images}"] = Pass(f"backbone_{side}", images, player=None)
+            passes[f"judged_{images}"] = Pass(f"critic_{side}", f"seen_{images}", "critic")
+        judged = f"judged_{real}", f"judged_{fake}"
+        terms = {
+            f"adversarial_{side}": Term(adversarial, losses.wasserstein_generator, judged[1:]),
+            f"colour_{side}": Term(colour, losses.colour_transport, ("key", real, fake)),
+            f"judgement_{side}": Term(1.0, losses.hinge_critic, judged, "critic"),
+        }
+        return Objective(passes, terms)
+
     return _tied(match, losses.absolute_risk, circularity, identity, curriculum, one_to_many)
 
 
@@ -193,16 +229,20 @@ def set_transport(
     return _tied(match, losses.squared_risk, circularity, 0, curriculum, one_to_many)
 
 
-def distillation(*, lam: float = 1.0, cached: bool = False) -> Objective:
+def distillation(*, lam: float = 1.0, cached: bool = False, thumbnail: int = 0) -> Objective:
     """lam * E |h(a) - g(a)|, which holds h near a frozen network "g": Algorithm 1's third line.
 
-    If `cached`, there is no such network, and batches hold g(a) as "teacher".
+    If `cached`, there is no such network, and batches hold g(a) as "teacher". With a `thumbnail`,
+    images are compared at that many pixels a side.
 
     >>> (recipes.transport() + recipes.distillation(lam=0.4)).players
     {'a_to_b': 'mapping', 'g': None}
     """
     passes = _mapped("b") | ({} if cached else {"teacher": Pass("g", "a", player=None)})
     term = Term(lam, losses.absolute_risk, ("fake_b", "teacher", "a_mask"))
+    if thumbnail:
+        risk = functools.partial(losses.thumbnail_risk, size=thumbnail)
+        term = Term(lam, risk, ("fake_b", "teacher"))
     return Objective(passes, {"distillation": term})
 
 

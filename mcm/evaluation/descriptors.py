@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,7 +19,7 @@ from mcm.networks.families import in_fixed_calls
 
 Describe = Callable[[np.ndarray], np.ndarray]  # takes items in the user's units
 
-DOWNLOAD_FREE, PRETRAINED = "pca", "timm/resnet18.a1_in1k"
+DOWNLOAD_FREE, PRETRAINED = "pca", pretrained.DEFAULT
 _FITTING_ITEMS = 500
 _ITEMS_PER_CALL = 20
 _ITEMS = 500
@@ -50,27 +50,25 @@ def choose(source: str | Describe, task: Task, features: Features = flattened) -
         except pretrained.UnavailableError as error:
             if source != PRETRAINED:  # Only the default is sure not to be mistyped.
                 raise InputError(
-                    f"The descriptor {source} is no folder, and the Hugging Face hub did not "
-                    f"supply it ({error}). Check its spelling and the connection, or set "
-                    f"--config.descriptor={DOWNLOAD_FREE}, which needs no download."
+                    f"{error} Or set --config.descriptor={DOWNLOAD_FREE}, which needs no download."
                 ) from None
-            name += f", as {source} could not be fetched ({error})"
+            name += f", as {source} could not be fetched"
     describe = _principal_components(task, features)
     return None if describe is None else Descriptor(name, describe)
 
 
 def from_resnet(model: pretrained.Pretrained, *, size: int = 0) -> Describe:
     """Images are resized to `size`; by default to twice their own, from 64 to 224 pixels."""
-    weights = resnet.prepared(model.weights)
+    network, params = resnet.converted(model)
 
     @jax.jit
-    def features(weights: resnet.Weights, images: jax.Array) -> jax.Array:
+    def features(params: Any, images: jax.Array) -> jax.Array:
         side = size or min(max(2 * images.shape[1], 64), 224)
         resized = jax.image.resize(images, (len(images), side, side, images.shape[3]), "linear")
-        return resnet.features(weights, (resized - model.mean) / model.deviation)
+        return network.apply({"params": params}, resized)[-1].mean((1, 2))
 
     return lambda images: in_fixed_calls(
-        functools.partial(features, weights), images, size=_ITEMS_PER_CALL
+        functools.partial(features, params), images, size=_ITEMS_PER_CALL
     )
 
 

@@ -11,11 +11,12 @@ from safetensors import numpy as safetensors_numpy
 
 from mcm.errors import InputError
 
+DEFAULT = "timm/resnet18.a1_in1k"
 _FILES = ("config.json", "model.safetensors")
 _ARCHITECTURES = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
-class UnavailableError(Exception):
+class UnavailableError(InputError):
     """The hub could not supply the model."""
 
 
@@ -35,8 +36,7 @@ def load(source: str) -> Pretrained:
         description_file, weights_file = (_download(source, name) for name in _FILES)
     else:
         raise InputError(
-            f"--config.descriptor is {source!r}. Give a folder, a hub name such as "
-            "timm/resnet18.a1_in1k, or module:function."
+            f"There is no model {source!r}. Give a folder, or a hub name such as {DEFAULT}."
         )
     try:
         description = json.loads(description_file.read_text())
@@ -46,8 +46,8 @@ def load(source: str) -> Pretrained:
         return Pretrained(safetensors_numpy.load_file(weights_file), *map(np.array, statistics))
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(
-            f"{source} cannot be the descriptor ({error!r}). Give the {' and '.join(_FILES)} of "
-            f"timm's {', '.join(_ARCHITECTURES)}, or your own module:function."
+            f"{source} cannot be read as a ResNet ({error!r}). Give the {' and '.join(_FILES)} of "
+            f"timm's {', '.join(_ARCHITECTURES)}."
         ) from None
 
 
@@ -57,4 +57,8 @@ def _download(repository: str, name: str) -> Path:
     try:
         return Path(huggingface_hub.hf_hub_download(repository, name))
     except Exception as error:  # its types differ between the versions of its HTTP client
-        raise UnavailableError(type(error).__name__) from error
+        raise UnavailableError(
+            f"{repository} is no folder, and the Hugging Face hub did not supply it "
+            f"({type(error).__name__}). Check its spelling and the connection, or give a folder "
+            f"that holds its {' and '.join(_FILES)}."
+        ) from error

@@ -44,6 +44,18 @@ def upsample(coarse: jax.Array, kernel: jax.Array) -> jax.Array:
     return _bind(_UP, coarse, kernel)
 
 
+def convolve(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
+    """Any other convolution, padded with zeros so that only its stride shrinks the grid."""
+    side, (rows, columns) = len(kernel), x.shape[1:3]
+    padding = [((side - 1) // 2, side // 2)] * 2
+    if min(rows, columns) >= side:
+        return lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, _LAYOUT)
+    # On a grid smaller than the kernel, XLA's CPU convolution is some 50 times slower than this.
+    padded, places = jnp.pad(x, [(0, 0), *padding, (0, 0)]), np.ndindex(side, side)
+    patches = [padded[:, i : i + rows : stride, j : j + columns : stride] for i, j in places]
+    return jnp.concatenate(patches, -1) @ as_matrix(kernel)
+
+
 def native_downsample(fine: jax.Array, kernel: jax.Array) -> jax.Array:
     return lax.conv_general_dilated(fine, kernel, (2, 2), "SAME", dimension_numbers=_LAYOUT)
 

@@ -13,10 +13,11 @@ import numpy as np
 from flax import traverse_util
 
 from mcm.errors import InputError
-from mcm.networks import _residual, images, local, set_mappings, sets, vectors
+from mcm.networks import _residual, images, local, projected, set_mappings, sets, unet, vectors
 
 # A "family", the arguments of that family's module and, for a mapping that reads random values
-# beside each item, their number under "noise".
+# beside each item, their number under "noise". A mapping of images with a "size" shrinks larger
+# ones to that side, and enlarges its outputs again.
 Architecture = dict[str, Any]
 Weights = dict[str, Any]
 
@@ -28,6 +29,9 @@ FAMILIES = {
     "image_critic": images.ImageCritic,
     "residual": _residual.ResidualGenerator,
     "patch_critic": _residual.PatchCritic,
+    "unet": unet.UNet,
+    "backbone": projected.Backbone,
+    "projected_critic": projected.ProjectedCritic,
     "dense": vectors.DenseMapping,
     "mlp": vectors.DenseMapping,
     "table": vectors.TableMapping,
@@ -74,10 +78,12 @@ class Network:
         self._description, self._precision = description, precision
         arguments = self.architecture
         self._family, self.noise_size = arguments.pop("family"), int(arguments.pop("noise", 0))
+        self.size: int = arguments.pop("size", 0)
         self.fast_in_loops = self._family in _FAST_IN_LOOPS
         self._module = FAMILIES[self._family](**arguments)
         # How many pixels an output can see on each side, if the network is local.
         self.reach: int | None = getattr(self._module, "reach", None)
+        self.reads_key: bool = getattr(self._module, "reads_key", False)
 
     @property
     def architecture(self) -> Architecture:
@@ -85,22 +91,31 @@ class Network:
 
     def init(self, key: jax.Array, x: Any, noise: Any = None, mask: Any = None) -> Weights:
         noise = self._fixed_noise(x) if noise is None else noise
-        return self._module.init(key, x, **self._inputs(noise, mask))
+        return self._module.init(key, self._shrunk(x), **self._inputs(noise, mask))
 
-    def apply(self, weights: Weights, x: Any, noise: Any = None, mask: Any = None) -> Any:
-        params, x, noise = _cast((weights["params"], x, noise), self._precision)
+    def apply(
+        self, weights: Weights, x: Any, noise: Any = None, mask: Any = None, key: Any = None
+    ) -> Any:
+        params, read, noise = _cast((weights["params"], self._shrunk(x), noise), self._precision)
+        inputs = self._inputs(noise, mask) | ({} if key is None else {"key": key})
         # Accelerators round products to about three digits: enough for pixels, but not for tables.
-        is_image = x.ndim == 4
+        is_image = jax.tree.leaves(x)[0].ndim == 4
         with contextlib.nullcontext() if is_image else jax.default_matmul_precision("highest"):
-            y = self._module.apply({**weights, "params": params}, x, **self._inputs(noise, mask))
-        return _cast(y, "float32")
+            y = self._module.apply({**weights, "params": params}, read, **inputs)
+        y = _cast(y, "float32")
+        return jax.image.resize(y, (*x.shape[:3], y.shape[3]), "linear") if self.size else y
 
     def calibrate(self, weights: Weights, x: Any) -> Weights:
-        return calibrate(self._module, weights, x, **self._inputs(self._fixed_noise(x), None))
+        inputs = self._inputs(self._fixed_noise(x), None)
+        return calibrate(self._module, weights, self._shrunk(x), **inputs)
+
+    def _shrunk(self, x: Any) -> Any:
+        return images.shrink(x, self.size) if self.size else x
 
     def _fixed_noise(self, x: Any) -> jax.Array | None:
-        shape = (x.shape[0], self.noise_size)
-        return jax.random.normal(jax.random.key(0), shape) if self.noise_size else None
+        if not self.noise_size:
+            return None
+        return jax.random.normal(jax.random.key(0), (x.shape[0], self.noise_size))
 
     def _inputs(self, noise: Any, mask: Any) -> dict[str, Any]:
         if mask is not None and "mask" not in inspect.signature(self._module.__call__).parameters:

@@ -7,13 +7,14 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mcm.errors import InputError
 from mcm.networks import _convolution
 from mcm.networks._inputs import check_images
 
 STATISTICS = "statistics"
-_SLOPE = 0.2
+SLOPE = 0.2
 # Multiples of the width, for the layers on a 1x1 grid. The last one repeats.
 _DENSE_WIDTHS = (16, 24, 28)
 _CODE_WIDTH = 100 / 64
@@ -30,9 +31,9 @@ def encoder_channels(*, depth: int, size: int, width: int) -> list[int]:
     """
     if depth < 2 or depth % 2:
         raise InputError(f"depth is {depth}. Give an even number of layers, at least 2.")
-    halvings = _halvings(size)
-    channels = [width * 2 ** min(layer, 3) for layer in range(min(depth // 2, halvings))]
-    dense_layers = depth // 2 - halvings
+    most = halvings(size)
+    channels = [width * 2 ** min(layer, 3) for layer in range(min(depth // 2, most))]
+    dense_layers = depth // 2 - most
     if dense_layers > 0:
         channels += [width * _DENSE_WIDTHS[min(layer, 2)] for layer in range(dense_layers - 1)]
         channels.append(round(width * _CODE_WIDTH))
@@ -41,8 +42,28 @@ def encoder_channels(*, depth: int, size: int, width: int) -> list[int]:
 
 def code_shape(*, size: int, channels: Sequence[int]) -> tuple[int, int, int]:
     """The shape of the innermost activations."""
-    grid = size >> len(channels) if len(channels) <= _halvings(size) else 1
+    grid = size >> len(channels) if len(channels) <= halvings(size) else 1
     return (grid, grid, channels[-1])
+
+
+def shrink(images: Any, size: int) -> Any:
+    """Averages N x H x W x C images over the cells of a `size` x `size` grid, in NumPy or JAX."""
+    check_images(images)
+    if images.shape[1:3] == (size, size):
+        return images
+    count, height, width, channels = images.shape
+    if height % size == width % size == 0:
+        cells = images.reshape(count, size, height // size, size, width // size, channels)
+        return cells.mean((2, 4))
+    down, across = (_cell_weights(length, size) for length in (height, width))
+    planes = images.transpose(0, 3, 1, 2) @ across
+    return (planes.swapaxes(2, 3) @ down).transpose(0, 3, 2, 1)
+
+
+def _cell_weights(length: int, size: int) -> np.ndarray:
+    """`length` x `size`: the share of each cell that each pixel covers."""
+    pixel_edges = np.arange(length + 1)[:, None] * size / length
+    return np.diff((pixel_edges - np.arange(size)).clip(0, 1), axis=0).astype(np.float32)
 
 
 class EncoderDecoder(nn.Module):
@@ -77,20 +98,20 @@ class EncoderDecoder(nn.Module):
             layer_inputs.append(x)
             x = _Encode(channels, name=f"encode_{layer}")(x)
             if layer > 0:
-                x = _Normalize(name=f"encode_norm_{layer}")(x)
+                x = Normalize(name=f"encode_norm_{layer}")(x)
             elif noise is not None:
                 x += nn.Dense(channels, use_bias=False, name="noise")(noise)[:, None, None]
-            x = nn.leaky_relu(x, _SLOPE)
+            x = nn.leaky_relu(x, SLOPE)
         for layer in range(self.grid_layers):
-            x = nn.leaky_relu(_keep_grid(x, f"grid_{layer}"), _SLOPE)
+            x = nn.leaky_relu(_keep_grid(x, f"grid_{layer}"), SLOPE)
         for block in range(self.grid_blocks):
-            hidden = nn.leaky_relu(_keep_grid(x, f"block_{block}_in"), _SLOPE)
+            hidden = nn.leaky_relu(_keep_grid(x, f"block_{block}_in"), SLOPE)
             x += _keep_grid(hidden, f"block_{block}_out", initial_scale=0.0)
         for layer in reversed(range(1, len(self.channels))):
             _, grid, _, channels = layer_inputs[layer].shape
             x = _Decode(channels, grid, name=f"decode_{layer}")(x)
             bypassed = layer in self.bypasses
-            x = _Normalize(0.0 if bypassed else 1.0, name=f"decode_norm_{layer}")(x)
+            x = Normalize(0.0 if bypassed else 1.0, name=f"decode_norm_{layer}")(x)
             x = layer_inputs[layer] + x if bypassed else nn.relu(x)
         size = layer_inputs[0].shape[1]
         return nn.sigmoid(_Decode(self.output_channels, size, name="decode_0")(x))
@@ -116,19 +137,19 @@ class ImageCritic(nn.Module):
     def __call__(self, x: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
         check_images(x, square=True)
         size, features = x.shape[1], []
-        for layer in range(_halvings(size)):
+        for layer in range(halvings(size)):
             channels = self.width * 2 ** min(layer, 3)
             x = _Encode(channels, name=f"encode_{layer}")(x)
             if not self.normalized:
                 x += self.param(f"bias_{layer}", nn.initializers.zeros, (channels,))
             elif layer > 0:
-                x = _Normalize(name=f"encode_norm_{layer}")(x)
-            x = nn.leaky_relu(x, _SLOPE)
+                x = Normalize(name=f"encode_norm_{layer}")(x)
+            x = nn.leaky_relu(x, SLOPE)
             features.append(x)
         return _Encode(1, name="logit")(x).reshape(-1), features
 
 
-class _Normalize(nn.Module):
+class Normalize(nn.Module):
     """Uses the stored statistics if the variables hold any, and otherwise the batch's.
 
     There is no running average: one would describe the last weights, not the averaged weights
@@ -164,7 +185,7 @@ class _Encode(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         count, grid, _, inputs = x.shape
-        if _halvings(grid):
+        if halvings(grid):
             return _convolution.downsample(x, _kernel(self, 4, inputs, self.channels))
         matrix = _kernel(self, grid, inputs, self.channels).reshape(-1, self.channels)
         return (x.reshape(count, -1) @ matrix).reshape(count, 1, 1, self.channels)
@@ -179,22 +200,22 @@ class _Decode(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         count, _, _, inputs = x.shape
-        if _halvings(self.grid):
+        if halvings(self.grid):
             return _convolution.upsample(x, _kernel(self, 4, self.channels, inputs))
         matrix = _kernel(self, self.grid, self.channels, inputs).reshape(-1, inputs)
         return (x.reshape(count, -1) @ matrix.T).reshape(count, self.grid, self.grid, self.channels)
 
 
 def _keep_grid(x: jax.Array, name: str, initial_scale: float = 1.0) -> jax.Array:
-    x = nn.Conv(x.shape[-1], (3, 3), use_bias=False, kernel_init=_uniform, name=name)(x)
-    return _Normalize(initial_scale, name=f"{name}_norm")(x)
+    x = nn.Conv(x.shape[-1], (3, 3), use_bias=False, kernel_init=uniform_kernel, name=name)(x)
+    return Normalize(initial_scale, name=f"{name}_norm")(x)
 
 
 def _kernel(module: nn.Module, side: int, fine: int, coarse: int) -> jax.Array:
-    return module.param("kernel", _uniform, (side, side, fine, coarse))
+    return module.param("kernel", uniform_kernel, (side, side, fine, coarse))
 
 
-def _uniform(key: jax.Array, shape: Sequence[int], dtype: Any = float) -> jax.Array:
+def uniform_kernel(key: jax.Array, shape: Sequence[int], dtype: Any = float) -> jax.Array:
     """Within 1 / sqrt(side * side * fine), which is PyTorch's default in both directions."""
     limit = math.prod(shape[:-1]) ** -0.5
     # Drawn flat, as XLA takes several times longer to compile a draw with four axes.
@@ -202,5 +223,6 @@ def _uniform(key: jax.Array, shape: Sequence[int], dtype: Any = float) -> jax.Ar
     return jax.lax.optimization_barrier(values).reshape(shape)
 
 
-def _halvings(size: int) -> int:
-    return 1 + _halvings(size // 2) if size > 4 and size % 2 == 0 else 0
+def halvings(size: int) -> int:
+    """How often a grid of that side can be halved before it is odd or at most 4."""
+    return 1 + halvings(size // 2) if size > 4 and size % 2 == 0 else 0

@@ -1,63 +1,92 @@
-"""The pooled features of a pretrained ResNet, from weights named as in PyTorch."""
+"""ResNets with pretrained weights: the features that descriptors and projected critics read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-Weights = Mapping[str, jax.Array]
+from mcm.io.pretrained import Pretrained
+from mcm.networks._convolution import convolve
 
-
-def prepared(weights: Mapping[str, np.ndarray]) -> Weights:
-    """Moves kernels from PyTorch's layout to HWIO once; XLA would do it at every call."""
-    kept = {name: array for name, array in weights.items() if array.ndim}
-    return jax.device_put(
-        {name: w.transpose(2, 3, 1, 0) if w.ndim == 4 else w for name, w in kept.items()}
-    )
+_EXPANSION = 4  # of a bottleneck block's output, over its inner layers
 
 
-def features(weights: Weights, images: jax.Array) -> jax.Array:
-    """`images` are N x H x W x 3, standardised. The weights' names give the blocks' layout."""
-    x = jax.nn.relu(_layer(weights, "conv1", "bn1", images, stride=2))
-    x = lax.reduce_window(
-        x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), ((0, 0), (1, 1), (1, 1), (0, 0))
-    )
-    for stage in range(1, 5):
-        block = 0
-        while f"layer{stage}.{block}.conv1.weight" in weights:
-            stride = 2 if stage > 1 and block == 0 else 1
-            x = _block(weights, f"layer{stage}.{block}", x, stride)
-            block += 1
-    return x.mean((1, 2))
+class ResNet(nn.Module):
+    """Maps N x H x W x C images in [0, 1], grey or RGB, to a list of each stage's activations.
+
+    `blocks` counts each stage's blocks, and `width` is the first layer's channels. It is meant to
+    stay frozen, so each batch normalisation is folded into the convolution before it.
+    """
+
+    blocks: Sequence[int]
+    bottleneck: bool = False
+    width: int = 64
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> list[jax.Array]:
+        mean = self.param("mean", nn.initializers.zeros, (3,))
+        deviation = self.param("deviation", nn.initializers.ones, (3,))
+        x = nn.relu(_Layer(self.width, 7, 2, name="conv1")((x - mean) / deviation))
+        x = nn.max_pool(x, (3, 3), (2, 2), [(1, 1), (1, 1)])
+        stages = []
+        for stage, count in enumerate(self.blocks):
+            for block in range(count):
+                stride = 2 if stage and not block else 1
+                x = self._block(x, f"layer{stage + 1}.{block}", self.width * 2**stage, stride)
+            stages.append(x)
+        return stages
+
+    def _block(self, x: jax.Array, name: str, width: int, stride: int) -> jax.Array:
+        layers = [(width, 3, stride), (width, 3, 1)]
+        if self.bottleneck:
+            layers = [(width, 1, 1), (width, 3, stride), (_EXPANSION * width, 1, 1)]
+        change = x
+        for index, sizes in enumerate(layers):
+            change = nn.relu(change) if index else change
+            change = _Layer(*sizes, name=f"{name}.conv{index + 1}")(change)
+        if change.shape != x.shape:
+            x = _Layer(change.shape[-1], 1, stride, name=f"{name}.downsample.0")(x)
+        return nn.relu(x + change)
 
 
-def _block(weights: Weights, name: str, x: jax.Array, stride: int) -> jax.Array:
-    count = 3 if f"{name}.conv3.weight" in weights else 2
-    change = x
-    for index in range(1, count + 1):
-        own_stride = stride if index == count - 1 else 1  # on the block's first 3x3 layer
-        change = _layer(weights, f"{name}.conv{index}", f"{name}.bn{index}", change, own_stride)
-        change = jax.nn.relu(change) if index < count else change
-    if f"{name}.downsample.0.weight" in weights:
-        x = _layer(weights, f"{name}.downsample.0", f"{name}.downsample.1", x, stride)
-    return jax.nn.relu(x + change)
+class _Layer(nn.Module):
+    channels: int
+    side: int
+    stride: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = (self.side, self.side, x.shape[-1], self.channels)
+        kernel = self.param("kernel", nn.initializers.zeros, shape)
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        return convolve(x, kernel, self.stride) + bias
 
 
-def _layer(weights: Weights, convolution: str, norm: str, x: jax.Array, stride: int) -> jax.Array:
-    x = _convolve(x, weights[f"{convolution}.weight"], stride)
-    factor = weights[f"{norm}.weight"] * lax.rsqrt(weights[f"{norm}.running_var"] + 1e-5)
-    return (x - weights[f"{norm}.running_mean"]) * factor + weights[f"{norm}.bias"]
+def converted(model: Pretrained, *, most: Sequence[int] = (99,) * 4) -> tuple[ResNet, Any]:
+    """The module and its parameters, with at `most` that many blocks in each of its stages."""
+    weights = model.weights
+    layers = {"conv1": "bn1"}  # each convolution's normalisation
+    blocks = []
+    for stage, limit in enumerate(most, 1):
+        names = [f"layer{stage}.{block}" for block in range(limit)]
+        names = [name for name in names if f"{name}.conv1.weight" in weights]
+        blocks.append(len(names))
+        for name in names:
+            layers |= {f"{name}.conv{index}": f"{name}.bn{index}" for index in (1, 2, 3)}
+            layers[f"{name}.downsample.0"] = f"{name}.downsample.1"
+    params: dict[str, Any] = {"mean": model.mean, "deviation": model.deviation}
+    for convolution, norm in layers.items():
+        if f"{convolution}.weight" in weights:
+            params[convolution] = _folded(weights, convolution, norm)
+    bottleneck = "layer1.0.conv3" in params
+    return ResNet(tuple(blocks), bottleneck, len(params["conv1"]["bias"])), params
 
 
-def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    side, grid = len(kernel), x.shape[1]
-    padding = [(side // 2, side // 2)] * 2
-    if grid >= side:
-        layout = ("NHWC", "HWIO", "NHWC")
-        return lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
-    # On a grid smaller than the kernel, XLA's CPU convolution is some 50 times slower than this.
-    padded, places = jnp.pad(x, [(0, 0), *padding, (0, 0)]), np.ndindex(side, side)
-    patches = [padded[:, i : i + grid : stride, j : j + grid : stride] for i, j in places]
-    return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
+def _folded(weights: Mapping[str, np.ndarray], convolution: str, norm: str) -> dict[str, Any]:
+    factor = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+    kernel = weights[f"{convolution}.weight"].transpose(2, 3, 1, 0) * factor
+    bias = weights[f"{norm}.bias"] - factor * weights[f"{norm}.running_mean"]
+    return {"kernel": jnp.asarray(kernel, jnp.float32), "bias": jnp.asarray(bias, jnp.float32)}

@@ -162,7 +162,7 @@ def build_method(
         networks: One for each name in the objective's passes: a Flax module without mutable state,
             or anything with `init(key, x)` and `apply(weights, x)`. It is also passed `mask=`
             where its input has one and, if it has a `noise_size`, N x `noise_size` standard
-            normal values as `noise=`.
+            normal values as `noise=`. One whose `reads_key` is true gets a random `key=`.
         optimizer: An optax optimiser, or one for each player by name.
         turns: How many updates each player makes in a step, in order, each on its own share of
             the batch. By default all update at once, from one forward pass.
@@ -247,6 +247,8 @@ def _forward(
         if size := getattr(networks[network], "noise_size", 0):
             # One draw serves every network, so that h is compared with g under the same noise.
             extras["noise"] = jax.random.normal(key, (len(x), size))
+        if getattr(networks[network], "reads_key", False):
+            extras["key"] = jax.random.fold_in(key, list(passes).index(name))
         if (mask := values[f"{reads}_mask"]) is not None:
             extras["mask"] = values[f"{name}_mask"] = mask
         weights = weights_of(network, x, **extras)
@@ -280,6 +282,7 @@ def _initial_state(method: Method, key: jax.Array, batch: Batch, given: Params) 
 
     def weights_of(name: str, x: jax.Array, **extras: jax.Array) -> Any:
         if name not in params:
+            extras.pop("key", None)  # `init` has one of its own
             fresh = method.networks[name].init(
                 jax.random.fold_in(init_key, len(params)), x, **extras
             )
