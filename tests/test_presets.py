@@ -81,3 +81,44 @@ def test_the_papers_values_give_way_only_to_the_users():
     assert (train.learning_rate, train.critic_learning_rate) == (1e-3, 2e-4)
     sweep = resolution.resolve(_config("depth_sweep", {"preset": "paper"}), task).config
     assert sweep.depths == (4, 6, 8, 10, 12, 14)
+
+
+@pytest.fixture(scope="module")
+def shoes():
+    return loading.builtin("edges2shoes", size=16)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "k1"),
+    [
+        ("alg1", {}, 6),
+        ("alg1", {"compare": True}, 6),
+        ("alg1", {"k1": 4}, 4),
+        ("alg1", {"depths": (4, 8)}, None),
+        ("alg1", {"g": "runs/earlier"}, None),
+        ("alg1", {"preset": ""}, None),
+        ("depth_sweep", {}, None),
+    ],
+)
+def test_algorithm_1_takes_the_papers_k1_unless_told_otherwise(shoes, name, changes, k1):
+    config = _config(name, {"preset": "paper"}, changes)
+    assert resolution.resolve(config, shoes).config.k1 == k1
+
+
+def _recorded(run):
+    return json.loads(json.dumps({"config": run.config.to_dict(), "origins": run.origins}))
+
+
+@pytest.mark.parametrize("has_origins", [True, False])
+def test_a_run_that_began_with_a_search_resumes_with_it(shoes, has_origins):
+    config = _config("alg1", {"preset": "paper"})
+    recorded = _recorded(resolution.resolve(config, shoes))
+    assert resolution.resolve(config, shoes, recorded).config.k1 == 6
+
+    recorded["config"]["k1"] = None
+    recorded["origins"] = recorded["origins"] | {"k1": "default"} if has_origins else {}
+    resumed = resolution.resolve(config, shoes, recorded)
+    assert (resumed.config.k1, resumed.config.depths) == (None, (4, 6, 8, 10, 12, 14))
+    assert resolution.resolve(config, shoes, _recorded(resumed)).config.k1 is None
+    config.k1 = 8
+    assert resolution.resolve(config, shoes, recorded).config.k1 == 8

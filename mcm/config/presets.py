@@ -63,6 +63,7 @@ _BY_RECIPE: dict[str, dict[str, Any]] = {
     },
 }
 _DEPTHS = {"gan_only": (8,), "norms": (4, 6, 8, 10, 12)}
+_K1 = 6  # of every task in Table 4
 
 
 def values(config: ConfigDict) -> dict[str, Any]:
@@ -72,6 +73,7 @@ def values(config: ConfigDict) -> dict[str, Any]:
     least = 2 if config.recipe == "cyclegan" else 4
     depths = _DEPTHS.get(config.experiment, tuple(range(least, least + 12, 2)))
     chosen = _COMMON | _BY_RECIPE.get(config.recipe, {}) | {"depths": depths}
-    if config.compare and not config.g and config.depths is None:
-        chosen["k1"] = 6
+    # A supplied g has a depth of its own, and whoever gives depths wants them searched.
+    if config.experiment == "alg1" and not config.g and config.depths is None:
+        chosen["k1"] = _K1
     return chosen

@@ -194,7 +194,8 @@ def _kept(given: ConfigDict, recorded: Record | None) -> dict[str, Any]:
     return {
         key: tuple(value) if isinstance(value, list) else value
         for key, value in values.items()
-        if value is not None and origins.get(key) not in (_GIVEN, "train.steps")
+        if value is not None or key == "k1"  # no k1 means a search, which a preset must not end
+        if origins.get(key) not in (_GIVEN, "train.steps")
     }
 
 
