@@ -11,7 +11,7 @@ from scipy import stats
 from mcm.data.domains import Anchors, Pairs, Task, array_digest
 from mcm.errors import InputError
 from mcm.evaluation import checks, distances, scorer
-from mcm.experiments import search, stages
+from mcm.experiments import round_trips, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
 from mcm.networks import families
@@ -46,7 +46,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         search.climb(control, depths, role="supervised", fit=stages.supervised)
     rows = score(study, pairs)
     study.findings += _findings(study, plain)
-    sections = [study.samples(pairs)]
+    sections = [study.samples(pairs), *round_trips.section(study, plain)]
     if len(depths) > 1 and plain:
         picture = figures.trends(rows, metrics=_DRAWN)
         sections.insert(0, Section("Against depth", "Lines join the seeds' means.", picture))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcm.data.domains import Pairs, Task
-from mcm.experiments import search, stages
+from mcm.experiments import round_trips, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
 from mcm.reporting import figures
@@ -54,6 +54,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
             f"{study.threshold:.2g}, which a rough symmetry can pass. More items would narrow it."
         )
     rows, sections = study.score(None), [study.samples(None)]
+    sections += round_trips.section(study, [*found, *study.results])  # a DPM stands for its depth
     table = study.table("search", "The paper's Table 3. From A to A.", [*_METRICS, "found"], rows)
     if study.results:
         picture = figures.trends(rows, metrics=[m for m in _METRICS if m != "relative_discrepancy"])

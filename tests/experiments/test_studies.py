@@ -63,6 +63,7 @@ def test_a_depth_sweep_with_its_control(run, tmp_path, capsys):
     assert float(line["l1"]) == pytest.approx(np.mean(errors))
     assert float(line["l1_std"]) == pytest.approx(np.std(errors, ddof=1))
     assert r"\begin{tabular}" in (tmp_path / "report.html").read_text()
+    assert "Round trips" in (tmp_path / "report.html").read_text()
     assert len(list(tmp_path.glob("tables/*"))) == 12
 
 
