@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import statistics
 from collections.abc import Sequence
@@ -61,9 +62,10 @@ def result_cells(rows: Sequence[Row], *, brief: bool = False) -> list[list[str]]
     return table
 
 
-def as_text(table: Sequence[Sequence[str]], *, numbers: bool = True) -> str:
+def as_text(table: Sequence[Sequence[str]], *, numbers: bool = True, labels: int = 1) -> str:
+    """The first `labels` columns are text, and so are the others unless they are `numbers`."""
     headings, *rows = table
-    sides = ["left", *["right" if numbers else "left"] * (len(headings) - 1)]
+    sides = ["left"] * labels + ["right" if numbers else "left"] * (len(headings) - labels)
     return tabulate.tabulate(rows, headings, "plain", disable_numparse=True, colalign=sides)
 
 
@@ -89,13 +91,14 @@ class _Line(NamedTuple):
 
 
 class Table(NamedTuple):
-    """`name` is that of its files."""
+    """`name` is that of its files. `headings`, if there are any, replace the metrics' own."""
 
     name: str
     caption: str
     facts: list[str]
     metrics: list[str]
     lines: list[_Line]
+    headings: Sequence[str] = ()
 
 
 def over_seeds(
@@ -114,10 +117,30 @@ def over_seeds(
     return Table(name, caption, facts, shown, list(groups.values()))
 
 
+def against_depth(
+    name: str, caption: str, metrics: Sequence[str], rows: Sequence[Row], by: Sequence[str]
+) -> Table:
+    """Like `over_seeds`, but with a column for each depth, and a line for each group's metric."""
+    depths = sorted({row["depth"] for row in rows})
+    columns = [f"k{depth}" for depth in depths]
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(repr([row.get(key) for key in by]), []).append(row)
+    turned = []
+    for group, metric in itertools.product(groups.values(), metrics):
+        for row in group:
+            if metric in row["metrics"]:
+                at_depth = {f"k{row['depth']}": row["metrics"][metric]}
+                turned.append(row | {"measure": METRICS[metric][0], "metrics": at_depth})
+    table = over_seeds(name, caption, columns, turned, [*by, "measure"])
+    return table._replace(headings=[f"k = {column[1:]}" for column in table.metrics])
+
+
 def cells(table: Table) -> list[list[str]]:
     """The heading row, then each line's mean and standard deviation."""
     headings = [_HEADINGS.get(fact, fact.replace("_", " ")) for fact in table.facts]
-    rows = [[*headings, *(METRICS[metric][0] for metric in table.metrics)]]
+    headings += table.headings or [METRICS[metric][0] for metric in table.metrics]
+    rows = [headings]
     for line in table.lines:
         spreads = (" ± ".join(map(cell, _spread(values))) for values in line.values.values())
         rows.append([*map(_fact, line.facts), *spreads])
