@@ -168,7 +168,7 @@ def test_a_wrong_row_fails(where, tested_by, message):
 
 COUNTS = {
     "mapping": {
-        **{"Eq.": 147, "Table": 6, "Figure": 36, "Algorithm": 1, "Prediction": 3},
+        **{"Eq.": 147, "Table": 6, "Figure": 37, "Algorithm": 1, "Prediction": 3},
         **{"Definition": 10, "Assumption": 4, "Lemma": 23, "Theorem": 2},
     },
     "invariance": {
