@@ -81,6 +81,6 @@ def prepare(workload: Workload, **changes: Any) -> Prepared:
     form = ImageFormat(workload.size, workload.channels)
     images = np.random.default_rng(0).integers(256, size=(2, _IMAGES, *form.shape), dtype=np.uint8)
     a, b = (Domain(side, side, form, "") for side in images)
-    task = Task("random", a, b)
+    task = Task("random", a, b, is_built_in=True)  # for the published critic
     # Two sets of random images look alike, which would add a term that the rival lacks.
     return plain(task, {"loss.identity": 0.0} | workload.settings | changes, depth=workload.depth)

@@ -176,9 +176,7 @@ def _carry_out(
 
     def on_paper_ladder() -> Study:
         assert task.reduced
-        paper = resolution.on_paper_ladder(
-            config, task.reduced(), stop_early=run.config.train.stop_early
-        )
+        paper = resolution.on_paper_ladder(config, task.reduced(), run.config)
         shared: dict[str, Any] = {"notes": paper.notes, "read": study.read}
         return Study(paper.config, paper.task, directory, record, run.changed, describe, **shared)
 

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from mcm.errors import InputError
+from mcm.io import pretrained
 from mcm.kinds import loading
 
 
@@ -49,6 +50,7 @@ KEYS = {
     "k2": Key(int, only=_ALG1),
     "lam": _WEIGHT,
     "start_from_g": Key(bool, fallback=True),
+    "search_size": Key(int, fallback=0, least=0),
     "search": Key(bool, fallback=True),
     "compare": Key(bool, False, only=("alg1",)),
     "worker": Key(bool, False),
@@ -69,7 +71,10 @@ KEYS = {
     "generalization.error": Key(float, 0.3, least=_SMALL, only=_STUDY),
     **dict.fromkeys(("network.family", "network.critic"), Key(str)),
     **dict.fromkeys(("network.width", "network.critic_width"), _COUNT),
+    "network.h_family": Key(str, fallback=""),
+    "network.backbone": Key(str, fallback=pretrained.DEFAULT),
     "network.noise": Key(int, 0, least=0),
+    "network.variety": Key(int, fallback=0, least=0),
     **dict.fromkeys(("train.steps", "train.h_steps", "train.batch_size"), _COUNT),
     "train.stop_early": Key(bool),
     "train.turns": Key(tuple, fallback=()),
@@ -87,6 +92,8 @@ KEYS = {
     **dict.fromkeys(("loss.adversarial", "loss.feature_matching"), _WEIGHT),
     "loss.published_features": Key(bool, fallback=False),
     **dict.fromkeys(("loss.intensity", "loss.circularity"), _WEIGHT),
+    "loss.colour": Key(float, fallback=1.0, least=0),
+    "loss.thumbnail": Key(int, fallback=0, least=0),
     "loss.curriculum": Key(int, fallback=0, least=0),
     "loss.identity": Key(float, fallback=0.0, least=0),
     "loss.clip": Key(float, fallback=0.01, least=_SMALL),

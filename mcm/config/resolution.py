@@ -12,7 +12,9 @@ from ml_collections import ConfigDict
 from mcm.config import keys, presets, validation
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError, TooSmallError
+from mcm.evaluation import descriptors
 from mcm.experiments import EXPERIMENTS, methods, of_config
+from mcm.experiments.backbones import PROJECTED
 from mcm.io import frames
 from mcm.kinds import KINDS, loading
 from mcm.kinds.opening import load_mapping
@@ -109,10 +111,14 @@ def prepare_as_recorded(
     return run
 
 
-def on_paper_ladder(given: ConfigDict, task: Task, *, stop_early: bool) -> Run:
-    """What the same config comes to on `task`, the small squares that the paper's networks read."""
+def on_paper_ladder(given: ConfigDict, task: Task, full: ConfigDict) -> Run:
+    """What the same config comes to on `task`, the small squares that the paper's networks read.
+
+    `full` is what it came to on the full ladder, which holds what a resumed run began with.
+    """
     config = keys.completed(given)
-    config.ladder, config.g, config.train.stop_early = "paper", "", stop_early
+    config.ladder, config.g = "paper", ""
+    config.recipe, config.train.stop_early = full.recipe, full.train.stop_early
     return resolve(config, task)
 
 
@@ -143,8 +149,12 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
     origins = {key: _DEFAULT if given[key] == table[key].default else _GIVEN for key in table}
     for_experiment = of_config(config).defaults(ladder)
     recipe = {"recipe": ladder.recipe}
-    config.recipe = given.recipe or (recipe | for_experiment | kept)["recipe"]
+    usual = (recipe | for_experiment)["recipe"]
+    for_own = {"recipe": PROJECTED} if _takes_projected(given, task) else {}
+    config.recipe = given.recipe or (recipe | for_experiment | for_own | kept)["recipe"]
     studying = config.experiment != "alg1" or config.compare or config.preset
+    if config.recipe == PROJECTED:
+        for_own |= _beside_projected(given, usual, for_experiment)
     aided = not (studying or config.network.noise)  # an identity term would silence the noise
     fallbacks = {key: each.fallback for key, each in table.items() if each.fallback is not None}
     layers = {  # a later one wins
@@ -152,6 +162,7 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
         f"default for {kind.name}": recipe | ladder.defaults(task, config.recipe),
         _ALIKE: ladder.aids(task, config.recipe) if aided else {},
         f"default of {config.experiment}": for_experiment,
+        "default for your own images": for_own,
         _PRESET: presets.values(config) | _preset_data(config),
     }
     offered = {key: (value, name) for name, layer in layers.items() for key, value in layer.items()}
@@ -173,6 +184,29 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
         if config[key] != offered.get(key, (None,))[0]
     ]
     return Run(config, origins, changed, _notes(config, origins), task)
+
+
+def _takes_projected(given: ConfigDict, task: Task) -> bool:
+    """Whether the critics on pretrained features are the default. They need a download."""
+    if given.network.critic or given.network.backbone:
+        return given.network.critic in (None, "projected")
+    is_own = task.kind == "images" and not task.is_built_in
+    return is_own and not given.preset and given.experiment != "toy"
+
+
+def _beside_projected(
+    given: ConfigDict, usual_recipe: str, for_experiment: dict[str, Any]
+) -> dict[str, Any]:
+    """The defaults of that recipe which other settings rule out."""
+    changes: dict[str, Any] = {}
+    # Networks that are compared, or that h grows from, must have the images' own size.
+    if given.experiment != "alg1" or given.compare or given.start_from_g:
+        changes["search_size"] = 0
+    if usual_recipe == "gan_only":
+        changes["loss.circularity"] = 0.0
+    if "descriptor" in for_experiment:  # features that train a mapping would flatter it
+        changes["descriptor"] = descriptors.OTHER_PRETRAINED
+    return changes
 
 
 def _preset_data(config: ConfigDict) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from mcm.config import keys, presets
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS
+from mcm.experiments.backbones import PROJECTED
 from mcm.experiments.methods import OPTIMIZERS, RECIPES
 from mcm.io import files
 from mcm.kinds.ladder import Ladder
@@ -93,6 +94,9 @@ def check_task(config: ConfigDict, task: Task) -> None:
 def check_resolved(config: ConfigDict, task: Task, ladder: Ladder) -> None:
     """Refuses keys that are wrong together, or for these data."""
     _check_choices(config, {"network.family": ladder.families, "network.critic": ladder.critics})
+    if config.network.h_family:
+        _check_choices(config, {"network.h_family": ladder.families})
+    _check_projected(config, task)
     networks = config.network.family, config.network.critic
     batch_terms = config.loss.feature_matching or config.loss.intensity
     if config.train.batch_size == 1 and (batch_terms or networks != ("residual", "patch")):
@@ -116,6 +120,21 @@ def check_resolved(config: ConfigDict, task: Task, ladder: Ladder) -> None:
             "Give fewer columns, such as the leading principal components. If the rows and columns "
             "are swapped, save sets.transpose(0, 2, 1).",
         )
+
+
+def _check_projected(config: ConfigDict, task: Task) -> None:
+    for key in ("search_size", "loss.thumbnail", "network.variety"):
+        if config[key] and task.kind != "images":
+            _refuse(config, key, "0, as it is for images")
+    if config.search_size and config.search_size not in range(16, 513, 8):
+        _refuse(config, "search_size", "a multiple of 8 from 16 to 512, or 0 for the images' size")
+    if config.recipe != PROJECTED:
+        if config.network.critic == "projected":
+            _refuse(config, "recipe", f"{PROJECTED}, which the projected critic needs")
+    elif task.kind != "images" or config.preset or config.experiment == "toy":
+        _refuse(config, "recipe", "another, as that is for images, without the preset or the toy")
+    elif config.ladder == "paper" and config.network.critic != "projected":
+        _refuse(config, "network.critic", f"projected, which the recipe {PROJECTED} needs")
 
 
 def _check_depths(config: ConfigDict, valid: tuple[int, ...], noun: str) -> None:

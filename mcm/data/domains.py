@@ -102,6 +102,7 @@ class Task:
     reduced: "Callable[[], Task] | None" = None
     wholes: Callable[[], list[np.ndarray]] | None = None
     for_full_ladder: bool = False
+    is_built_in: bool = False
 
     @property
     def kind(self) -> str:

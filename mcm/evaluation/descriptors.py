@@ -20,6 +20,7 @@ from mcm.networks.families import in_fixed_calls
 Describe = Callable[[np.ndarray], np.ndarray]  # takes items in the user's units
 
 DOWNLOAD_FREE, PRETRAINED = "pca", pretrained.DEFAULT
+OTHER_PRETRAINED = "timm/resnet50.a1_in1k"  # for mappings that were trained on the first
 _FITTING_ITEMS = 500
 _ITEMS_PER_CALL = 20
 _ITEMS = 500
@@ -48,7 +49,7 @@ def choose(source: str | Describe, task: Task, features: Features = flattened) -
         try:
             return Descriptor(source, from_resnet(pretrained.load(source)))
         except pretrained.UnavailableError as error:
-            if source != PRETRAINED:  # Only the default is sure not to be mistyped.
+            if source not in (PRETRAINED, OTHER_PRETRAINED):  # A default is not mistyped.
                 raise InputError(
                     f"{error} Or set --config.descriptor={DOWNLOAD_FREE}, which needs no download."
                 ) from None
@@ -65,7 +66,8 @@ def from_resnet(model: pretrained.Pretrained, *, size: int = 0) -> Describe:
     def features(params: Any, images: jax.Array) -> jax.Array:
         side = size or min(max(2 * images.shape[1], 64), 224)
         resized = jax.image.resize(images, (len(images), side, side, images.shape[3]), "linear")
-        return network.apply({"params": params}, resized)[-1].mean((1, 2))
+        stages: Any = network.apply({"params": params}, resized)
+        return stages[-1].mean((1, 2))
 
     return lambda images: in_fixed_calls(
         functools.partial(features, params), images, size=_ITEMS_PER_CALL

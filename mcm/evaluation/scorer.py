@@ -90,6 +90,7 @@ class Scorer:
         return own(self.task) if own else self.evaluator_of(len(self.inputs))
 
     def evaluator_of(self, count: int) -> Evaluator:
+        """The one that uses `distance`. For images, that sees their layout alone."""
         distance, features, *_ = self.measures
         return Evaluator(self.task.b, distance=distance, count=count, features=features)
 

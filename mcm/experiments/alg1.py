@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -13,13 +14,13 @@ from mcm.data.domains import Pairs
 from mcm.errors import InputError
 from mcm.evaluation import checks
 from mcm.evaluation.verdict import Check
-from mcm.experiments import evidence, search, stages
+from mcm.experiments import evidence, round_trips, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.opening import load_mapping
 from mcm.reporting import report
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import hosts, records, run_directory
+from mcm.runtime import hosts, records, run_directory, stopping
 
 _CLEARLY_WORSE = 0.01
 _CLEARLY_NEARER = 0.8  # of the squared error on the anchors, which training has seen
@@ -53,19 +54,26 @@ def find_g(study: Study) -> tuple[Study, Result | None]:
         g, found.role = found, "g"
         reason = (
             f"the first depth with a held-out relative discrepancy within {study.threshold:.3g}"
-            if search.matches(g, study.threshold)
-            else "as no depth that matches B is clearly nearer to the anchors"
         )
+        if not search.matches(g, study.threshold) and study.task.anchors:
+            reason = "as no depth that matches B is clearly nearer to the anchors"
+        elif not search.matches(g, study.threshold):
+            reason = "the least depth that is about as near to B as any, though none matches it"
     else:
         return study, None
     study.findings.append(f"k1 = {g.mapping.depth}, {reason}.")
+    if size := g.mapping.architecture.get("size"):
+        study.findings.append(
+            f"g works at {size} pixels, where its relative discrepancy is {g.discrepancy:z.3f}. "
+            f"The table scores its outputs enlarged to {study.task.b.item_shape[0]}."
+        )
     return study, g
 
 
 def train_h(study: Study, g: Result) -> Result:
     """Runs stage two, and repeats g from other seeds. Returns the final mapping."""
     config, k1 = study.config, g.mapping.depth
-    (k2,) = deeper(k1, [k1 + 2 if config.k2 is None else config.k2])
+    (k2,) = deeper(k1, [_next_depth(study, g) if config.k2 is None else config.k2])
     seeds = [seed for seed in study.seeds if seed != g.mapping.seed][: config.num_seeds - 1]
     jobs = [functools.partial(stages.guided, study, g.export, k2, config.seed, config.lam)]
     jobs += [functools.partial(stages.repeated, study, stages.rung_at(study, k1), s) for s in seeds]
@@ -76,6 +84,14 @@ def train_h(study: Study, g: Result) -> Result:
             if result := study.attempt(repeat, independent=False):
                 study.add("g_repeat", result)
     return final
+
+
+def _next_depth(study: Study, g: Result) -> int:
+    """Two layers more than g, and two for each halving by which g's images are smaller."""
+    size = g.mapping.architecture.get("size")
+    if not size or study.config.start_from_g:
+        return g.mapping.depth + 2
+    return g.mapping.depth + 2 + 2 * round(math.log2(study.task.a.item_shape[0] / size))
 
 
 def deeper(k1: int, depths: Iterable[int]) -> list[int]:
@@ -92,17 +108,17 @@ def choose_final(study: Study, g: Result, h: Result | None) -> Result:
     if h and study.task.anchors and not _nearer_to_anchors(study, h, g):
         study.findings.append("The final mapping is g, as h is not clearly nearer to the anchors.")
         return g
-    limit = g.discrepancy + _CLEARLY_WORSE
-    if g.discrepancy <= study.threshold:
+    of_g = g.discrepancy
+    if h and g.mapping.architecture.get("size") != h.mapping.architecture.get("size"):
+        of_g = hosts.by_leader(lambda: g.metrics["relative_discrepancy"])  # at h's size
+    limit = of_g + _CLEARLY_WORSE
+    if of_g <= study.threshold:
         limit = min(limit, study.threshold)
     if h and search.matches(h, limit):
-        study.findings.append(
-            f"The final mapping is h, of depth {h.mapping.depth}: its averaged weights at its "
-            "last step."
-        )
+        study.findings.append(f"The final mapping is h, of depth {h.mapping.depth}.")
         return h
     reason = h and (
-        f"matched B worse on held-out items: {h.discrepancy:.3f} against {g.discrepancy:.3f} in "
+        f"matched B worse on held-out items: {h.discrepancy:.3f} against {of_g:.3f} in "
         "relative discrepancy"
     )
     study.findings.append(f"The final mapping is g, as h {reason or 'diverged'}.")
@@ -129,6 +145,7 @@ def write_report(
         if by_item is not None:
             draw = functools.partial(_draw_seeds, study, seeds)
             shown.append(report.least_certain(study.task.a, by_item, draw))
+        shown += round_trips.section(study, seeds)
         shown.append(study.training([*trained, *seeds]))
     return study.write(
         rows,
@@ -170,6 +187,7 @@ def _shallowest(study: Study) -> Result | None:
     # Known pairs outweigh a match of distributions, which may differ in their content.
     if study.task.anchors and lowest and not (g and _nearer_to_anchors(study, g, lowest[0])):
         return lowest[0]
+    g = g or _nearest(study)
     if not g:
         finding = (
             f"No depth passed: none of {list(depths)} reached a relative discrepancy of "
@@ -181,6 +199,25 @@ def _shallowest(study: Study) -> Result | None:
             "or raise --config.threshold."
         )
         study.checks.append(Check("reject", finding, step))
+    return g
+
+
+def _nearest(study: Study) -> Result | None:
+    """Where no depth matches B, the simplest that is about as near as any may still guide h.
+
+    A threshold that the user gave is kept to.
+    """
+    is_given = study.record.get("origins", {}).get("threshold") == "given"
+    limit = stopping.FAR * study.threshold
+    near = [each for each in study.with_role("candidate") if search.matches(each, limit)]
+    if is_given or not (near and study.ladder.settles):
+        return None
+    g = search.simplest(near)
+    finding = (
+        f"No depth matched: g has a relative discrepancy of {g.discrepancy:.2f}, over the "
+        f"threshold of {study.threshold:.2f}, so it is less sure to be the right map."
+    )
+    study.checks.append(Check("check", finding, checks.MORE_STEPS))
     return g
 
 

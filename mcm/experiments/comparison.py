@@ -5,7 +5,7 @@ import itertools
 from typing import Any
 
 from mcm.data.domains import Pairs
-from mcm.experiments import alg1, depth_sweep, evidence, search, stages
+from mcm.experiments import alg1, depth_sweep, evidence, round_trips, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.reporting import figures
 from mcm.reporting.metrics import SEMANTICS
@@ -56,6 +56,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     sections = [
         Section("Against depth", "The plain line starts at g.", picture),
         study.samples(pairs),
+        *round_trips.section(study, study.results),
     ]
     seeds = list(dict.fromkeys(guides.values()))
     evidence.of_networks(study, final, seeds, rows)

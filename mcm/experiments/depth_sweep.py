@@ -10,7 +10,7 @@ from scipy import stats
 
 from mcm.data.domains import Anchors, Pairs, Task, array_digest
 from mcm.errors import InputError
-from mcm.evaluation import checks, distances, scorer
+from mcm.evaluation import appearance, checks, distances, scorer
 from mcm.experiments import round_trips, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
@@ -22,7 +22,10 @@ from mcm.reporting.tables import Row, Table
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 
 DIRECTIONS = {FORWARD: "A to B", BACKWARD: "B to A"}
-_MATCHING = ("discrepancy", "relative_discrepancy", "classifier", "diversity", "disagreement")
+_MATCHING = (
+    *("discrepancy", "relative_discrepancy", *appearance.PARTS),
+    *("classifier", "diversity", "disagreement"),
+)
 _DRAWN = ("discrepancy", "similarity", "separation", "disagreement", "l1", "top1", *LABELS)
 _MIN_PAIRS = 20
 

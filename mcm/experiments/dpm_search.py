@@ -22,7 +22,9 @@ _METRICS = ("distance_from_identity", "discrepancy", "relative_discrepancy", "ci
 def defaults(ladder: Ladder) -> dict[str, Any]:
     # A threshold as liberal as Algorithm 1's would pass a blurred copy as a DPM.
     # From A to A, an identity term would undo the push.
-    return {"depths": ladder.depths[:6], "threshold": 0.02, "loss.identity": 0.0}
+    # A map that reads noise could leave the identity by chance alone.
+    pushed = {"loss.identity": 0.0, "network.variety": 0}
+    return {"depths": ladder.depths[:6], "threshold": 0.02} | pushed
 
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:

@@ -75,7 +75,9 @@ def _of_final(
     elif is_searched:
         yield checks.agreement("fits to different samples of the items", by_item.mean(), more)
     else:
-        step = f"Lower --config.k1, if a shallower network nearly matched. Otherwise: {more}"
+        step = more
+        if g.mapping.depth > min(study.config.depths):
+            step = f"Lower --config.k1, if a shallower network nearly matched. Otherwise: {more}"
         yield checks.agreement(
             "networks from different seeds", by_item.mean(), step, "Seeds disagree"
         )

@@ -5,29 +5,25 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from mcm.data.domains import Pairs
 from mcm.evaluation import checks, distances
 from mcm.evaluation.checks import images as image_checks
 from mcm.evaluation.verdict import Check
-from mcm.experiments import alg1, evidence, low_stages, search
+from mcm.experiments import evidence, low_stages, search, whole_images
 from mcm.experiments.anchored_rungs import AnchorCheck
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
-from mcm.kinds.images import anchors
 from mcm.kinds.images.rungs import HISTOGRAM, NOTHING, RIDGE, LocalLadder
 from mcm.kinds.ladder import LowRung
 from mcm.kinds.opening import load_mapping
 from mcm.reporting import report
 from mcm.reporting.report import Section
-from mcm.runtime import hosts, run_directory
-from mcm.runtime.mapping import BACKWARD, Mapping
+from mcm.runtime import run_directory
+from mcm.runtime.mapping import BACKWARD
 
+_LOCAL_RUNGS = "The local rungs"
 _LEFT = 1 / 3  # of the best rung's gain, which a simpler one may forgo where none matches B
 _CONTENT = 10  # times the best rung's distance: a rung that leaves more misses a real change
-_SHARP = 0.1  # of the threshold: about what the paper's networks reach where they work
-_LEAST_WHOLES = 16  # fewer are held out of a small collection, or fit in memory of large photos
 
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
@@ -36,7 +32,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     if export:
         task = study.ladder.adopt(study.task, load_mapping(export), export)
         study = dataclasses.replace(study, task=task)
-    study.begin()
+    is_reshaped = whole_images.begin(study)
     steps = config.train.steps
     low = LocalLadder(study.task, study.scorer.evaluator, steps=steps, seed=config.seed)
     check = AnchorCheck(study, low)
@@ -44,6 +40,10 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         tried, g = Climbed(), low_stages.supplied_rung(study, low, export)
     else:
         print(f"Each rung's patch distance, where {study.threshold:g} is a match:", file=sys.stderr)
+        bold = search.fit_low(study, low, low.boldest(), {}) if is_reshaped else {}
+        if bold and whole_images.are_beyond(study, bold):
+            shown = _ladder(study, bold, chosen="")._replace(heading=_LOCAL_RUNGS)
+            return whole_images.write_report(*whole_images.by_networks_alone(study), pairs, shown)
         settled = image_checks.CLOSE * study.threshold
         tried = search.climb_low(
             study,
@@ -57,11 +57,8 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     if low.anchors:
         final = _held_by_anchors(study, low, tried, final, check)
     ladder, rung = _ladder_sections(study, low, tried, g)
-    if paper := _by_paper_networks(study, g, final, check):
-        squares = pairs.reduced() if pairs and pairs.reduced else None
-        return alg1.write_report(
-            *paper, squares, sections=[ladder._replace(heading="The local rungs")]
-        )
+    if paper := whole_images.by_networks(study, g, final, check):
+        return whole_images.write_report(*paper, pairs, ladder._replace(heading=_LOCAL_RUNGS))
     # Every choice is made before the pairs are first passed on.
     return _write_report(study, low, tried, g, final, ladder, rung, pairs, check)
 
@@ -155,75 +152,16 @@ def _held_by_anchors(
     return final
 
 
-def _by_paper_networks(
-    study: Study, g: Result, final: Result, check: AnchorCheck
-) -> tuple[Study, Result] | None:
-    """Their study and result, if whole images show a change of shape that they map better."""
-    task, threshold = study.task, study.threshold
-    if not (study.on_paper_ladder and task.wholes) or study.config.g:
-        return None
-    if task.anchors and check.error(final) <= anchors.CLOSE:  # what still differs is content
-        return None
-    wholes = task.wholes()
-    # Where a crop is a whole image, the patch distance has seen all that there is to see.
-    is_whole = {image.shape for image in wholes} == {task.a.item_shape}
-    if is_whole and search.matches(g, image_checks.CLOSE * threshold):
-        return None
-    if len(wholes) < _LEAST_WHOLES and search.matches(g, threshold):
-        return None
-    paper = study.on_paper_ladder()
-    score, noise = hosts.by_leader(lambda: _as_whole_images(paper, final.mapping, wholes))
-    # Small images lose nothing by being resized, so there the networks are worth trying sooner.
-    if score <= paper.config.threshold * (_SHARP if is_whole else 1) + 2 * noise:
-        return None
-    print("Whole images still differ from B's. Trying the paper's networks.", file=sys.stderr)
-    paper, found = alg1.find_g(paper)
-    if found and found.discrepancy < score - 2 * noise and check.allows(paper, found, final):
-        paper.findings[:0] = [
-            f"ladder=full: the best local rung, {g.facts['rung']}, left whole images at a relative "
-            f"discrepancy of {score:.3f}. The paper's networks did better, so the result is "
-            f"theirs, at {paper.task.b.item_shape[0]} pixels."
-        ]
-        if not is_whole:
-            finding = (
-                "Shrunk: no local rung matched B, so the outputs are small and have none of the "
-                "inputs' detail. If A and B differ in content and not in shape, they are wrong."
-            )
-            step = f"If the samples have lost their content, apply the mapping in {final.export}."
-            paper.checks.append(Check("check", finding, step))
-        return paper, alg1.train_h(paper, found)
-    study.findings.append(
-        f"Whole images have a relative discrepancy of {score:.3f}, and the paper's networks did "
-        f"not match {'both them and the anchors' if task.anchors else 'them'} clearly better."
-    )
-    if score > paper.config.threshold + 2 * noise:
-        finding = (
-            "Poor match: as whole images, the outputs do not look like B, and no network of the "
-            "paper's did better. A and B may show different things."
-        )
-        is_far = score > checks.FAR * paper.config.threshold + 2 * noise
-        study.checks.append(Check("reject" if is_far else "check", finding, image_checks.ANCHORS))
-    return None
-
-
-def _as_whole_images(
-    paper: Study, mapping: Mapping, wholes: list[np.ndarray]
-) -> tuple[float, float]:
-    """The paper ladder's score and its noise, for outputs that were mapped and then shrunk."""
-    target: Any = paper.task.b.format
-    if len(wholes) < _LEAST_WHOLES:  # the shrunk inputs stand in, to give a rough score
-        wholes = list(paper.scorer.inputs)
-    outputs = np.stack([target.shrink(mapping.map_encoded(image[None])[0]) for image in wholes])
-    evaluator = paper.scorer.evaluator_of(len(outputs))
-    return evaluator(outputs)["relative_discrepancy"], evaluator.noise
+def _ladder(study: Study, tried: Climbed, *, chosen: str) -> Section:
+    points = {r.facts["rung"]: (r.discrepancy, r.error) for r in tried.values()}
+    method = "Each rung was fitted to half of the images and scored on the other, both ways round."
+    return report.ladder(points, chosen, study.threshold, "patch distance", method)
 
 
 def _ladder_sections(study: Study, low: LocalLadder, tried: Climbed, g: Result) -> list[Section]:
-    points = {r.facts["rung"]: (r.discrepancy, r.error) for r in tried.values()}
-    method = "Each rung was fitted to half of the images and scored on the other, both ways round."
     words, drawing = study.ladder.explain(g.mapping, low.inputs(reverse=g.direction == BACKWARD))
     return [
-        report.ladder(points, g.facts["rung"], study.threshold, "patch distance", method),
+        _ladder(study, tried, chosen=g.facts["rung"]),
         Section("The chosen rung", words, drawing),
     ]
 

@@ -66,20 +66,28 @@ def climb_low(
     def distance(rung: LowRung | None) -> float:
         return tried[rung].discrepancy if rung else math.inf
 
-    def job(rung: LowRung) -> Callable[[], Result]:
-        below = rung.below and tried.get(rung.below)
-        return functools.partial(low_stages.cross_validated, study, low, rung, below)
-
     for tier in low.tiers(Tried(chosen, distance, lambda rung: tried[rung].folds, study.threshold)):
         for rungs in [tier] if low.uses_lanes and isinstance(tier, list) else ([r] for r in tier):
-            with study.side_by_side(list(map(job, rungs))) as outcomes:
-                for rung, outcome in zip(rungs, outcomes, strict=True):
-                    if result := study.attempt(outcome, independent=False):
-                        tried[rung] = result
-                        progress.say(f"{result.facts['rung']}: {result.discrepancy:z.3f}")
+            tried.update(fit_low(study, low, rungs, tried))
         if settled(best := choose(tried), tried[best]):
             break
     return tried
+
+
+def fit_low(study: Study, low: LowLadder, rungs: Sequence[LowRung], lower: Climbed) -> Climbed:
+    """Cross-validates independent rungs side by side. Each may start from a `lower` one."""
+
+    def job(rung: LowRung) -> Callable[[], Result]:
+        below = rung.below and lower.get(rung.below)
+        return functools.partial(low_stages.cross_validated, study, low, rung, below)
+
+    found = Climbed()
+    with study.side_by_side(list(map(job, rungs))) as outcomes:
+        for rung, outcome in zip(rungs, outcomes, strict=True):
+            if result := study.attempt(outcome, independent=False):
+                found[rung] = result
+                progress.say(f"{result.facts['rung']}: {result.discrepancy:z.3f}")
+    return found
 
 
 def simplest_rung(tried: Climbed) -> LowRung:

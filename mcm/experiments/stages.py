@@ -13,7 +13,7 @@ from mcm import losses, progress, recipes
 from mcm.data import padding
 from mcm.data import streams as data_streams
 from mcm.errors import DivergedError
-from mcm.experiments import methods
+from mcm.experiments import backbones, methods
 from mcm.experiments.study import Result, Study
 from mcm.io import files
 from mcm.kinds.ladder import Rung
@@ -29,9 +29,10 @@ from mcm.training.transforms import Params
 _RESTART_ITEMS, _FEW_ANCHORS = 5000, 30
 
 
-def rung_at(study: Study, depth: int) -> Rung:
+def rung_at(study: Study, depth: int, family: str = "") -> Rung:
     network, search = study.config.network, study.config.search
-    return study.ladder.rung(depth, family=network.family, width=network.width, search=search)
+    family = family or network.family
+    return study.ladder.rung(depth, family=family, width=network.width, search=search)
 
 
 def fit(
@@ -48,7 +49,7 @@ def fit(
     With a `margin`, the mapping is pushed that far from the identity. A candidate is of no use
     unless it matches B.
     """
-    builder = Builder(study).plain(rung, margin)
+    builder = Builder(study, study.search_size).plain(rung, margin)
     name = (f"dpm-k{rung.depth}-seed{seed}" if margin else g_name(rung.depth, seed)) + label
     read = builder.settings.read
     if study.ladder.families[study.config.network.family].solve:
@@ -61,6 +62,8 @@ def fit(
         read["shallower network"] = exports.digest(below.export)
         weights = {name: families.learned_part(m.weights) for name, m in below.mappings.items()}
         builder.start = functools.partial(Start, weights, tuple(below.warnings))
+    # Early weights match B well before the push has moved them.
+    builder.keeps_best = not margin
     return builder.run(name, depth=rung.depth, seed=seed, is_candidate=is_candidate)
 
 
@@ -89,13 +92,21 @@ def guided(
             h["width"] = builder.settings["network.width"]
         weights[FORWARD] = families.learned_part(g.weights)
     else:
-        h = builder.forward(rung_at(study, depth), noise=g.noise_size)
+        family = builder.settings["network.h_family"]
+        h = builder.forward(rung_at(study, depth, family)) | (_noise_of(g) or builder.variety())
+        label += f"-{family}" if family else ""
+    builder.keeps_best = True
     builder.settings.read["lam"] = lam
     objective = builder.anchored(methods.objective(builder.settings, two_way=False))
     builder.taught(objective, h, export, lam, weights)
     return builder.run(
         f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}{label}", depth=depth, seed=seed
     )
+
+
+def _noise_of(g: Mapping) -> Architecture:
+    """A network that follows g reads the same noise."""
+    return {key: g.architecture[key] for key in ("noise", "own_noise") if key in g.architecture}
 
 
 def grown(study: Study, below: Result, depth: int, label: str = "") -> Result:
@@ -116,7 +127,7 @@ def imitating(study: Study, name: str, export: Path) -> Result:
     """Fits a plain network of `norms.depth` to a frozen g alone (Table 2b)."""
     g, builder = load_mapping(export), Builder(study)
     rung = rung_at(study, builder.settings["norms.depth"])
-    builder.taught(Objective(), builder.forward(rung, noise=g.noise_size), export, 1.0, {})
+    builder.taught(Objective(), builder.forward(rung) | _noise_of(g), export, 1.0, {})
     return builder.run(name, depth=rung.depth, seed=g.seed)
 
 
@@ -184,17 +195,27 @@ def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[
 
 
 class Builder:
-    """Puts a stage together. The config keys that it reads on the way are its fingerprint."""
+    """Puts a stage together. The config keys that it reads on the way are its fingerprint.
 
-    def __init__(self, study: Study) -> None:
+    With a `size`, the stage trains on images that are shrunk to that side.
+    """
+
+    def __init__(self, study: Study, size: int = 0) -> None:
         self.study, self.settings = study, methods.Settings(study.config)
-        self.streams = data_streams.of_task(study.task)
+        self.task, self._sized = study.scorer_at(size).task, {"size": size} if size else {}
+        self.streams = data_streams.of_task(self.task)
+        self.keeps_best = False  # rather than its last weights
         self.shapes = dict(self.streams)  # enough of them to size the networks
         self.start: Callable[[], Start] = functools.partial(Start, {})
 
-    def forward(self, rung: Rung, noise: int = 0) -> Architecture:
+    def forward(self, rung: Rung) -> Architecture:
         self.settings.read |= {k: self.study.config[k] for k in ("network.family", "network.width")}
-        return rung.architecture(self.study.task.b.item_shape) | ({"noise": noise} if noise else {})
+        return rung.architecture(self.task.b.item_shape) | self._sized
+
+    def variety(self) -> Architecture:
+        """Noise that users need not supply, since each input gives its own."""
+        size = self.settings["network.variety"]
+        return {"noise": size, "own_noise": True} if size else {}
 
     def build(self, objective: Objective, mappings: dict[str, Architecture], *, steps: str) -> None:
         """Adds the critics that the objective needs. `steps` is the key that counts them."""
@@ -205,6 +226,13 @@ class Builder:
             for name in players
             if players[name] == "critic"
         }
+        self._backbones = [name for name in players if name.startswith("backbone_")]
+        if self._backbones:
+            self.study.read.add("network.backbone")
+            backbone = backbones.load(self.study.config)
+            # Not its name, so that a run can go on with a copy of the same weights.
+            settings.read["the backbone's weights"] = backbone.digest
+            critics |= dict.fromkeys(self._backbones, backbone.architecture)
         self.steps: int = settings[steps]
         self._steps_key = steps
         self.exported = {name: mappings[name] for name in exports.FOLDERS if name in players}
@@ -214,7 +242,10 @@ class Builder:
 
     def plain(self, rung: Rung, margin: float = 0) -> "Builder":
         """The config's recipe. With a `margin`, items must move that far (Section 5.1)."""
-        settings, noise = self.settings, self.settings["network.noise"]
+        settings, size = self.settings, self.settings["network.noise"]
+        noise = {"noise": size} if size else self.variety()
+        if self._sized:
+            settings.read["search_size"] = self.study.config.search_size
         objective = methods.objective(settings, two_way=True, one_to_many=bool(noise))
         for side, fake in {"a": "fake_b", "b": "fake_a"}.items():
             if margin and fake in objective.passes:
@@ -222,8 +253,8 @@ class Builder:
                 nearness = functools.partial(losses.nearness, margin=margin)
                 term = Term(settings["dpm.weight"], nearness, (side, fake, f"{side}_mask"))
                 objective += Objective(terms={f"nearness_{side}": term})
-        backward = rung.architecture(self.study.task.a.item_shape)
-        mappings = {FORWARD: self.forward(rung, noise), BACKWARD: backward}
+        backward = rung.architecture(self.task.a.item_shape) | self._sized
+        mappings = {FORWARD: self.forward(rung) | noise, BACKWARD: backward}
         self.build(self.anchored(objective), mappings, steps="train.steps")
         return self
 
@@ -242,7 +273,9 @@ class Builder:
         drawn = train.h_steps * train.batch_size
         if cache := mapping.teacher_cache(g, self.study.task.a, items_drawn=drawn):
             self.streams["a"] = {**self.streams["a"], "teacher": cache}
-        objective += recipes.distillation(lam=lam, cached=bool(cache))
+        # Without a critic, nothing else would supply the detail.
+        thumbnail = self.settings["loss.thumbnail"] if objective.terms else 0
+        objective += recipes.distillation(lam=lam, cached=bool(cache), thumbnail=thumbnail)
         self.build(objective, {FORWARD: h, "g": g.architecture}, steps="train.h_steps")
         self.settings.read["g"] = exports.digest(export)
         self.start = functools.partial(Start, weights | {"g": g.weights})
@@ -267,14 +300,30 @@ class Builder:
             return None
         return stopping.Rule(study.threshold, study.scorer.evaluator.noise, is_candidate)
 
+    def tolerance(self) -> float | None:
+        """How much worse than its best a stage may end, or None if it keeps its last weights."""
+        study = self.study
+        # The published method has no such choice, and anchors outweigh a match of distributions.
+        if not self.keeps_best or study.config.preset or study.task.anchors:
+            return None
+        if study.config.ladder != "paper":
+            return None
+        return stopping.Rule(study.threshold, study.scorer.evaluator.noise).tolerance
+
+    def _with_backbones(self) -> Start:
+        """Each side's backbone has its features standardised on that side."""
+        start, weights = self.start(), {}
+        for name in self._backbones:
+            side = getattr(self.task, name.removeprefix("backbone_"))
+            weights[name] = backbones.load(self.study.config).calibrated(side)
+        return start._replace(weights=start.weights | weights)
+
     def run(self, name: str, *, depth: int, seed: int, is_candidate: bool = False) -> Result:
         study, directory = self.study, self.study.directory(name)
 
-        def observe(current: Mapping) -> dict[str, float]:
-            outputs = study.outputs(current)
-            picture = study.draw(study.scorer.inputs, {name: outputs})
+        def draw(current: Mapping) -> None:
+            picture = study.draw(study.scorer.inputs, {name: study.outputs(current)})
             files.write_bytes(directory / "samples.png", picture)
-            return study.scorer.evaluator(outputs)
 
         def trained() -> Result | DivergedError:
             whole = Stage(
@@ -283,7 +332,7 @@ class Builder:
                 streams=list(self.streams.values()),
                 method=self.method,
                 architectures=self.exported,
-                start=self.start,
+                start=self._with_backbones,
                 depth=depth,
                 seed=seed,
                 steps=self.steps,
@@ -291,7 +340,9 @@ class Builder:
                 mesh=lanes.own_mesh(study.meshes),
                 fingerprint=self.fingerprint(seed),
                 intervals=Intervals(*(study.config.train[key] for key in Intervals._fields)),
-                observe=observe,
+                score=study.held_out_scores,
+                draw=draw,
+                tolerance=self.tolerance(),
                 rule=self.rule(is_candidate=is_candidate),
             )
             try:

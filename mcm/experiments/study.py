@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import math
 import sys
 import threading
@@ -24,6 +25,7 @@ from mcm.evaluation.descriptors import Describe
 from mcm.evaluation.patches import Estimate
 from mcm.evaluation.scorer import Scorer, Scores
 from mcm.evaluation.verdict import Check
+from mcm.experiments import backbones
 from mcm.io import files
 from mcm.kinds import KINDS
 from mcm.kinds.ladder import Ladder
@@ -58,7 +60,7 @@ class Result:
     Attributes:
         mappings: By direction. The first is the one that was scored.
         discrepancy: The held-out relative discrepancy, the same in every process.
-        stopped: Says why its training ended early, if it did.
+        stopped: Says if its training ended early, or if it kept earlier weights.
         role, facts, metrics: What its experiment uses it for, and the rest of its row.
         influence: How much each held-out item moved the discrepancy, where that is known.
         folds, fold_exports: If it was cross-validated, its fit for each fold, and where those are.
@@ -151,10 +153,23 @@ class Study:
         descriptor = self.describe or self.config.descriptor
         self.scorer = Scorer(self.task, self.ladder.measures, descriptor)
         self.threshold = hosts.by_leader(lambda: self.scorer.threshold(self.config.threshold))
+        self.scorer_at = functools.cache(self._scorer_at)
         self.meshes = meshes_of(self.config, self.task)
         stages = self.workdir / run_directory.STAGES
         may_clash = self.config.ladder == "paper" and not self.config.train.stop_early
         self._beside_settled = hosts.by_leader(lambda: may_clash and stopping.any_settled(stages))
+
+    def _scorer_at(self, size: int) -> Scorer:
+        """For a network that works on images shrunk to that size. With 0, the task's own."""
+        if not (size and self.ladder.shrunk):
+            return self.scorer
+        return Scorer(self.ladder.shrunk(self.task, size), self.ladder.measures)
+
+    @property
+    def search_size(self) -> int:
+        """The side to which stage one shrinks the images, or 0 if they are small enough."""
+        size = self.config.search_size
+        return size if size < self.task.a.item_shape[0] else 0
 
     @property
     def limit(self) -> float:
@@ -167,6 +182,8 @@ class Study:
     def begin(self) -> None:
         """Makes the run's directory, or checks that it belongs to these data."""
         _ = self.scorer.judge  # a descriptor that cannot be used is refused before any training
+        if self.config.ladder == "paper":
+            backbones.check(self.config)  # and so is a backbone
         buckets.publish(self.workdir, lambda: run_directory.begin(self.workdir, self.record))
         settings = {key: value for key, value in self.record["config"].items() if key != "data"}
         shared = (self.workdir / run_directory.RUN_FILE).exists()
@@ -195,7 +212,12 @@ class Study:
         return Result(directory, mappings, agreed, warnings, stopped)
 
     def discrepancy(self, mapping: Mapping) -> float:
-        return self.scorer.evaluator(self.outputs(mapping))["relative_discrepancy"]
+        return self.held_out_scores(mapping)["relative_discrepancy"]
+
+    def held_out_scores(self, mapping: Mapping) -> Scores:
+        """At the size that the mapping works at, where the report's rows are at the task's."""
+        scorer = self.scorer_at(mapping.architecture.get("size", 0))
+        return scorer.evaluator(mapping.map_encoded(scorer.inputs))
 
     def attempt(self, fit: _Fit, *arguments: Any, independent: bool = True) -> Result | None:
         """A stage that diverges becomes a warning. A worker skips an `independent` one in use."""
@@ -368,8 +390,9 @@ class Study:
             )
             print(self.notes[-1], file=sys.stderr)
         if stopped := dict.fromkeys(result.stopped for result in self.results if result.stopped):
+            advice = ["--config.train.stop_early=False trains in full."]
             self.notes.append(
-                " ".join([*stopped, "--config.train.stop_early=False trains in full."])
+                " ".join([*stopped, *(advice if self.config.train.stop_early else [])])
             )
         summary = {
             "format_version": records.FORMAT_VERSION,

@@ -120,6 +120,8 @@ class Ladder(NamedTuple):
         aids: Changes to `defaults` that help Algorithm 1, but would confound a test of the paper.
         views: Where a sheet of items would say little, the report's own sections on a mapping. The
             first shows before and after, from the outputs "A", if there are any, and "mapped A".
+        shrunk: The same task with items of a smaller side, if they have one.
+        settles: Whether Algorithm 1 goes on from the nearest depth if none matches B.
         full: What takes its place under `ladder=full`, if the kind has lower rungs than these.
         explain: In such a ladder, gives a rung in words and a PNG.
     """
@@ -135,6 +137,8 @@ class Ladder(NamedTuple):
     adopt: Callable[[Task, Mapping, Path], Task]
     aids: Callable[[Task, str], dict[str, Any]] = lambda task, recipe: {}
     views: Callable[[Panels], list[Section]] | None = None
+    shrunk: Callable[[Task, int], Task] | None = None
+    settles: bool = False
     full: "Ladder | None" = None
     explain: Callable[[Mapping, np.ndarray], tuple[str, bytes]] = lambda mapping, inputs: ("", b"")
 

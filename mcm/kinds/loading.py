@@ -1,5 +1,6 @@
 """Chooses the kind of a run's data, and has it read them."""
 
+import dataclasses
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -91,7 +92,8 @@ def builtin(name: str, *, size: int = 0, channels: int = 0, native: bool = False
     given = {key: value for key, value in (("image_size", size), ("channels", channels)) if value}
     if given.keys() - kind.defaults.keys():
         raise InputError(f"{name} holds no images. Drop the preset, image size or channels.")
-    loaded = kind.tasks[name](kind.options(**given))
+    task, pairs = kind.tasks[name](kind.options(**given))
+    loaded = dataclasses.replace(task, is_built_in=True), pairs
     return kind.as_native(loaded) if native and kind.as_native else loaded
 
 

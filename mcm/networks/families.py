@@ -9,6 +9,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
@@ -16,8 +17,9 @@ from mcm.errors import InputError
 from mcm.networks import _residual, images, local, projected, set_mappings, sets, unet, vectors
 
 # A "family", the arguments of that family's module and, for a mapping that reads random values
-# beside each item, their number under "noise". A mapping of images with a "size" shrinks larger
-# ones to that side, and enlarges its outputs again.
+# beside each item, their number under "noise". With "own_noise", an image that comes without
+# them gives its own. A mapping with a "size" shrinks larger images to that side, and enlarges its
+# outputs again.
 Architecture = dict[str, Any]
 Weights = dict[str, Any]
 
@@ -66,6 +68,19 @@ def calibrate(module: nn.Module, weights: Weights, batch: jax.Array, **inputs: A
     return {**learned, **module.apply(learned, batch, mutable=[images.STATISTICS], **inputs)[1]}
 
 
+def noise_of(batch: jax.Array, size: int, seed: Any = 0) -> jax.Array:
+    """N x `size` normal values, each row a function of `seed` and of one image's 256 levels.
+
+    It is compiled, so that a mapping's portable file draws the same values.
+    """
+    # Off the half, so that a mean of two levels is not rounded by chance.
+    levels = jnp.floor(255 * batch + 0.4).astype(jnp.uint32)
+    factors = jax.random.bits(jax.random.key(0), batch.shape[1:])
+    hashes = (levels * factors).sum((1, 2, 3))
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), hashes)
+    return jax.vmap(lambda key: jax.random.normal(key, (size,)))(keys)
+
+
 class Network:
     """Pure functions over the weights of one architecture. Get one from `build`.
 
@@ -78,6 +93,7 @@ class Network:
         self._description, self._precision = description, precision
         arguments = self.architecture
         self._family, self.noise_size = arguments.pop("family"), int(arguments.pop("noise", 0))
+        self.own_noise: bool = arguments.pop("own_noise", False)
         self.size: int = arguments.pop("size", 0)
         self.fast_in_loops = self._family in _FAST_IN_LOOPS
         self._module = FAMILIES[self._family](**arguments)
@@ -96,6 +112,8 @@ class Network:
     def apply(
         self, weights: Weights, x: Any, noise: Any = None, mask: Any = None, key: Any = None
     ) -> Any:
+        if noise is None and self.own_noise:
+            noise = noise_of(x, self.noise_size)
         params, read, noise = _cast((weights["params"], self._shrunk(x), noise), self._precision)
         inputs = self._inputs(noise, mask) | ({} if key is None else {"key": key})
         # Accelerators round products to about three digits: enough for pixels, but not for tables.

@@ -95,11 +95,12 @@ class Backbone(nn.Module):
 
     def _standardised(self, x: jax.Array, name: str) -> jax.Array:
         if self.has_variable(STATISTICS, name):
-            mean, spread = self.get_variable(STATISTICS, name)
+            statistics: jax.Array = self.get_variable(STATISTICS, name)
         else:
-            mean, spread = x.mean((0, 1, 2)), jnp.sqrt(x.var((0, 1, 2)) + 1e-12)
+            statistics = jnp.stack([x.mean((0, 1, 2)), jnp.sqrt(x.var((0, 1, 2)) + 1e-12)])
             if self.is_mutable_collection(STATISTICS) and not self.is_initializing():
-                self.put_variable(STATISTICS, name, jnp.stack([mean, spread]))
+                self.put_variable(STATISTICS, name, statistics)
+        mean, spread = statistics
         return ((x - mean) / (spread + _LEAST_SPREAD)).astype(x.dtype)
 
 

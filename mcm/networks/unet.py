@@ -71,4 +71,4 @@ class _Block(nn.Module):
         if noise is None:
             return x
         gains = nn.Dense(self.channels, use_bias=False, kernel_init=uniform_kernel, name="noise")
-        return x * (1 + gains(noise)[:, None, None])
+        return x * (1 + gains(nn.tanh(noise))[:, None, None])  # bounded, so no draw is wild

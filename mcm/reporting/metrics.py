@@ -12,12 +12,17 @@ METRICS = {
     "discrepancy": (
         "discrepancy",
         "Distance from mapped held-out items of A to held-out B. "
-        "For tables and sets, sampling noise can take it a little below 0.",
+        "For whole images it is the worst of layout, colour and detail. "
+        "Sampling noise can take it a little below 0.",
     ),
     "relative_discrepancy": (
         "relative",
         "The discrepancy, scaled so that the floor is 0 and a constant map to B's mean is 1.",
     ),
+    "layout": ("layout", "The Frechet distance on B's principal components, on that scale."),
+    "colour": ("colour", "The distance between the colours of the outputs' pixels and of B's."),
+    "detail": ("detail", "The same for differences between neighbouring pixels: blur and noise."),
+    "frechet": ("pixel Frechet", "The distance behind the layout, before it is scaled."),
     "classifier": (
         "classifier",
         "|1 - 2 x error| of a classifier that tells outputs from B: 0 if it cannot, at most 1.",

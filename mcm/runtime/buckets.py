@@ -80,7 +80,7 @@ class _Copy:
         parts = name.split("/")  # a name that ends in "/" only marks a folder
         if ".partial" in name or not {"", "..", ".lock"}.isdisjoint(parts):
             return False
-        return self.trains or "checkpoints" not in parts
+        return self.trains or {"checkpoints", "best"}.isdisjoint(parts)
 
     def _listing(self) -> dict[str, Any]:
         return {

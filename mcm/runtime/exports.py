@@ -72,7 +72,7 @@ def digest(directory: Path) -> str:
 def write_portable(mapping: Mapping, path: Path) -> None:
     """The file takes a float32 batch of any length, in the units that `mapping` takes.
 
-    If the mapping reads noise, that is the file's second argument. A mapping of images at
+    If the mapping needs noise, that is the file's second argument. A mapping of images at
     native scale takes any height and width, and keeps them, as one of sets does their rows.
     """
     network, source = families.build(mapping.architecture), mapping.source
@@ -105,7 +105,8 @@ def write_portable(mapping: Mapping, path: Path) -> None:
 
     generator = np.random.default_rng(0)
     probes = [offset + factor * generator.random((3, *source.shape))]
-    probes += [generator.normal(size=(3, mapping.noise_size))] if mapping.noise_size else []
+    needs_noise = mapping.noise_size and not network.own_noise
+    probes += [generator.normal(size=(3, mapping.noise_size))] if needs_noise else []
     probes = [probe.astype(np.float32) for probe in probes]
 
     count, *size = jax.export.symbolic_shape("batch, height, width")
@@ -118,7 +119,7 @@ def write_portable(mapping: Mapping, path: Path) -> None:
     exporter = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))
     content = exporter(*arguments).serialize()
 
-    expected = mapping(probes[0], noise=probes[1] if mapping.noise_size else 0)
+    expected = mapping(probes[0], noise=probes[1] if needs_noise else 0)
     exported = jax.export.deserialize(content).call(*probes)
     # Loose enough for the reduced-precision products that accelerators use by default.
     if not np.allclose(exported, expected, rtol=1e-5, atol=0.01 * np.ptp(expected)):

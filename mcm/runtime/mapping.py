@@ -35,6 +35,7 @@ _CALIBRATION_VALUES = 2**20
 _TEACHER_VALUES, _TEACHER_ITEMS_AT_ONCE = 2**26, 256
 _logger = logging.getLogger(__name__)
 _Fit = TypeVar("_Fit")
+_noise_of = jax.jit(families.noise_of, static_argnums=1)
 
 
 class Repeats(NamedTuple, Generic[_Fit]):
@@ -203,11 +204,7 @@ class Mapping:
         source: Any = self.source
         target: Any = self.target
         images = pixels.as_images(batch, native=source.native)
-        # A corner is enough to give each image noise of its own.
-        corners = (
-            [source.encode(im[None, :64, :64]) for im in images] if self.noise_size else images
-        )
-        drawn = self._noise_for(corners, noise)
+        drawn = self._noise_for(self._as_seeds(images), noise)
         drawn = np.zeros((len(images), 0)) if drawn is None else drawn
         outputs = pixels.empty_like(
             images, target.channels, dtypes, 0 if full_size else target.size
@@ -231,6 +228,15 @@ class Mapping:
                 for output, into in zip(mapped, outputs[rows], strict=True):
                     into[:] = store(target.shrink(output), into.dtype)
         return outputs
+
+    def _as_seeds(self, images: Any) -> Any:
+        """What each image's noise follows from: all of it, as the corners of drawings are alike."""
+        source: Any = self.source
+        if not self.noise_size:
+            return images
+        if self.is_tiled:  # a corner will do for a photo that may not fit in memory as floats
+            return [source.encode(image[None, :64, :64]) for image in images]
+        return [source.squares(image[None])[0] for image in images]
 
     def map_encoded(self, items: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         """Runs the network alone.
@@ -321,14 +327,19 @@ class Mapping:
                 )
             return None
         if isinstance(noise, int | np.integer) and noise >= 0:
-            # Seeded by the item itself, so that the rest of its batch makes no difference.
-            # Sorting makes the order of a set's rows no part of it.
-            seeds = ([noise, zlib.crc32(np.sort(item, axis=None).tobytes())] for item in items)
-            drawn = [np.random.default_rng(seed).normal(size=self.noise_size) for seed in seeds]
+            drawn = [self._draw(item, int(noise)) for item in items]
             return np.reshape(drawn, shape)
         if np.shape(noise) != shape:
             raise InputError(f"Give noise as a whole number from 0, or an array of shape {shape}.")
         return np.asarray(noise)
+
+    def _draw(self, item: np.ndarray, number: int) -> np.ndarray:
+        """Seeded by the item itself, so that the rest of its batch makes no difference."""
+        if families.build(self.architecture).own_noise:
+            return np.asarray(_noise_of(item[None], self.noise_size, np.uint32(number % 2**32)))[0]
+        # Sorting makes the order of a set's rows no part of it.
+        seed = [number, zlib.crc32(np.sort(item, axis=None).tobytes())]
+        return np.random.default_rng(seed).normal(size=self.noise_size)
 
     @functools.cached_property
     def _items_per_call(self) -> int:

@@ -17,6 +17,7 @@ VERSION = "0.1.0"
 FORMAT_VERSION = 1  # of runs, checkpoints and exported mappings
 
 CHECKPOINTS, FINGERPRINT_FILE, RESULT_FILE = "checkpoints", "stage.json", "result.json"
+SNAPSHOTS = "best"
 
 Record = dict[str, Any]  # JSON values
 

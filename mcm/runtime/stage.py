@@ -28,6 +28,7 @@ from mcm.runtime import (
     mapping,
     records,
     signals,
+    snapshots,
     stopping,
 )
 from mcm.runtime.history import History
@@ -66,8 +67,9 @@ class Stage:
     Attributes:
         architectures: Those of the networks to export, by name.
         fingerprint: All that determines the weights, by the names that users know.
-        observe: Looks at the mapping so far, and returns its held-out metrics.
+        score, draw: Return the held-out metrics of the mapping so far, and save its picture.
         rule: What may end it before its last step.
+        tolerance: If its last weights score worse than earlier ones by more, it keeps those.
     """
 
     directory: Path
@@ -83,12 +85,14 @@ class Stage:
     mesh: jax.sharding.Mesh
     fingerprint: records.Record
     intervals: Intervals
-    observe: Callable[[Mapping], dict[str, float]]
+    score: Callable[[Mapping], dict[str, float]]
+    draw: Callable[[Mapping], None]
     rule: stopping.Rule | None = None
+    tolerance: float | None = None
 
 
 class Outcome(NamedTuple):
-    """`mappings` are as read back from the directory. `stopped` is a sentence, or empty."""
+    """`mappings` are as read back from the directory. `stopped` says where it ended, if early."""
 
     mappings: dict[str, Mapping]
     warnings: Sequence[str]
@@ -110,14 +114,22 @@ def run(stage: Stage) -> Outcome:
             if int(state.step) < stage.steps and not reason_at(int(state.step)):
                 state = _train(stage, state, turns)
 
-        def export() -> None:
+        step = int(state.step)
+
+        def export() -> int:
+            best = _best_step(stage, step)
+            earlier = snapshots.load(directory, best) if best < step else None
             for name, folder in folders.items():
-                exports.save(folder, _current_mapping(stage, state, name))
+                exported = _mapping(stage, earlier or stage.method.weights(state), name)
+                exports.save(folder, exported)
+                if earlier and name == FORWARD:
+                    stage.draw(exported)
+            return best if earlier else step
 
         with progress.clock(f"{directory.name}: exporting"):
-            hosts.by_leader(export)
-        step = int(state.step)
-        early = {"stopped": reason_at(step), "step": step} if step < stage.steps else {}
+            kept = hosts.by_leader(export)
+        early: records.Record = {"kept": kept} if kept < step else {}
+        early |= {"stopped": reason_at(step), "step": step} if step < stage.steps else {}
         return {"mappings": list(folders), "warnings": start.warnings, **early}
 
     def reason_at(step: int) -> str:
@@ -133,14 +145,24 @@ def run(stage: Stage) -> Outcome:
     record = records.complete(
         directory, stage.fingerprint, work, fields=fields, together=True, is_final=is_final
     )
-    why, form = stopping.WORDS.get(record.get("stopped", "")), type(stage.task.a.format)
-    return Outcome(
-        {name: exports.load(path, form) for name, path in folders.items()},
-        record["warnings"],
-        f"{directory.name} stopped at step {record['step']:,} of {stage.steps:,}, as {why}."
-        if why
-        else "",
-    )
+    form = type(stage.task.a.format)
+    mappings = {name: exports.load(path, form) for name, path in folders.items()}
+    return Outcome(mappings, record["warnings"], _ending(stage, record))
+
+
+def _ending(stage: Stage, record: records.Record) -> str:
+    name, sentences = stage.directory.name, []
+    if why := stopping.WORDS.get(record.get("stopped", "")):
+        sentences.append(f"{name} stopped at step {record['step']:,} of {stage.steps:,}, as {why}.")
+    if "kept" in record:
+        sentences.append(f"{name} kept its weights of step {record['kept']:,}, its best.")
+    return " ".join(sentences)
+
+
+def _best_step(stage: Stage, step: int) -> int:
+    if stage.tolerance is None:
+        return step
+    return stopping.best_step(stopping.read(stage.directory, up_to=step), stage.tolerance)
 
 
 def _reason_to_stop(stage: Stage, step: int) -> str:
@@ -200,7 +222,7 @@ def _first_state(stage: Stage, weights: Params) -> TrainState:
 
 def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> TrainState:
     directory, intervals, first_step = stage.directory, stage.intervals, int(state.step)
-    looks = stopping.looks(stage.steps) if stage.rule else []
+    looks = stopping.looks(stage.steps) if stage.rule or stage.tolerance is not None else []
     asking = 1 if jax.process_count() == 1 else 10  # agreeing to stop makes the devices wait
     asked = first_step
 
@@ -211,18 +233,27 @@ def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> Trai
         """Returns the rule's reason to stop, if it has one."""
         step, reason = int(state.step), ""
         is_watched = due(step, intervals.evaluate_every) or step == intervals.log_every
-        if step in looks or (is_watched and not is_interrupted):
-            held_out = stage.observe(_current_mapping(stage, state, FORWARD))
+        is_watched = is_watched and not is_interrupted
+        if step in looks or is_watched:
+            current = _mapping(stage, stage.method.weights(state), FORWARD)
+            held_out = stage.score(current)
             metrics |= {f"held_out/{name}": value for name, value in held_out.items()}
             bar.set_postfix_str(f"discrepancy={held_out['discrepancy']:.3g}", refresh=False)
         if step in looks:
             score = {step: held_out["relative_discrepancy"]}
             stopping.write(directory, stopping.read(directory, up_to=step - 1) | score)
             reason = _reason_to_stop(stage, step)
+            if stage.tolerance is not None and _best_step(stage, step) == step < stage.steps:
+                with buckets.changing:
+                    snapshots.save(directory, step, stage.method.weights(state))
+        if is_watched or reason:
+            stage.draw(current)
         log.append({"step": step, **metrics})
         if reason or is_interrupted or due(step, intervals.checkpoint_every):
             with buckets.changing:
                 checkpoints.save(directory / records.CHECKPOINTS, state)
+                # Only now, as a resume from the checkpoint before could have needed another.
+                snapshots.keep_only(directory, _best_step(stage, step))
         return reason
 
     def pause(step: int) -> object:
@@ -276,7 +307,7 @@ def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> Trai
     return state
 
 
-def _current_mapping(stage: Stage, state: TrainState, name: str) -> Mapping:
+def _mapping(stage: Stage, weights: Params, name: str) -> Mapping:
     a, b = (stage.task.a, stage.task.b)[:: 1 if name == FORWARD else -1]
-    weights, facts = stage.method.weights(state)[name], {"depth": stage.depth, "seed": stage.seed}
-    return mapping.calibrated(stage.architectures[name], weights, a, b, **facts)
+    facts = {"depth": stage.depth, "seed": stage.seed}
+    return mapping.calibrated(stage.architectures[name], weights[name], a, b, **facts)

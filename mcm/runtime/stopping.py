@@ -1,4 +1,4 @@
-"""The rule by which a stage ends before its last step. docs/runs.md states it in words."""
+"""When a stage ends, and which weights it keeps. docs/runs.md states the rules in words."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ WORDS = {
 _FILE = "scores.json"
 _LOOKS, _PATIENCE = 12, 2
 _LEAST_GAIN = 0.02  # of the threshold
-_FAR = 5  # times the threshold
+FAR = 5  # times the threshold
 
 
 class Rule(NamedTuple):
@@ -26,21 +26,32 @@ class Rule(NamedTuple):
     noise: float
     gives_up: bool = False
 
+    @property
+    def tolerance(self) -> float:
+        """A difference between two scores that does not matter, or that chance could make."""
+        return max(_LEAST_GAIN * self.threshold, self.noise)
+
     def reason(self, scores: Sequence[float]) -> str:
         """Why to stop, if at all, after these held-out relative discrepancies, one for a look."""
         if not _PATIENCE < len(scores) < _LOOKS:
             return ""
         latest, best, earlier = scores[-1], min(scores), min(scores[:-_PATIENCE])
         if latest <= self.threshold:
-            # A noisy score can stand still while the mapping improves.
-            gain = _LEAST_GAIN * self.threshold
-            return (
-                SETTLED if max(earlier - best, self.noise) < gain and latest < best + gain else ""
-            )
-        if not (self.gives_up and best > _FAR * self.threshold):
+            # A noisy score can stand still while the mapping improves, so it gets twice as long.
+            is_noisy = self.noise > _LEAST_GAIN * self.threshold
+            before = scores[: -2 * _PATIENCE if is_noisy else -_PATIENCE]
+            has_stalled = bool(before) and max(min(before), latest) < best + self.tolerance
+            return SETTLED if has_stalled else ""
+        if not (self.gives_up and best > FAR * self.threshold):
             return ""
         expected = best * (best / earlier) ** ((_LOOKS - len(scores)) / _PATIENCE)
-        return HOPELESS if expected > _FAR * self.threshold else ""
+        return HOPELESS if expected > FAR * self.threshold else ""
+
+
+def best_step(scores: dict[int, float], tolerance: float) -> int:
+    """The last look that the best does not clearly beat, as training improves what scores miss."""
+    limit = min(scores.values(), default=0) + tolerance
+    return max((step for step, score in scores.items() if score <= limit), default=0)
 
 
 def looks(steps: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""The ladders for images: DiscoGAN's and CycleGAN's networks, and the local rungs below them."""
+"""The ladders for images: the families of networks, and the local rungs below them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +10,14 @@ from mcm import progress
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
+from mcm.evaluation.appearance import ImageEvaluator
 from mcm.evaluation.checks import images as checks
 from mcm.evaluation.patches import PatchEvaluator, Side
 from mcm.evaluation.scorer import Measures
 from mcm.evaluation.verdict import Check
-from mcm.kinds.images import labels, pictures
+from mcm.kinds.images import labels, pictures, thumbnails
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
-from mcm.networks import images
+from mcm.networks import images, unet
 from mcm.networks.families import Architecture
 from mcm.runtime.mapping import Mapping
 
@@ -54,6 +55,28 @@ _WASSERSTEIN = {
     "loss.feature_matching": 0.0,
 }
 _BY_RECIPE: dict[str, dict[str, Any]] = {
+    "projected_gan": {
+        "threshold": 0.15,  # liberal, since g only guides h. The verdict keeps its own limit.
+        "lam": 1.0,
+        "start_from_g": False,
+        "search_size": 32,
+        "network.h_family": "unet",
+        "network.critic": "projected",
+        "network.width": 32,
+        "network.critic_width": 24,
+        "network.variety": 4,
+        "train.steps": 1500,
+        "train.batch_size": 8,
+        "train.learning_rate": 4e-3,
+        "train.critic_learning_rate": 2e-3,
+        "train.betas": (0.0, 0.99),
+        "train.average_decay": 0.99,
+        "loss.adversarial": 1.0,
+        "loss.feature_matching": 0.0,
+        "loss.intensity": 0.0,
+        "loss.circularity": 10.0,
+        "loss.thumbnail": 8,
+    },
     "wgan": _WASSERSTEIN | {"loss.adversarial": 1.0, "loss.clip": 0.05},
     "wgan_gp": _WASSERSTEIN | {"network.critic": "unnormalized", "loss.intensity": 0.0},
     "cyclegan": {
@@ -72,11 +95,14 @@ _BY_RECIPE: dict[str, dict[str, Any]] = {
 }
 # A photo's negative is as shallow a map as the right one, so an identity term breaks the tie.
 # Such a map is learnt early, and a strong critic then only roughens it.
-_LOOK_ALIKE = {
-    "train.steps": 1000,
-    "train.critic_learning_rate": 1e-3,
-    "loss.circularity": 30.0,
-    "loss.identity": 5.0,
+_LOOK_ALIKE: dict[str, dict[str, Any]] = {
+    "discogan": {
+        "train.steps": 1000,
+        "train.critic_learning_rate": 1e-3,
+        "loss.circularity": 30.0,
+        "loss.identity": 5.0,
+    },
+    "projected_gan": {"loss.identity": 5.0},
 }
 _ALIKE_SHARE = 0.5  # of B's variance, that the squared gap between mean images must be under
 _COMPARED_ITEMS = 500
@@ -91,11 +117,11 @@ def _defaults(task: Task, recipe: str) -> dict[str, Any]:
 
 
 def _aids(task: Task, recipe: str) -> dict[str, Any]:
-    if recipe != "discogan" or task.a.item_shape != task.b.item_shape:
+    if recipe not in _LOOK_ALIKE or task.a.item_shape != task.b.item_shape:
         return {}
     a, b = (side.sample(_COMPARED_ITEMS) for side in (task.a, task.b))
     alike = np.square(a.mean(0) - b.mean(0)).mean() < _ALIKE_SHARE * b.var(0).mean()
-    return _LOOK_ALIKE if alike else {}
+    return _LOOK_ALIKE[recipe] if alike else {}
 
 
 def _encoder_decoder(target: Shape, depth: int, width: int) -> Architecture:
@@ -117,7 +143,7 @@ def _deeper_encoder_decoder(shallow: Mapping, depth: int) -> Architecture:
 
 def _innermost(mapping: Mapping) -> tuple[int, ...]:
     channels = mapping.architecture["channels"]
-    return images.code_shape(size=mapping.source.shape[0], channels=channels)
+    return images.code_shape(size=_side(mapping), channels=channels)
 
 
 def _same_grid(target: Shape, depth: int, width: int) -> Architecture:
@@ -130,6 +156,28 @@ def _residual(target: Shape, depth: int, width: int) -> Architecture:
     """Depth counts the convolutions in the residual blocks, two each."""
     sizes = {"width": width, "blocks": depth // 2, "output_channels": target[2]}
     return {"family": "residual", **sizes, "gated_blocks": 0}
+
+
+def _unet(target: Shape, depth: int, width: int) -> Architecture:
+    """As in `_encoder_decoder`, depth counts halvings and doublings, and `width` is after one."""
+    sizes = {"levels": depth // 2, "width": max(width // 2, 1), "output_channels": target[2]}
+    return {"family": "unet", **sizes, "bypasses": []}
+
+
+def _deeper_unet(shallow: Mapping, depth: int) -> Architecture:
+    bypasses = [*shallow.architecture["bypasses"], shallow.architecture["levels"]]
+    return shallow.architecture | {"levels": depth // 2, "bypasses": bypasses}
+
+
+def _unet_code(mapping: Mapping) -> tuple[int, ...]:
+    side, levels = _side(mapping), mapping.architecture["levels"]
+    grid = side >> min(levels, images.halvings(side))
+    return grid, grid, unet.level_width(mapping.architecture["width"], levels)
+
+
+def _side(mapping: Mapping) -> int:
+    """That of the images which its layers read."""
+    return mapping.architecture.get("size", mapping.source.shape[0])
 
 
 def _with_blocks(shallow: Mapping, depth: int, key: str) -> Architecture:
@@ -196,24 +244,29 @@ _PAPER = Ladder(
         "residual": Family(
             _residual,
             lambda g, depth: _with_blocks(g, depth, "gated_blocks"),
-            lambda g: (*[g.source.shape[0] // 4] * 2, 4 * g.architecture["width"]),
+            lambda g: (*[_side(g) // 4] * 2, 4 * g.architecture["width"]),
         ),
+        "unet": Family(_unet, _deeper_unet, _unet_code),
     },
     critics={
         "encoder": {"family": "image_critic"},
         "unnormalized": {"family": "image_critic", "normalized": False},
         "patch": {"family": "patch_critic"},
+        "projected": {"family": "projected_critic"},
     },
     measures=Measures(
         distances.frechet,
         true_scores=_true_scores,
         shared_coordinates=True,
+        evaluator=lambda task: ImageEvaluator(task.b, count=len(task.a.held_out())),
         in_detail=_in_detail,
     ),
     descriptor=descriptors.PRETRAINED,
     draw=pictures.draw,
     adopt=_adopt,
     aids=_aids,
+    shrunk=thumbnails.shrunk,
+    settles=True,
 )
 _FULL = _PAPER._replace(
     defaults=lambda task, recipe: _DEFAULTS | _LOCAL,

@@ -73,6 +73,11 @@ class LocalLadder:
         ways = (False, True) if task.anchors else ()
         self.anchors = {reverse: AlignedCrops(task, reverse=reverse) for reverse in ways}
 
+    def boldest(self) -> list[LowRung]:
+        """The few rungs that show soonest whether a local map could draw one side as the other."""
+        both_ways = [COLOUR, COLOUR._replace(reverse=True), EDGES, EDGES._replace(reverse=True)]
+        return [NOTHING, *both_ways] if self.same_channels else both_ways
+
     def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
         pointwise = [NOTHING, GAIN, HISTOGRAM, TRAINED_TONE, AFFINE, COLOUR]
         if not self.same_channels:  # no closed form says how to mix the channels
