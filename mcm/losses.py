@@ -24,7 +24,7 @@ from mcm.networks.images import shrink
 
 __all__ = [
     "absolute_risk",
-    "colour_transport",
+    "colour_energy",
     "cross_entropy_critic",
     "cross_entropy_generator",
     "feature_matching",
@@ -43,8 +43,7 @@ __all__ = [
 ]
 
 _Mask = ArrayLike | None
-_MIN_DIRECTIONS, _COLOUR_DIRECTIONS = 4, 16
-_FAINT_COLOUR = 0.01  # a smaller spread of mean colours is not magnified further
+_MIN_DIRECTIONS, _HUE_GAIN = 4, 8
 
 
 def cross_entropy_critic(real_logits: ArrayLike, fake_logits: ArrayLike) -> jax.Array:
@@ -194,26 +193,33 @@ def intensity(
     return _squared_gap_of_means(channel_means(real, real_mask), channel_means(fake, fake_mask))
 
 
-def colour_transport(key: jax.Array, real: ArrayLike, fake: ArrayLike) -> jax.Array:
-    """The sliced Wasserstein-1 distance between the mean colours of two batches of N images.
+def colour_energy(real: ArrayLike, fake: ArrayLike) -> jax.Array:
+    """2 E |x - y| - E |x - x'| - E |y - y'|, over the mean colours of fake and real images.
 
-    It is measured along random directions, in units of the real images' own spread, so that hue
-    counts as much as brightness. A critic that judges each image alone is slow to notice that
-    the outputs all have one colour.
+    This energy distance is least when the colours vary as the real ones do, even in small batches,
+    where a matching would lose the rare ones. A critic that judges each image alone is slow to
+    notice that. Batches are N x ... x channels with N >= 2, and hue counts 8 times as much as
+    brightness, since it varies less.
 
-    >>> key, real = jax.random.key(0), jnp.linspace(0, 1, 24).reshape(8, 1, 1, 3)
-    >>> print(losses.colour_transport(key, real, real[::-1]))
-    0.0
+    >>> real = jnp.linspace(0, 1, 24).reshape(8, 1, 1, 3)
+    >>> print(losses.colour_energy(real, real) < losses.colour_energy(real, 0 * real + 0.5))
+    True
     """
-    real, fake = _paired(*_batches(real, fake))
-    real, fake = (x.reshape(len(x), -1, x.shape[-1]).mean(1) for x in (real, fake))
-    centred = jax.lax.stop_gradient(real - real.mean(0))
-    covariance = centred.T @ centred / len(real) + _FAINT_COLOUR**2 * jnp.eye(real.shape[1])
-    directions = jax.random.normal(key, (real.shape[1], _COLOUR_DIRECTIONS))
-    directions /= jnp.linalg.norm(directions, axis=0)
-    directions = jnp.linalg.solve(jnp.linalg.cholesky(covariance).T, directions)
-    real, fake = (jnp.sort(x @ directions, axis=0) for x in (real, fake))
-    return jnp.abs(real - fake).mean()
+
+    def colours(images: jax.Array) -> jax.Array:
+        means = images.reshape(len(images), -1, images.shape[-1]).mean(1)
+        grey = means.mean(1, keepdims=True)
+        return grey + _HUE_GAIN * (means - grey)
+
+    def gaps(first: jax.Array, second: jax.Array) -> jax.Array:
+        squares = jnp.square(first[:, None] - second).mean(2)
+        return jnp.sqrt(squares + 1e-12)  # a root has no gradient at 0
+
+    def within(each: jax.Array) -> jax.Array:
+        return gaps(each, each).sum() / (len(each) * (len(each) - 1))
+
+    y, x = map(colours, _batches(real, fake, shared=-1, least=2))
+    return 2 * gaps(x, y).mean() - within(x) - within(y)
 
 
 def squared_risk(x: ArrayLike, y: ArrayLike, mask: _Mask = None) -> jax.Array:

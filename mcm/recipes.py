@@ -114,7 +114,7 @@ def cyclegan(
 def projected_gan(
     *,
     adversarial: float = 1.0,
-    colour: float = 1.0,
+    colour: float = 10.0,
     circularity: float = 0.0,
     identity: float = 0.0,
     curriculum: int = 0,
@@ -122,7 +122,7 @@ def projected_gan(
 ) -> Objective:
     """A hinge GAN for images, whose critic reads the features F of a frozen network "backbone_b".
 
-    h minimises -E D(F(h(a))) + colour * `losses.colour_transport(b, h(a))`. Circularity is
+    h minimises -E D(F(h(a))) + colour * `losses.colour_energy(b, h(a))`. Circularity is
     E |h'(h(a)) - a|, and then needs a "backbone_a" too. `networks.load_backbone` gives F, and
     `networks.ProjectedCritic` is a D that suits it.
 
@@ -138,7 +138,7 @@ def projected_gan(
         judged = f"judged_{real}", f"judged_{fake}"
         terms = {
             f"adversarial_{side}": Term(adversarial, losses.wasserstein_generator, judged[1:]),
-            f"colour_{side}": Term(colour, losses.colour_transport, ("key", real, fake)),
+            f"colour_{side}": Term(colour, losses.colour_energy, (real, fake)),
             f"judgement_{side}": Term(1.0, losses.hinge_critic, judged, "critic"),
         }
         return Objective(passes, terms)

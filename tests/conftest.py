@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from absl import app
 from absl.testing import flagsaver
+from safetensors.numpy import save_file
 
 import mcm
 from mcm.config import keys
@@ -72,6 +73,7 @@ def tiny_settings():
         "k1": 4,
         "max_stages": 2,
         "data.image_size": 16,
+        "network.critic": "encoder",  # which needs no download
         "network.width": 4,
         "network.critic_width": 4,
         "train.steps": 12,
@@ -80,6 +82,41 @@ def tiny_settings():
         "train.evaluate_every": 12,
         "train.checkpoint_every": 4,
     }
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """The folder of a narrow ResNet with random weights, in timm's layout."""
+    generator, weights = np.random.default_rng(0), {}
+
+    def add(convolution, norm, outputs, inputs, side):
+        kernel = generator.normal(size=(outputs, inputs, side, side)) / (side * inputs**0.5)
+        weights[f"{convolution}.weight"] = kernel
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            weights[f"{norm}.{name}"] = generator.uniform(0.5, 1, outputs)
+
+    add("conv1", "bn1", 4, 3, 7)
+    for stage, (inputs, outputs) in enumerate([(4, 4), (4, 8), (8, 16), (16, 32)], 1):
+        block = f"layer{stage}.0"
+        add(f"{block}.conv1", f"{block}.bn1", outputs, inputs, 3)
+        add(f"{block}.conv2", f"{block}.bn2", outputs, outputs, 3)
+        if inputs != outputs:
+            add(f"{block}.downsample.0", f"{block}.downsample.1", outputs, inputs, 1)
+    folder = tmp_path_factory.mktemp("backbone")
+    save_file({name: np.float32(w) for name, w in weights.items()}, folder / "model.safetensors")
+    scaling = {"mean": [0.5] * 3, "std": [0.25] * 3}
+    description = {"architecture": "resnet18", "pretrained_cfg": scaling}
+    (folder / "config.json").write_text(json.dumps(description))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def digests():
+    def of(workdir):
+        paths = sorted(workdir.glob("stages/*/*mapping/mapping.json"))
+        return {str(p.relative_to(workdir)): json.loads(p.read_text())["digest"] for p in paths}
+
+    return of
 
 
 @pytest.fixture(scope="session")

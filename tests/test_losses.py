@@ -7,6 +7,7 @@ import numpy as np
 import ot
 import pytest
 from scipy.special import xlogy
+from scipy.stats import energy_distance
 
 from mcm import losses
 from mcm.errors import InputError
@@ -23,6 +24,7 @@ MASKED = {
     "sliced_sinkhorn": lambda x, y, mask=None: losses.sliced_sinkhorn(KEY, x, y, mask, mask),
 }
 CALLS = MASKED | {
+    "thumbnail_risk": lambda x, y: losses.thumbnail_risk(x[..., None], y[..., None], size=1),
     "cross_entropy_generator": lambda _, y: losses.cross_entropy_generator(y),
     "least_squares_generator": lambda _, y: losses.least_squares_generator(y),
     "wasserstein_generator": lambda _, y: losses.wasserstein_generator(y),
@@ -185,6 +187,18 @@ def test_sliced_transport_does_not_reward_shrinking_in_many_dimensions():
 
     sliced = jax.jit(functools.partial(losses.sliced_sinkhorn, KEY))
     assert best_scale(jax.jit(losses.sinkhorn_divergence)) < best_scale(sliced)
+
+
+def test_colour_energy_is_the_energy_distance_of_the_images_means():
+    real, fake = _normal(2, 1000, 2, 2, 1) * np.reshape([1, 3], (2, 1, 1, 1, 1))
+    expected = energy_distance(real.mean((1, 2, 3)), fake.mean((1, 2, 3))) ** 2
+    assert losses.colour_energy(real, fake) == pytest.approx(expected, abs=3e-3)
+
+
+def test_colour_energy_rewards_no_loss_of_rare_hues_in_small_batches():
+    real, fake = _normal(2, 4000, 4, 1, 1, 3) ** 3
+    by_scale = {s: jax.vmap(losses.colour_energy)(real, s * fake).mean() for s in (0.5, 1, 2)}
+    assert min(by_scale, key=by_scale.get) == 1
 
 
 @pytest.mark.parametrize("name", MASKED)

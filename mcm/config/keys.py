@@ -92,7 +92,7 @@ KEYS = {
     **dict.fromkeys(("loss.adversarial", "loss.feature_matching"), _WEIGHT),
     "loss.published_features": Key(bool, fallback=False),
     **dict.fromkeys(("loss.intensity", "loss.circularity"), _WEIGHT),
-    "loss.colour": Key(float, fallback=1.0, least=0),
+    "loss.colour": Key(float, fallback=10.0, least=0),
     "loss.thumbnail": Key(int, fallback=0, least=0),
     "loss.curriculum": Key(int, fallback=0, least=0),
     "loss.identity": Key(float, fallback=0.0, least=0),

@@ -17,7 +17,7 @@ from mcm.networks.images import SLOPE, STATISTICS, uniform_kernel
 _BLOCKS = (99, 99, 1)  # two whole stages and a block of the third: later ones see too few pixels
 _LEAST_SPREAD = 0.05  # so that a feature which B never excites is not magnified without limit
 _GRID = 4  # of each head's logits
-_SQUARINGS = 5
+_SQUARINGS = 7
 _SHIFT, _BRIGHTNESS, _SATURATION = 0.1, 0.1, 0.5  # the most that `augment` changes, either way
 
 
@@ -53,7 +53,7 @@ def spectral_norm(kernel: jax.Array) -> jax.Array:
     >>> networks.spectral_norm(jnp.diag(jnp.array([4.0, 1.0]))).round(2).tolist()
     [[1.0, 0.0], [0.0, 0.25]]
     """
-    matrix = kernel.reshape(-1, kernel.shape[-1]).astype(jnp.float32)
+    matrix = kernel.reshape(-1, kernel.shape[-1]).astype(jnp.promote_types(kernel.dtype, "float32"))
     fixed = jax.lax.stop_gradient(matrix)
     # Each squaring doubles the number of power iterations, which all columns undergo at once.
     power = fixed.T @ fixed

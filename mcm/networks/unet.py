@@ -7,7 +7,7 @@ import jax
 
 from mcm.networks import _convolution
 from mcm.networks._inputs import check_images
-from mcm.networks.images import SLOPE, Normalize, halvings, uniform_kernel
+from mcm.networks.images import SLOPE, STATISTICS, Normalize, halvings, uniform_kernel
 
 _OVERSHOOT = 0.025  # lets an output be pure white or black without saturating
 
@@ -20,7 +20,8 @@ class UNet(nn.Module):
 
     `module(x, noise=None)` maps N x S x S x C images to N x S x S x output_channels in [0, 1].
     Any noise, N x M, scales the decoder's channels, and so changes the look of a whole image.
-    Items are normalised by their batch until `calibrate` fixes the statistics.
+    Until `calibrate` fixes the statistics, items are normalised by their batch, and outputs may
+    leave [0, 1] by 0.025.
 
     >>> module, x = networks.UNet(levels=2, width=4, output_channels=3), jnp.ones((2, 16, 16, 1))
     >>> y, weights = jax.eval_shape(module.init_with_output, jax.random.key(0), x)
@@ -50,8 +51,8 @@ class UNet(nn.Module):
         x = _Block(self.width, name="last")(x, noise)
         x = nn.Conv(self.output_channels, (3, 3), kernel_init=uniform_kernel, name="output")(x)
         x = (1 + 2 * _OVERSHOOT) * nn.sigmoid(2 * x) - _OVERSHOOT
-        # Clipped in value only, so that a pixel beyond white can still be drawn back.
-        return jax.lax.stop_gradient(x.clip(0, 1)) + (x - jax.lax.stop_gradient(x))
+        # In training a critic must see the overshoot, or white would drift into saturation.
+        return x.clip(0, 1) if self.variables.get(STATISTICS) else x
 
 
 def level_width(width: int, level: int) -> int:

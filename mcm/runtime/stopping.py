@@ -38,10 +38,10 @@ class Rule(NamedTuple):
         latest, best, earlier = scores[-1], min(scores), min(scores[:-_PATIENCE])
         if latest <= self.threshold:
             # A noisy score can stand still while the mapping improves, so it gets twice as long.
-            is_noisy = self.noise > _LEAST_GAIN * self.threshold
-            before = scores[: -2 * _PATIENCE if is_noisy else -_PATIENCE]
-            has_stalled = bool(before) and max(min(before), latest) < best + self.tolerance
-            return SETTLED if has_stalled else ""
+            gain = _LEAST_GAIN * self.threshold
+            before = scores[: -2 * _PATIENCE if self.noise > gain else -_PATIENCE]
+            has_stalled = min(before, default=math.inf) < best + gain
+            return SETTLED if has_stalled and latest < best + self.tolerance else ""
         if not (self.gives_up and best > FAR * self.threshold):
             return ""
         expected = best * (best / earlier) ** ((_LOOKS - len(scores)) / _PATIENCE)

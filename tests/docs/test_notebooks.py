@@ -30,7 +30,7 @@ def embed(name, texts):
 _CHECKS = {"migrating_embeddings": "assert min(top_1.values()) > 0.8, top_1"}
 
 
-def _parameters(tiny, folder):
+def _parameters(tiny, folder, backbone):
     searched = {key: value for key, value in tiny.items() if key != "k1"}
     images = searched | {"depths": (4,), "num_seeds": 1}
     sizes = {"n": (2,), "m": (16,), "widths": (4,)}
@@ -38,6 +38,9 @@ def _parameters(tiny, folder):
         "algorithm_1": {
             "SETTINGS": tiny | {"num_seeds": 1},
             **{f"FOLDER_{side.upper()}": str(folder / side) for side in "ab"},
+            "PIX2PIX": str(folder / "pix2pix"),
+            "PIX2PIX_SETTINGS": tiny
+            | {"num_seeds": 1, "network.critic": None, "network.backbone": str(backbone)},
         },
         "migrating_embeddings": {
             "OLD": "old",
@@ -65,17 +68,20 @@ def _parameters(tiny, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tmp_path):
+def test_it_runs_and_shows_pictures(path, tiny_settings, tiny_data, tiny_backbone, tmp_path):
     for side in "ab":
         (tmp_path / side).mkdir()
         for index, pixels in enumerate(np.load(tiny_data[f"data.{side}"])):
             Image.fromarray(pixels[..., 0]).save(tmp_path / side / f"{index}.png")
+    (tmp_path / "pix2pix/train").mkdir(parents=True)
+    for index, pixels in enumerate(np.dstack([np.load(tiny_data[f"data.{s}"]) for s in "ab"])):
+        Image.fromarray(pixels[..., 0]).save(tmp_path / f"pix2pix/train/{index}.png")
     entries = (f'{n:08} 03 n 01 word | the meaning {n}; "an example"' for n in range(1000))
     (tmp_path / "data.noun").write_text("\n".join(["  1 A licence", *entries]))
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
-    small = _parameters(tiny_settings, tmp_path)[path.stem]
+    small = _parameters(tiny_settings, tmp_path, tiny_backbone)[path.stem]
     exec(cell.source, {}, shipped := {})
     assert shipped.keys() == small.keys()
     for settings in (value for value in shipped.values() if isinstance(value, dict)):

@@ -54,7 +54,7 @@ def test_what_a_run_writes(tiny_run):
     for pattern in ("samples.png", "events.out.tfevents.*", "checkpoints/12"):
         assert len(list(workdir.glob(f"stages/*/{pattern}"))) == 3
     page = (workdir / "report.html").read_text()
-    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 5
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 6
     assert "do nothing" in page
 
 

@@ -64,9 +64,8 @@ def run(sides, make_config, monkeypatch, tmp_path):
 
         asked = []
         monkeypatch.setattr(stages.Builder, "run", train)
-        summary = mcm.run(
-            make_config(sides, {"ladder": "paper", "max_stages": 1}, settings), tmp_path
-        )
+        plain = {"ladder": "paper", "recipe": "discogan", "max_stages": 1}
+        summary = mcm.run(make_config(sides, plain, settings), tmp_path)
         kinds = {warning.partition(":")[0] for warning in summary["warnings"]}
         return summary | {"asked": asked, "kinds": kinds}
 
@@ -80,6 +79,25 @@ def test_the_search_stops_at_the_first_depth_that_matches(run):
     assert (summary["k1"], summary["kinds"]) == (4, set())
     assert summary["mapping"].startswith("stages/h-")
     assert summary["verdict"] == "trust"
+
+
+def test_if_no_depth_matches_the_simplest_that_is_about_as_near_as_any_guides_h(run):
+    def dimmed(share):
+        return lambda x: share * truth(x)
+
+    near = {"g-k2": constant, "g-k4": dimmed(0.7), "g-k6": dimmed(0.72), "g-k8": constant}
+    summary = run(near)
+    assert (summary["k1"], summary["verdict"]) == (4, "check")
+    assert summary["mapping"].startswith("stages/h-") and "No depth matched" in summary["kinds"]
+    assert not run(near, threshold=0.1)["succeeded"]
+    assert not run({"g-": constant})["succeeded"]
+
+
+@pytest.mark.parametrize(("k1", "can_be_lower"), [(2, False), (4, True)])
+def test_a_lower_k1_is_advised_only_if_there_is_one(run, k1, can_be_lower):
+    summary = run({f"g-k{k1}-seed1": negative}, k1=k1)
+    assert "Seeds disagree" in summary["kinds"]
+    assert ("Lower --config.k1" in summary["next_step"]) is can_be_lower
 
 
 def test_a_depth_that_diverges_is_marked_and_the_search_goes_on(run):
@@ -117,15 +135,13 @@ def test_a_loose_threshold_does_not_loosen_the_verdict(run):
     assert "Poor match" in summary["kinds"]
 
 
-def test_blotches_that_the_papers_distance_misses_are_seen(run):
+def test_a_faint_checkerboard_is_seen(run):
     def blotchy(x):
         return truth(x) + 0.06 * (np.indices(x.shape[1:]).sum(0) % 2 - 0.5)
 
     summary = run({"": blotchy}, k1=4)
-    assert "Poor match" not in summary["kinds"]
-    assert {"Beaten", "Wrong texture"} <= summary["kinds"]
-    assert summary["verdict"] == "check"
-    assert "ladder=full" in summary["next_step"]
+    assert {"Poor match", "Beaten", "Wrong texture"} == summary["kinds"]
+    assert summary["verdict"] != "trust"
 
 
 def test_one_seed_is_not_enough_for_trust(run):

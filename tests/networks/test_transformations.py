@@ -17,6 +17,9 @@ NETWORKS = {
     "ResidualGenerator": (networks.ResidualGenerator(2, blocks=0, output_channels=1), IMAGES),
     "ImageCritic": (networks.ImageCritic(2), (3, 16, 16, 1)),
     "PatchCritic": (networks.PatchCritic(2), (2, 16, 16, 1)),
+    "UNet": (networks.UNet(1, 2, output_channels=1), IMAGES),
+    "Backbone": (networks.Backbone((1,), width=2), (3, 16, 16, 1)),
+    "ProjectedCritic": (networks.ProjectedCritic(2), (1, 3, 8, 8, 2)),  # one view
     "DenseMapping": (networks.DenseMapping(1, 4, 2), ROWS),
     "DenseCritic": (networks.DenseCritic(4), ROWS),
     "EquivariantMapping": (networks.EquivariantMapping(1, 4, 2), SETS),

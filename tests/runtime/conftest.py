@@ -1,18 +1,8 @@
-import json
 import subprocess
 import sys
 import time
 
 import pytest
-
-
-@pytest.fixture(scope="session")
-def digests():
-    def of(workdir):
-        paths = sorted(workdir.glob("stages/*/*mapping/mapping.json"))
-        return {str(p.relative_to(workdir)): json.loads(p.read_text())["digest"] for p in paths}
-
-    return of
 
 
 @pytest.fixture

@@ -140,5 +140,5 @@ def test_the_bar_of_a_stage_counts_every_dispatch(
 
     monkeypatch.setattr(progress, "bar", recording)
     with pytest.raises(ThirdStepError):
-        mcm.run(make_config(tiny_settings, tiny_data), tmp_path)
+        mcm.run(make_config(tiny_settings | {"train.steps": 24}, tiny_data), tmp_path)
     assert counts == [2, 2, 2]

@@ -9,11 +9,13 @@ from hypothesis import strategies
 import mcm
 from mcm.config import resolution
 from mcm.experiments import stages
+from mcm.experiments.study import Study
 from mcm.kinds import loading
 from mcm.runtime import stopping
 from mcm.runtime.stopping import HOPELESS, SETTLED, Rule
 
 CANDIDATE = Rule(threshold=0.1, noise=0.001, gives_up=True)
+FEW_ITEMS = Rule(threshold=0.2, noise=0.03)  # as with 40 held-out images
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,9 @@ CANDIDATE = Rule(threshold=0.1, noise=0.001, gives_up=True)
         (CANDIDATE, [0.05, 0.05, 0.049], SETTLED),
         (CANDIDATE, [0.05, 0.05, 0.04], ""),
         (CANDIDATE, [0.05, 0.05, 0.08], ""),  # a passing swing is no place to end
-        (CANDIDATE._replace(noise=0.01), [0.05, 0.05, 0.05], ""),
+        (FEW_ITEMS, [0.05, 0.05, 0.05, 0.05], ""),
+        (FEW_ITEMS, [0.3, 0.05, 0.06, 0.048, 0.07, 0.06], SETTLED),
+        (FEW_ITEMS, [0.3, 0.12, 0.10, 0.08, 0.06, 0.05], ""),
         (CANDIDATE, [0.11, 0.11, 0.11], ""),
         (CANDIDATE, [2.5, 2.5, 2.4], HOPELESS),
         (CANDIDATE, [2.5, 1.5, 1.0], ""),
@@ -122,3 +126,35 @@ def test_a_record_follows_the_rule_and_h_goes_on_for_steps_that_are_given(
     )
     run(threshold=99.0)
     assert "stopped" in _result(g) and "stopped" not in _result(h)
+
+
+@pytest.mark.parametrize(
+    ("scores", "step"), [([0.3, 0.078, 0.933], 1), ([0.3, 0.05, 0.06], 2), ([0.05, 0.06, 0.08], 1)]
+)
+def test_the_best_look_is_the_last_that_none_clearly_beats(scores, step):
+    assert stopping.best_step(dict(enumerate(scores)), tolerance=0.02) == step
+
+
+def test_a_stage_that_gets_worse_keeps_its_best_weights_also_over_a_resume(
+    run, digests, tmp_path, monkeypatch
+):
+    seen = []
+
+    def scores(study, mapping):
+        """The sixth weights that it meets are the best."""
+        kernel = mapping.weights["params"]["decode_0"]["kernel"].tobytes()
+        seen.extend({kernel} - set(seen))
+        value = 0.078 if seen.index(kernel) == 5 else 0.933
+        return {"discrepancy": value, "relative_discrepancy": value}
+
+    monkeypatch.setattr(Study, "held_out_scores", scores)
+    stage, in_full = tmp_path / "stages/g-k4-seed0", {"train.stop_early": False}
+    summary = run(**in_full)
+    assert "g-k4-seed0 kept its weights of step 6" in " ".join(summary["notes"])
+    assert mcm.load(stage).weights["params"]["decode_0"]["kernel"].tobytes() == seen[5]
+    assert [path.name for path in stage.glob("best/*")] == ["6.npz"]
+    unbroken = digests(tmp_path)
+    (stage / "result.json").unlink()
+    shutil.rmtree(stage / "checkpoints/12")
+    run(**in_full)
+    assert digests(tmp_path) == unbroken

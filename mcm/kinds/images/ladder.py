@@ -57,7 +57,6 @@ _WASSERSTEIN = {
 _BY_RECIPE: dict[str, dict[str, Any]] = {
     "projected_gan": {
         "threshold": 0.15,  # liberal, since g only guides h. The verdict keeps its own limit.
-        "lam": 1.0,
         "start_from_g": False,
         "search_size": 32,
         "network.h_family": "unet",
@@ -65,10 +64,10 @@ _BY_RECIPE: dict[str, dict[str, Any]] = {
         "network.width": 32,
         "network.critic_width": 24,
         "network.variety": 4,
-        "train.steps": 1500,
+        "train.steps": 1800,
         "train.batch_size": 8,
-        "train.learning_rate": 4e-3,
-        "train.critic_learning_rate": 2e-3,
+        "train.learning_rate": 3e-3,
+        "train.critic_learning_rate": 1.5e-3,
         "train.betas": (0.0, 0.99),
         "train.average_decay": 0.99,
         "loss.adversarial": 1.0,
