@@ -25,7 +25,8 @@ def get_config(task: str = "edges2shoes") -> ConfigDict:
 
     # "full" tries simple maps before the paper's networks: colour maps, blurs and filters for
     # images, and rescalings and rotations for tables. It is the default for your own data. The
-    # values below are those of "paper".
+    # values below are those of "paper" on the built-in tasks. docs/drawings.md has those for your
+    # own images.
     config.ladder = None
 
     # Stage one trains each depth in turn. The first whose relative discrepancy on held-out items
