@@ -27,7 +27,7 @@ from mcm.evaluation.descriptors import kernel_distance
 from mcm.networks.images import shrink
 
 _COUNT, _PER_CALL = 200, 50
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _PATCH, _PIXELS_A_PATCH = 14, 64 / 6  # an image of 64 pixels is read as 6 x 6 patches
 _OBJECT = 0.85  # a pixel with a darker channel is no background
 
@@ -35,7 +35,8 @@ _OBJECT = 0.85  # a pixel with a darker channel is no background
 def _halves(folder: Path) -> list[np.ndarray]:
     """The left and the right halves of the first files, in the order of their numbers."""
     paths = sorted(folder.iterdir(), key=lambda path: (len(path.name), path.name))[:_COUNT]
-    return np.split(np.stack([Image.open(path).convert("RGB") for path in paths]), 2, axis=2)
+    images = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
+    return np.split(np.stack(images), 2, axis=2)
 
 
 def _resized(images: np.ndarray, size: int) -> np.ndarray:

@@ -110,6 +110,12 @@ def tiny_backbone(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def hub(tiny_backbone, monkeypatch):
+    """Every model on the Hugging Face hub is the tiny one, so nothing is downloaded."""
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name: tiny_backbone / name)
+
+
 @pytest.fixture(scope="session")
 def digests():
     def of(workdir):

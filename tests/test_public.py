@@ -35,6 +35,7 @@ IMPORTED |= {"networks": networks, "sets": networks.sets, "sorting": networks.so
 
 
 @pytest.mark.parametrize(("module", "name"), NAMES, ids=[f"{m.__name__}.{n}" for m, n in NAMES])
+@pytest.mark.usefixtures("hub")
 def test_its_example_runs(module, name):
     text = getattr(module, name).__doc__
     example = doctest.DocTestParser().get_doctest(text, dict(IMPORTED), name, None, None)

@@ -120,6 +120,14 @@ def test_other_settings_stay_apart_under_a_label(stored, settings, labels):
     ]
 
 
+def test_discrepancies_on_two_scales_never_pool(stored):
+    in_parts = _row(seed=1, metrics={"discrepancy": 0.1, "layout": 0.1})
+    assert _discrepancies(stored(), stored(rows=[in_parts])) == [
+        ["shoes", "layout_only=True", "discrepancy", "1.000"],
+        ["shoes", "layout_only=False", "discrepancy", "0.100"],
+    ]
+
+
 def test_labels_name_the_recipe_in_every_task_but_not_its_defaults(stored):
     wgan = stored(settings={"recipe": "wgan", "loss.adversarial": 1.0}, record={"origins": {}})
     assert [line[:2] for line in _discrepancies(stored(), stored("bags"), wgan)] == [

@@ -51,6 +51,7 @@ KEYS = {
     "lam": _WEIGHT,
     "start_from_g": Key(bool, fallback=True),
     "search_size": Key(int, fallback=0, least=0),
+    "layout_only": Key(bool, fallback=False),
     "search": Key(bool, fallback=True),
     "compare": Key(bool, False, only=("alg1",)),
     "worker": Key(bool, False),

@@ -22,7 +22,7 @@ from mcm.runtime import hosts, run_directory
 from mcm.runtime.records import Record
 
 _GIVEN, _DEFAULT, _ALIKE, _RECORDED = "given", "default", "sides that look alike", "run.json"
-_STOP_EARLY = "train.stop_early"
+_STOP_EARLY, _LAYOUT_ONLY = "train.stop_early", "layout_only"
 _PRESET = "the paper's preset"
 # A stage that depends on one of these reads it, so a value that none has read had no effect.
 _OF_TRAINING = ("network.", "loss.", "train.", "lam", "search", "start_from_g")
@@ -118,7 +118,7 @@ def on_paper_ladder(given: ConfigDict, task: Task, full: ConfigDict) -> Run:
     """
     config = keys.completed(given)
     config.ladder, config.g = "paper", ""
-    config.recipe, config.train.stop_early = full.recipe, full.train.stop_early
+    keys.override(config, {key: full[key] for key in ("recipe", _STOP_EARLY, _LAYOUT_ONLY)})
     return resolve(config, task)
 
 
@@ -146,11 +146,13 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
     kept.pop(_STOP_EARLY, None)
     if recorded and not keys.flatten(recorded["config"]).get(_STOP_EARLY):
         kept[_STOP_EARLY] = False  # a run that trained in full goes on so, whatever its experiment
+    if recorded and task.kind == "images":  # and its mapping is judged as when it was chosen
+        kept[_LAYOUT_ONLY] = recorded["config"].get(_LAYOUT_ONLY, True)
     origins = {key: _DEFAULT if given[key] == table[key].default else _GIVEN for key in table}
     for_experiment = of_config(config).defaults(ladder)
     recipe = {"recipe": ladder.recipe}
     usual = (recipe | for_experiment)["recipe"]
-    for_own = {"recipe": PROJECTED} if _takes_projected(given, task) else {}
+    for_own = {"recipe": PROJECTED} if _takes_projected(given, task, recorded) else {}
     config.recipe = given.recipe or (recipe | for_experiment | for_own | kept)["recipe"]
     studying = config.experiment != "alg1" or config.compare or config.preset
     if config.recipe == PROJECTED:
@@ -186,12 +188,15 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
     return Run(config, origins, changed, _notes(config, origins), task)
 
 
-def _takes_projected(given: ConfigDict, task: Task) -> bool:
+def _takes_projected(given: ConfigDict, task: Task, recorded: Record | None) -> bool:
     """Whether the critics on pretrained features are the default. They need a download."""
+    if task.kind != "images" or given.preset or given.experiment == "toy":
+        return False
     if given.network.critic or given.network.backbone:
         return given.network.critic in (None, "projected")
-    is_own = task.kind == "images" and not task.is_built_in
-    return is_own and not given.preset and given.experiment != "toy"
+    if recorded and recorded["origins"].get("recipe") != _GIVEN:  # experiments share their stages
+        return bool(recorded["config"]["recipe"] == PROJECTED)
+    return not task.is_built_in
 
 
 def _beside_projected(
@@ -202,10 +207,13 @@ def _beside_projected(
     # Networks that are compared, or that h grows from, must have the images' own size.
     if given.experiment != "alg1" or given.compare or given.start_from_g:
         changes["search_size"] = 0
+    if given.network.family:
+        changes["network.h_family"] = ""
     if usual_recipe == "gan_only":
         changes["loss.circularity"] = 0.0
     if "descriptor" in for_experiment:  # features that train a mapping would flatter it
-        changes["descriptor"] = descriptors.OTHER_PRETRAINED
+        usual, other = descriptors.PRETRAINED, descriptors.OTHER_PRETRAINED
+        changes["descriptor"] = usual if given.network.backbone == other else other
     return changes
 
 

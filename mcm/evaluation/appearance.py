@@ -1,5 +1,7 @@
 """The discrepancy of whole images: the worst of their layout, their colours and their detail."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from mcm.data.domains import Domain
@@ -73,6 +75,11 @@ class ImageEvaluator:
             if images.shape[1] < 2 * _SMALLEST_SIDE:
                 return found
             images = shrink(images, images.shape[1] // 2)
+
+
+def layout(scores: Mapping[str, float]) -> float:
+    """That part of a relative discrepancy, or the whole of one that has no parts."""
+    return scores.get("layout", scores["relative_discrepancy"])
 
 
 def _whitened_directions(images: np.ndarray) -> np.ndarray:

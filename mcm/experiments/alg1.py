@@ -227,7 +227,7 @@ def _try_next(
     """Returns any match, and the depths left. Spare lanes begin deeper ones, in case they count."""
     seed, rung = study.config.seed, stages.rung_at(study, depths[0])
     is_chained = rung.solve or rung.below  # the next depth then starts from this one's weights
-    names = [stages.g_name(depth, seed) for depth in depths[: len(study.meshes)]]
+    names = [stages.g_name(study, depth, seed) for depth in depths[: len(study.meshes)]]
     if is_chained or (study.directory(names[0]) / records.RESULT_FILE).exists():
         del names[1:]
     new = [name for name in names[1:] if not study.directory(name).exists()]

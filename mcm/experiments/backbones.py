@@ -34,8 +34,8 @@ def load(config: ConfigDict) -> Loaded:
     except InputError as error:
         raise InputError(
             f"The critics for your images need pretrained weights. {error} Name that folder with "
-            "--config.network.backbone=FOLDER. Or set --config.recipe=discogan, whose critics "
-            "need no download and draw worse images."
+            "--config.network.backbone=FOLDER. Or set --config.network.critic=encoder, the "
+            "published critic, which needs no download and draws worse images."
         ) from None
 
 

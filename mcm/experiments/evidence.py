@@ -6,6 +6,7 @@ import numpy as np
 
 from mcm.evaluation import checks, distances
 from mcm.evaluation.checks import networks
+from mcm.evaluation.scorer import Scores
 from mcm.evaluation.verdict import Check
 from mcm.experiments import stages
 from mcm.experiments.study import Result, Study
@@ -28,13 +29,17 @@ def of_networks(
         by_item = distances.to_others(study.expected_outputs(seeds)).mean(0) / study.scorer.unit
     study.assumptions += study.ladder.measures.assumptions
     if final:
-        study.examine(lambda: _of_final(study, final, seeds, of_doing_nothing(rows), by_item))
+        study.examine(lambda: _of_final(study, final, seeds, rows, by_item))
     return by_item
 
 
 def of_doing_nothing(rows: Sequence[Row]) -> float | None:
-    found = (row["metrics"]["relative_discrepancy"] for row in rows if row["role"] == "do_nothing")
-    return next(found, None)
+    return _without_mapping(rows).get("relative_discrepancy")
+
+
+def _without_mapping(rows: Sequence[Row]) -> Scores:
+    """The metrics of doing nothing, which are none where A's items cannot stand for B's."""
+    return next((row["metrics"] for row in rows if row["role"] == "do_nothing"), {})
 
 
 def of_training(study: Study, final: Result, g: Result | None) -> Iterator[Check]:
@@ -50,7 +55,7 @@ def _of_final(
     study: Study,
     final: Result,
     seeds: Sequence[Result],
-    before: float | None,
+    rows: Sequence[Row],
     by_item: np.ndarray | None,
 ) -> Iterator[Check]:
     measures, g = study.ladder.measures, seeds[0]
@@ -62,8 +67,8 @@ def _of_final(
     yield from networks.sample_size(study.scorer.evaluator.noise)
     yield from of_training(study, final, g)
     yield from (Check("reject", text, more) for seed in seeds for text in seed.warnings)
-    yield from networks.match(final.metrics, before, limit=study.limit)
-    if before is not None:
+    yield from networks.match(final.metrics, of_doing_nothing(rows), limit=study.limit)
+    if before := _without_mapping(rows):
         yield from networks.change(
             final.metrics, before, shared_coordinates=measures.shared_coordinates
         )

@@ -50,7 +50,7 @@ def fit(
     unless it matches B.
     """
     builder = Builder(study, study.search_size).plain(rung, margin)
-    name = (f"dpm-k{rung.depth}-seed{seed}" if margin else g_name(rung.depth, seed)) + label
+    name = f"dpm-k{rung.depth}-seed{seed}" if margin else g_name(study, rung.depth, seed)
     read = builder.settings.read
     if study.ladder.families[study.config.network.family].solve:
         read["search"] = study.config.search
@@ -64,16 +64,21 @@ def fit(
         builder.start = functools.partial(Start, weights, tuple(below.warnings))
     # Early weights match B well before the push has moved them.
     builder.keeps_best = not margin
-    return builder.run(name, depth=rung.depth, seed=seed, is_candidate=is_candidate)
+    return builder.run(name + label, depth=rung.depth, seed=seed, is_candidate=is_candidate)
 
 
-def g_name(depth: int, seed: int) -> str:
-    return f"g-k{depth}-seed{seed}"
+def g_name(study: Study, depth: int, seed: int) -> str:
+    return f"g-k{depth}-seed{seed}{_size_label(study.search_size)}"
+
+
+def _size_label(size: int) -> str:
+    """Keeps a search on shrunk images apart from the other experiments' stages."""
+    return f"-{size}px" if size else ""
 
 
 def repeated(study: Study, rung: Rung, seed: int) -> Result:
     """Fits g again. A search would find the same in the same items, so it gets a sample of them."""
-    on_all = study.directory(g_name(rung.depth, seed))  # as the first release repeated it
+    on_all = study.directory(g_name(study, rung.depth, seed))  # as the first release repeated it
     if not (rung.solve or rung.below) or hosts.by_leader(lambda: records.has_work(on_all)):
         return fit(study, rung, seed)
     task = study.task
@@ -99,9 +104,9 @@ def guided(
     builder.settings.read["lam"] = lam
     objective = builder.anchored(methods.objective(builder.settings, two_way=False))
     builder.taught(objective, h, export, lam, weights)
-    return builder.run(
-        f"h-k{depth}-seed{seed}-lam{lam:g}-from-k{g.depth}{label}", depth=depth, seed=seed
-    )
+    guide = f"k{g.depth}{_size_label(g.architecture.get('size', 0))}"
+    name = f"h-k{depth}-seed{seed}-lam{lam:g}-from-{guide}{label}"
+    return builder.run(name, depth=depth, seed=seed)
 
 
 def _noise_of(g: Mapping) -> Architecture:
@@ -205,6 +210,7 @@ class Builder:
         self.task, self._sized = study.scorer_at(size).task, {"size": size} if size else {}
         self.streams = data_streams.of_task(self.task)
         self.keeps_best = False  # rather than its last weights
+        self._backbones: list[str] = []  # the names of the objective's frozen networks
         self.shapes = dict(self.streams)  # enough of them to size the networks
         self.start: Callable[[], Start] = functools.partial(Start, {})
 
@@ -226,19 +232,18 @@ class Builder:
             for name in players
             if players[name] == "critic"
         }
+        networks = mappings | critics
         self._backbones = [name for name in players if name.startswith("backbone_")]
         if self._backbones:
             self.study.read.add("network.backbone")
             backbone = backbones.load(self.study.config)
             # Not its name, so that a run can go on with a copy of the same weights.
             settings.read["the backbone's weights"] = backbone.digest
-            critics |= dict.fromkeys(self._backbones, backbone.architecture)
+            networks |= dict.fromkeys(self._backbones, backbone.architecture)
         self.steps: int = settings[steps]
         self._steps_key = steps
         self.exported = {name: mappings[name] for name in exports.FOLDERS if name in players}
-        self.method: Method = methods.build(
-            objective, mappings | critics, settings, steps=self.steps
-        )
+        self.method: Method = methods.build(objective, networks, settings, steps=self.steps)
 
     def plain(self, rung: Rung, margin: float = 0) -> "Builder":
         """The config's recipe. With a `margin`, items must move that far (Section 5.1)."""
@@ -295,8 +300,9 @@ class Builder:
         if study.config.ladder != "paper" or study.config.train.decay_share:
             return None
         study.read.add("train.stop_early")
-        is_fixed = origins.get(self._steps_key) == "given" != origins.get("train.stop_early")
-        if is_fixed or not study.config.train.stop_early:
+        gave_steps = origins.get(self._steps_key) == "given"
+        asked_to_stop = origins.get("train.stop_early") == "given"
+        if not study.config.train.stop_early or (gave_steps and not asked_to_stop):
             return None
         return stopping.Rule(study.threshold, study.scorer.evaluator.noise, is_candidate)
 

@@ -151,7 +151,10 @@ class Study:
         self.ladder: Ladder = KINDS[self.task.kind].ladder().named(self.config.ladder)
         self.seeds = range(self.config.seed, self.config.seed + self.config.num_seeds)
         descriptor = self.describe or self.config.descriptor
-        self.scorer = Scorer(self.task, self.ladder.measures, descriptor)
+        measures = self.ladder.measures
+        if self.config.layout_only and self.config.ladder == "paper":
+            measures = measures._replace(evaluator=None)
+        self.scorer = Scorer(self.task, measures, descriptor)
         self.threshold = hosts.by_leader(lambda: self.scorer.threshold(self.config.threshold))
         self.scorer_at = functools.cache(self._scorer_at)
         self.meshes = meshes_of(self.config, self.task)
@@ -163,7 +166,7 @@ class Study:
         """For a network that works on images shrunk to that size. With 0, the task's own."""
         if not (size and self.ladder.shrunk):
             return self.scorer
-        return Scorer(self.ladder.shrunk(self.task, size), self.ladder.measures)
+        return Scorer(self.ladder.shrunk(self.task, size), self.scorer.measures)
 
     @property
     def search_size(self) -> int:
@@ -311,7 +314,7 @@ class Study:
             for result in self.results:
                 shown.setdefault(result.label, result.mapping)
         inputs = self.scorer.inputs if pairs is None else self.task.a.format.encode(pairs.inputs)
-        outputs = {label: mapping.map_encoded(inputs) for label, mapping in shown.items()}
+        outputs = {label: m.map_encoded(inputs, m.own_noise(inputs)) for label, m in shown.items()}
         if pairs is not None:
             outputs["truth"] = self.task.b.format.encode(pairs.targets)
         caption = f"The first {'held-out' if pairs is None else 'test'} inputs, under each mapping."

@@ -1,5 +1,6 @@
 """The step from the local rungs, which see crops, up to the networks, which see whole images."""
 
+import math
 import sys
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from mcm import progress
 from mcm.data.domains import Pairs
 from mcm.errors import InputError
-from mcm.evaluation import checks
+from mcm.evaluation import appearance, checks
 from mcm.evaluation.checks import images as image_checks
 from mcm.evaluation.verdict import Check
 from mcm.experiments import alg1, backbones, search
@@ -22,6 +23,7 @@ from mcm.runtime.mapping import Mapping
 
 _SHARP = 0.1  # of the limit: about what the networks reach where they work
 _RESHAPED = 0.25  # in layout: changes of colour, blur and noise leave under half of that
+_LARGE = 2**20  # pixels: to shrink every such photo can take longer than all the local rungs
 _LEAST_WHOLES = 16  # fewer are held out of a small collection, or fit in memory of large photos
 _SHRUNK = (
     "Shrunk: no local rung matched B, so the outputs are small and have none of the inputs' "
@@ -36,13 +38,10 @@ def begin(study: Study) -> bool:
     refused. Any other is told so, and goes on.
     """
     is_reshaped = hosts.by_leader(lambda: _is_reshaped(study))
-    try:
-        if _has_networks(study):
-            backbones.check(study.config)
-    except InputError as error:
+    if missing := _has_networks(study) and _missing_weights(study):
         if is_reshaped:
-            raise
-        progress.say(f"This run will stop if no local rung matches B. {error}")
+            raise InputError(missing)
+        progress.say(f"This run can try only the local rungs. {missing}")
     study.begin()
     return is_reshaped
 
@@ -94,8 +93,10 @@ def by_networks(
     # Small images lose nothing by being resized, so there the networks are worth trying sooner.
     if score <= limit * (_SHARP if is_whole else 1) + 2 * noise:
         return None
-    print("Whole images still differ from B's. Trying the paper's networks.", file=sys.stderr)
-    paper, found = alg1.find_g(paper)
+    missing, found = hosts.by_leader(lambda: _missing_weights(study)), None
+    if not missing:
+        print("Whole images still differ from B's. Trying the networks.", file=sys.stderr)
+        paper, found = alg1.find_g(paper)
     if found and _is_better(paper, found, score - 2 * noise) and check.allows(paper, found, final):
         paper.findings[:0] = [
             f"ladder=full: the best local rung, {g.facts['rung']}, left whole images at a relative "
@@ -106,18 +107,20 @@ def by_networks(
             step = f"If the samples have lost their content, apply the mapping in {final.export}."
             paper.checks.append(Check("check", _SHRUNK, step))
         return paper, alg1.train_h(paper, found)
+    aims = "both them and the anchors" if task.anchors else "them"
+    outcome = f"were not tried. {missing}" if missing else f"did not match {aims} clearly better."
     study.findings.append(
         f"Whole images have a relative discrepancy of {score:.3f} in layout, and the paper's "
-        f"networks did not match {'both them and the anchors' if task.anchors else 'them'} clearly "
-        "better."
+        f"networks {outcome}"
     )
     if score > limit + 2 * noise:
         finding = (
             "Poor match: as whole images, the outputs do not look like B, and no network of the "
-            "paper's did better. A and B may show different things."
+            "paper's was found to do better. A and B may show different things."
         )
         is_far = score > checks.FAR * limit + 2 * noise
-        study.checks.append(Check("reject" if is_far else "check", finding, image_checks.ANCHORS))
+        step = missing or image_checks.ANCHORS
+        study.checks.append(Check("reject" if is_far else "check", finding, step))
     return None
 
 
@@ -132,11 +135,23 @@ def _has_networks(study: Study) -> bool:
     return bool(study.on_paper_ladder and study.task.wholes and not study.config.g)
 
 
+def _missing_weights(study: Study) -> str:
+    """Why the networks' critics cannot be had, if they cannot."""
+    try:
+        backbones.check(study.config)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
 def _is_reshaped(study: Study) -> bool:
     """Never with anchors, which can show that what differs is only the content."""
-    if study.task.anchors or not (_has_networks(study) and study.task.reduced):
+    task = study.task
+    if task.anchors or not (_has_networks(study) and task.reduced and task.wholes):
         return False
-    return thumbnails.shape_gap(study.task.reduced()) > _RESHAPED
+    if any(math.prod(image.shape[:2]) > _LARGE for image in task.wholes()):
+        return False
+    return thumbnails.shape_gap(task.reduced()) > _RESHAPED
 
 
 def _are_whole(study: Study, wholes: list[np.ndarray]) -> bool:
@@ -147,7 +162,7 @@ def _is_better(paper: Study, g: Result, layout: float) -> bool:
     """A network must match B to take a local rung's place, unless anchors speak for it."""
     if not (paper.task.anchors or search.matches(g, paper.threshold)):
         return False
-    return hosts.by_leader(lambda: paper.held_out_scores(g.mapping)["layout"]) < layout
+    return hosts.by_leader(lambda: appearance.layout(paper.held_out_scores(g.mapping))) < layout
 
 
 def _layout(paper: Study, mapping: Mapping, wholes: list[np.ndarray]) -> tuple[float, float]:

@@ -75,10 +75,10 @@ def noise_of(batch: jax.Array, size: int, seed: Any = 0) -> jax.Array:
     """
     # Off the half, so that a mean of two levels is not rounded by chance.
     levels = jnp.floor(255 * batch + 0.4).astype(jnp.uint32)
-    factors = jax.random.bits(jax.random.key(0), batch.shape[1:])
-    hashes = (levels * factors).sum((1, 2, 3))
+    factors = jax.random.bits(jax.random.key(0), batch.shape[1:], jnp.uint32)
+    hashes = (levels * factors).sum((1, 2, 3), jnp.uint32)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), hashes)
-    return jax.vmap(lambda key: jax.random.normal(key, (size,)))(keys)
+    return jax.vmap(lambda key: jax.random.normal(key, (size,), jnp.float32))(keys)
 
 
 class Network:

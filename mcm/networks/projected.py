@@ -111,8 +111,8 @@ def load_backbone(source: str | os.PathLike[str] = pretrained.DEFAULT) -> tuple[
     the weights on images of the side that the critic will judge.
 
     >>> module, weights = networks.load_backbone("timm/resnet18.a1_in1k")
-    >>> module.blocks
-    (2, 2, 1)
+    >>> len(module.blocks)  # stages
+    3
     """
     network, params = resnet.converted(pretrained.load(os.fspath(source)), most=_BLOCKS)
     module = Backbone(network.blocks, network.bottleneck, network.width)

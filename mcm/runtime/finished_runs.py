@@ -48,6 +48,8 @@ def read(place: str) -> joined.Run:
             config = _flatten(run["config"])
             settings = {key: value for key, value in config.items() if key not in _POOLED_KEYS}
             settings |= _digests(folder, run, sides="a" if experiment == "dpm_search" else "ab")
+            # Read from the rows, as a run of an earlier release has no such key.
+            settings["layout_only"] = not any("layout" in row["metrics"] for row in rows)
             origins = run.get("origins", {})
             given = [key for key in config if origins.get(key) == "given"]
             if config["compare"]:

@@ -318,6 +318,10 @@ class Mapping:
             outputs, images, network, reach=reach, per_call=per_call, encode=encode, store=store
         )
 
+    def own_noise(self, items: np.ndarray) -> np.ndarray | None:
+        """The noise that a call gives these encoded items, if the network derives its own."""
+        return self._noise_for(items, 0) if self.architecture.get("own_noise") else None
+
     def _noise_for(self, items: Any, noise: int | np.ndarray) -> np.ndarray | None:
         shape = (len(items), self.noise_size)
         if not self.noise_size:

@@ -45,7 +45,7 @@ def users_files(tiny_data, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if PYTHON.search(text)])
 @pytest.mark.slow
 def test_python_examples_run_and_print_what_they_say(
-    page, users_files, few_steps, monkeypatch, capsys
+    page, users_files, few_steps, hub, monkeypatch, capsys
 ):
     def briefly(given, *others, resolve=resolution.resolve):
         keys.override(given, few_steps)

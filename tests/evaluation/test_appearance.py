@@ -10,6 +10,7 @@ from scipy import ndimage
 from mcm.config import keys, resolution
 from mcm.data.builtin import photos
 from mcm.evaluation.appearance import PARTS
+from mcm.evaluation.checks import networks
 from mcm.experiments.study import Study
 from mcm.kinds import loading
 from mcm.networks.images import shrink
@@ -81,9 +82,21 @@ def test_a_damaged_copy_fails_by_the_part_that_is_damaged(judged, name):
     assert scores["relative_discrepancy"] >= scores[part] > study.threshold
 
 
+@pytest.mark.parametrize("name", ["noise", "blur"])
+def test_a_negative_is_rejected_though_a_differs_from_b_in_detail(name):
+    b, others = np.array_split(np.float32(_tiles()), 2)
+    task, _ = loading.load(a=DAMAGE[name][0](others).clip(0, 1), b=b)
+    scorer = Study(resolution.resolve(keys.defaults(), task).config, task, Path()).scorer
+    negative, nothing = scorer(1 - scorer.inputs), scorer(scorer.unchanged)
+    (check,) = networks.change(negative, nothing, shared_coordinates=True)
+    assert (check.word, check.finding.split(":")[0]) == ("reject", "Rewriting")
+
+
 def test_the_scale_runs_from_the_floor_to_a_constant_map():
     task, _ = loading.builtin("edges2shoes", size=16)
-    evaluate = Study(resolution.resolve(keys.defaults(), task).config, task, Path()).scorer.evaluator
+    evaluate = Study(
+        resolution.resolve(keys.defaults(), task).config, task, Path()
+    ).scorer.evaluator
     real = task.b.sample(2000)
     constant = evaluate(np.broadcast_to(real.mean(0), real.shape))
     assert constant["relative_discrepancy"] == pytest.approx(1, abs=0.05)

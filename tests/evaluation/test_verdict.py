@@ -56,7 +56,8 @@ def test_the_typical_distance_ignores_the_order_of_the_items():
 )
 def test_a_network_may_change_too_little_or_too_much(change, before, after, failures):
     metrics = {"change": change, "relative_discrepancy": after}
-    assert _failures(networks.change(metrics, before, shared_coordinates=True)) == failures
+    of_nothing = {"relative_discrepancy": before}
+    assert _failures(networks.change(metrics, of_nothing, shared_coordinates=True)) == failures
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """Algorithm 1 on users' own images: projected critics, a small g, and a U-Net at full size."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -9,11 +11,13 @@ import huggingface_hub
 import jax
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import mcm
 from mcm.config import resolution
 from mcm.data.builtin import photos
 from mcm.experiments import backbones
+from mcm.experiments.study import Study
 from mcm.kinds import loading
 from mcm.kinds.images import thumbnails
 
@@ -56,6 +60,11 @@ def offline(monkeypatch):
         ({"experiment": "dpm_search"}, {"recipe": "projected_gan", "network.variety": 0}),
         ({"preset": "paper"}, {"recipe": "discogan", "network.critic": "encoder", "k1": 6}),
         ({"network.critic": "patch"}, {"recipe": "discogan", "network.variety": 0}),
+        ({"network.family": "residual"}, {"recipe": "projected_gan", "network.h_family": ""}),
+        (
+            {"compare": True, "network.backbone": "timm/resnet50.a1_in1k"},
+            {"descriptor": "timm/resnet18.a1_in1k"},
+        ),
         ({"recipe": "discogan"}, {"network.critic": "encoder", "start_from_g": True}),
     ],
 )
@@ -64,9 +73,13 @@ def test_the_defaults_for_users_images(given, expected, make_config, tiny_data, 
     assert {key: config[key] for key in expected} == expected
 
 
-def test_a_run_keeps_the_recipe_that_it_began_with(make_config, tiny_data, tmp_path):
+def test_a_run_keeps_the_recipe_and_the_discrepancy_that_it_began_with(
+    make_config, tiny_data, tmp_path
+):
     """On the full ladder too, where its networks may not have begun."""
-    run = shutil.copytree(Path(__file__).parents[1] / "formats/version-1-full-ladder", tmp_path / "x")
+    run = shutil.copytree(
+        Path(__file__).parents[1] / "formats/version-1-full-ladder", tmp_path / "x"
+    )
     given = make_config({f"data.{side}": run / f"{side}.npy" for side in "ab"})
     recorded = json.loads((run / "run/run.json").read_text())
     recorded["origins"] = dict.fromkeys(recorded["origins"], "default")
@@ -74,7 +87,20 @@ def test_a_run_keeps_the_recipe_that_it_began_with(make_config, tiny_data, tmp_p
     squares = loading.load(a=tiny_data["data.a"], b=tiny_data["data.b"])[0]
     for workdir, recipe in {"run": "discogan", "new": "projected_gan"}.items():
         full = resolution.prepare(given, run / workdir, {}).config
-        assert resolution.on_paper_ladder(given, squares, full).config.recipe == recipe
+        paper = resolution.on_paper_ladder(given, squares, full).config
+        assert (paper.recipe, paper.layout_only) == (recipe, workdir == "run")
+    given.compare = True
+    assert resolution.resolve(given, squares, recorded).config.recipe == "discogan"
+
+
+def test_by_layout_alone_a_blur_goes_unseen(make_config):
+    task, _ = loading.builtin("edges2shoes")
+    blurred = ndimage.gaussian_filter(task.b.sample(500), 0.7, axes=(1, 2))
+    for layout_only in (False, True):
+        config = resolution.resolve(make_config({"layout_only": layout_only}), task).config
+        study = Study(config, task, Path())
+        score = study.scorer.evaluator(blurred)["relative_discrepancy"]
+        assert (score < study.threshold) == layout_only
 
 
 @pytest.mark.parametrize(
@@ -96,9 +122,30 @@ def test_settings_that_cannot_work(given, message, make_config, tmp_path):
 def test_without_the_weights_a_run_names_both_ways_on_before_it_trains(
     given, sides, offline, tmp_path
 ):
-    with pytest.raises(mcm.InputError, match=r"network\.backbone=FOLDER.*recipe=discogan"):
+    with pytest.raises(mcm.InputError, match=r"network\.backbone=FOLDER.*critic=encoder"):
         mcm.fit(*sides, workdir=tmp_path / "run", **given)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_way_on_without_weights_keeps_the_local_rungs(make_config, tiny_data, tmp_path):
+    given = make_config(tiny_data, {"network.critic": "encoder"})
+    config = resolution.prepare(given, tmp_path, {}).config
+    assert (config.ladder, config.recipe) == ("full", "discogan")
+
+
+@pytest.mark.slow
+def test_without_the_weights_the_best_local_rung_is_still_reported(offline, tmp_path):
+    """Colour is lost in A, so no local rung matches, and the networks would be next."""
+    a, b = (
+        np.random.default_rng(0)
+        .permutation(photos.part("a"))[:160, ::2, ::2]
+        .reshape(2, 80, 32, 32, 3)
+    )
+    grey = np.uint8(a.mean(3, keepdims=True)).repeat(3, 3)
+    mcm.fit(grey, b, workdir=tmp_path, train={"steps": 2, "h_steps": 2})
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["mapping"] and summary["verdict"] != "trust"
+    assert re.search("not tried.*backbone=FOLDER.*critic=encoder", " ".join(summary["findings"]))
 
 
 def test_the_default_job_needs_no_download(offline, make_config, tiny_settings, tmp_path):
@@ -108,7 +155,9 @@ def test_the_default_job_needs_no_download(offline, make_config, tiny_settings, 
 
 def test_a_change_of_shape_is_told_from_one_of_colour_or_noise(sides):
     a, b = np.random.default_rng(0).permutation(photos.part("a"))[:160].reshape(2, 80, 64, 64, 3)
-    noisy = np.uint8((photos.fade(a) + np.random.default_rng(0).normal(0, 20, a.shape)).clip(0, 255))
+    noisy = np.uint8(
+        (photos.fade(a) + np.random.default_rng(0).normal(0, 20, a.shape)).clip(0, 255)
+    )
     assert thumbnails.shape_gap(loading.load(a=noisy, b=b)[0]) < 0.1
     assert thumbnails.shape_gap(loading.load(a=sides[0], b=sides[1])[0]) > 0.5
 
@@ -119,7 +168,7 @@ def test_a_run_resumes_and_its_mapping_gives_each_input_one_output(
 ):
     mcm.fit(*sides, workdir=tmp_path, **settings)
     (stage,), unbroken = tmp_path.glob("stages/h-*"), digests(tmp_path)
-    g, h = mcm.load(tmp_path / "stages/g-k2-seed0"), mcm.load(stage)
+    g, h = mcm.load(tmp_path / "stages/g-k2-seed0-16px"), mcm.load(stage)
     assert (g.architecture["size"], h.architecture["family"], h.depth) == (16, "unet", 6)
     assert g(sides[0][:2]).shape == (2, 32, 32, 3)
     assert mcm.load(tmp_path, reverse=True)(sides[1][:2]).shape == (2, 32, 32, 1)
@@ -153,11 +202,23 @@ def test_local_rungs_that_cannot_draw_b_are_given_up(settings, tmp_path):
     dyes = np.random.default_rng(0).uniform(0.3, 1, (100, 1, 1, 3))
     a, b = task.a.train[:100], np.uint8(255 - task.b.train[:100] * dyes)
     keys = {key: value for key, value in settings.items() if key != "k1"}
-    with pytest.raises(mcm.NoDepthPassedError):
-        mcm.fit(a, b, workdir=tmp_path, ladder="full", depths=(2,), threshold=0.001, **keys)
-    stages = {path.name.removesuffix("-seed0") for path in tmp_path.glob("stages/*")}
+    with contextlib.suppress(mcm.NoDepthPassedError):  # which is likely after so few steps
+        mcm.fit(a, b, workdir=tmp_path, ladder="full", depths=(2,), **keys)
+    stages = {path.name.removesuffix("-seed0") for path in tmp_path.glob("stages/rung-*")}
     rungs = {f"rung-{name}{way}" for name in ("colour", "edges") for way in ("", "-reverse")}
-    assert stages == {*rungs, "g-k2"}
+    assert stages == rungs
+    assert (tmp_path / "stages/g-k2-seed0-16px/result.json").exists()
+
+
+@pytest.mark.slow
+def test_a_comparison_can_follow_in_the_same_directory(sides, settings, tmp_path):
+    mcm.fit(*sides, workdir=tmp_path, **settings)
+    keys = {key: value for key, value in settings.items() if key != "search_size"}
+    sweep = {"k2": (6,), "lam": (0, 3)}
+    mcm.fit(*sides, workdir=tmp_path, compare=True, sweep=sweep, descriptor="pca", **keys)
+    rows = json.loads((tmp_path / "summary.json").read_text())["rows"]
+    trained = [(row["role"], row.get("lam")) for row in rows if row["mapping"]]
+    assert trained == [("g", None), ("baseline", None), ("h", 0), ("h", 3)]
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from mcm.evaluation import checks
+from mcm.evaluation import appearance, checks
 from mcm.evaluation.checks import FAR, MORE_ITEMS, MORE_STEPS, UNRELATED
 from mcm.evaluation.patches import Estimate
 from mcm.evaluation.verdict import Check
@@ -41,9 +41,11 @@ def match(metrics: Mapping[str, float], before: float | None, *, limit: float) -
 
 
 def change(
-    metrics: Mapping[str, float], before: float, *, shared_coordinates: bool
+    metrics: Mapping[str, float], of_nothing: Mapping[str, float], *, shared_coordinates: bool
 ) -> Iterator[Check]:
-    after, moved = metrics["relative_discrepancy"], metrics["change"]
+    """`of_nothing` are the metrics of doing nothing."""
+    before, after = of_nothing["relative_discrepancy"], metrics["relative_discrepancy"]
+    moved = metrics["change"]
     # A small change is fine, as in removing glasses, if it closes much of the distance to B.
     if moved < _SMALL_CHANGE and before - max(after, 0) <= max(before / 2, _LEAST_GAIN):
         yield Check(
@@ -52,7 +54,8 @@ def change(
             "Check that A and B really differ. If so, raise --config.k1.",
         )
     # A negative, say, matches many sets of photos. Seeds may agree on it, too.
-    if shared_coordinates and before <= _ALIKE and moved > _LARGE_CHANGE:
+    # Layout says whether the content is alike, however noisy, blurred or tinted A is.
+    if shared_coordinates and appearance.layout(of_nothing) <= _ALIKE and moved > _LARGE_CHANGE:
         yield Check(
             "reject",
             f"Rewriting: A already resembles B, yet the outputs differ from their inputs by "
