@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--ladder", choices=("full", "paper"), default="full")
     parser.add_argument("--identity", type=float, help="the weight of the paper's ladder's term")
     arguments = parser.parse_args()
-    settings = {"ladder": arguments.ladder}
+    settings = {"ladder": arguments.ladder, "network.critic": "encoder"}  # the published one
     if arguments.identity is not None:
         settings["loss.identity"] = arguments.identity
     for task in arguments.tasks:

@@ -46,27 +46,31 @@ def _tiles():
     return np.random.default_rng(0).permutation(tiles)
 
 
-def _pix2pix(name, side):
+def _pix2pix(name):
     """mcm may not ship these. MCM_PIX2PIX names a folder that holds edges2shoes/ and facades/."""
     if not (root := Path(os.environ.get("MCM_PIX2PIX", "unset"), name)).is_dir():
         pytest.skip(f"MCM_PIX2PIX names no folder with {name}")
-    return getattr(loading.load(root=str(root))[0], side).sample(400)
+    task, pairs = loading.load(root=str(root))
+    return task, task.b.format.encode(pairs.targets)
+
+
+def _split(images):
+    others, b = np.split(np.float32(images), [len(images) // 5])
+    return loading.load(a=1 - b, b=b)[0], others
 
 
 SOURCES = {
-    "dyed shoes": _shoes,
-    "tiles of photos": _tiles,
-    "pix2pix's shoes": lambda: _pix2pix("edges2shoes", "b"),
-    "pix2pix's label maps": lambda: _pix2pix("facades", "b"),
+    "dyed shoes": lambda: _split(_shoes()),
+    "tiles of photos": lambda: _split(_tiles()),
+    "pix2pix's shoes": lambda: _pix2pix("edges2shoes"),
+    "pix2pix's label maps": lambda: _pix2pix("facades"),
 }
 
 
 @pytest.fixture(scope="module", params=SOURCES)
 def judged(request):
     """A study of users' images under the default threshold, and images of B that it lacks."""
-    images = np.float32(SOURCES[request.param]())
-    others, b = np.split(images, [len(images) // 5])
-    task, _ = loading.load(a=1 - b, b=b)
+    task, others = SOURCES[request.param]()
     return Study(resolution.resolve(keys.defaults(), task).config, task, Path()), others
 
 

@@ -19,7 +19,7 @@ from mcm.data.builtin import photos
 from mcm.experiments import backbones
 from mcm.experiments.study import Study
 from mcm.kinds import loading
-from mcm.kinds.images import thumbnails
+from mcm.kinds.images import rungs, thumbnails
 
 
 @pytest.fixture(scope="module")
@@ -134,15 +134,13 @@ def test_the_way_on_without_weights_keeps_the_local_rungs(make_config, tiny_data
 
 
 @pytest.mark.slow
-def test_without_the_weights_the_best_local_rung_is_still_reported(offline, tmp_path):
-    """Colour is lost in A, so no local rung matches, and the networks would be next."""
-    a, b = (
-        np.random.default_rng(0)
-        .permutation(photos.part("a"))[:160, ::2, ::2]
-        .reshape(2, 80, 32, 32, 3)
-    )
-    grey = np.uint8(a.mean(3, keepdims=True)).repeat(3, 3)
-    mcm.fit(grey, b, workdir=tmp_path, train={"steps": 2, "h_steps": 2})
+def test_without_the_weights_the_best_local_rung_is_still_reported(
+    sides, offline, monkeypatch, tmp_path
+):
+    # The need for networks then shows only once the local rungs have failed.
+    monkeypatch.setattr(thumbnails, "shape_gap", lambda task: 0.0)
+    monkeypatch.setattr(rungs.LocalLadder, "tiers", lambda *_: [[rungs.NOTHING]])
+    mcm.fit(sides[0].repeat(3, 3), sides[1], workdir=tmp_path, train={"steps": 2})
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["mapping"] and summary["verdict"] != "trust"
     assert re.search("not tried.*backbone=FOLDER.*critic=encoder", " ".join(summary["findings"]))
@@ -205,8 +203,8 @@ def test_local_rungs_that_cannot_draw_b_are_given_up(settings, tmp_path):
     with contextlib.suppress(mcm.NoDepthPassedError):  # which is likely after so few steps
         mcm.fit(a, b, workdir=tmp_path, ladder="full", depths=(2,), **keys)
     stages = {path.name.removesuffix("-seed0") for path in tmp_path.glob("stages/rung-*")}
-    rungs = {f"rung-{name}{way}" for name in ("colour", "edges") for way in ("", "-reverse")}
-    assert stages == rungs
+    boldest = {f"rung-{name}{way}" for name in ("colour", "edges") for way in ("", "-reverse")}
+    assert stages == boldest
     assert (tmp_path / "stages/g-k2-seed0-16px/result.json").exists()
 
 
