@@ -16,6 +16,7 @@ from safetensors.numpy import save_file
 
 import mcm
 from mcm.config import keys
+from mcm.experiments import backbones
 from mcm.kinds import loading
 from mcm.runtime import process
 
@@ -114,6 +115,7 @@ def tiny_backbone(tmp_path_factory):
 def hub(tiny_backbone, monkeypatch):
     """Every model on the Hugging Face hub is the tiny one, so nothing is downloaded."""
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name: tiny_backbone / name)
+    monkeypatch.setattr(backbones, "_load", backbones._load.__wrapped__)  # past its cache
 
 
 @pytest.fixture(scope="session")

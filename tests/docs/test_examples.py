@@ -28,6 +28,7 @@ PYTHON = re.compile(r"```python\n(.*?)```", re.DOTALL)
 @pytest.fixture
 def few_steps(tiny_settings):
     kept = {key: value for key, value in tiny_settings.items() if key.startswith(("train", "net"))}
+    del kept["network.critic"]  # tables have another, and users' images take the default
     return kept | {"num_seeds": 1, "threshold": 50.0, "train.h_steps": 2}
 
 
@@ -66,12 +67,13 @@ def test_python_examples_run_and_print_what_they_say(
 
 
 @pytest.mark.slow
-def test_the_commands_for_your_own_data_run(users_files, few_steps, command, tmp_path):
+def test_the_commands_for_your_own_data_run(users_files, few_steps, tiny_backbone, command, tmp_path):
     text = PAGES["README.md"].split("## Your own data")[1].split("\n## ")[0] + PAGES["data.md"]
     lines = dict.fromkeys(re.findall(r"^    python -m (.*)", text, re.MULTILINE))
     for module, *flags in map(shlex.split, lines):
         if module == "mcm.main":
             flags += [f"--config.{key}={value}" for key, value in few_steps.items()]
+            flags += [f"--config.network.backbone={tiny_backbone}"]
         done = command(module, *flags, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 2
