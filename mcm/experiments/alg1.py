@@ -65,7 +65,8 @@ def find_g(study: Study) -> tuple[Study, Result | None]:
     if size := g.mapping.architecture.get("size"):
         study.findings.append(
             f"g works at {size} pixels, where its relative discrepancy is {g.discrepancy:z.3f}. "
-            f"The table scores its outputs enlarged to {study.task.b.item_shape[0]}."
+            f"The table scores each depth's outputs enlarged to {study.task.b.item_shape[0]}, "
+            "where they are blurred."
         )
     return study, g
 

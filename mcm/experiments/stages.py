@@ -328,7 +328,8 @@ class Builder:
         study, directory = self.study, self.study.directory(name)
 
         def draw(current: Mapping) -> None:
-            picture = study.draw(study.scorer.inputs, {name: study.outputs(current)})
+            label = name.partition("-seed")[0]  # all of it would not fit
+            picture = study.draw(study.scorer.inputs, {label: study.outputs(current)})
             files.write_bytes(directory / "samples.png", picture)
 
         def trained() -> Result | DivergedError:

@@ -25,9 +25,12 @@ _SHARP = 0.1  # of the limit: about what the networks reach where they work
 _RESHAPED = 0.25  # in layout: changes of colour, blur and noise leave under half of that
 _LARGE = 2**20  # pixels: to shrink every such photo can take longer than all the local rungs
 _LEAST_WHOLES = 16  # fewer are held out of a small collection, or fit in memory of large photos
-_SHRUNK = (
-    "Shrunk: no local rung matched B, so the outputs are small and have none of the inputs' "
-    "detail. If A and B differ in content and not in shape, they are wrong."
+_SHRUNK = Check(
+    "check",
+    "Shrunk: the networks redraw each image at a small size. That suits drawings and label maps, "
+    "but if A and B merely show different things, the outputs have lost their content.",
+    "Look at the samples. For larger outputs, raise --config.data.image_size. If they have lost "
+    f"their content: {image_checks.ANCHORS}",
 )
 
 
@@ -62,11 +65,7 @@ def by_networks_alone(study: Study) -> tuple[Study, Result | None]:
     ]
     final = g and alg1.train_h(paper, g)
     if final and not _are_whole(study, study.task.wholes() if study.task.wholes else []):
-        step = (
-            "Look at the samples. For larger outputs, raise --config.data.image_size. If they have "
-            f"lost their content: {image_checks.ANCHORS}"
-        )
-        paper.checks.append(Check("check", _SHRUNK, step))
+        paper.checks.append(_SHRUNK)
     return paper, final
 
 
@@ -100,12 +99,14 @@ def by_networks(
     if found and _is_better(paper, found, score - 2 * noise) and check.allows(paper, found, final):
         paper.findings[:0] = [
             f"ladder=full: the best local rung, {g.facts['rung']}, left whole images at a relative "
-            f"discrepancy of {score:.3f} in layout. The paper's networks did better, so the result "
+            f"discrepancy of {score:.3f} in layout. The networks did better, so the result "
             f"is theirs, at {paper.task.b.item_shape[0]} pixels."
         ]
-        if not is_whole:
+        if not is_whole and search.matches(g, threshold):
             step = f"If the samples have lost their content, apply the mapping in {final.export}."
-            paper.checks.append(Check("check", _SHRUNK, step))
+            paper.checks.append(_SHRUNK._replace(step=step))
+        elif not is_whole:
+            paper.checks.append(_SHRUNK)
         return paper, alg1.train_h(paper, found)
     aims = "both them and the anchors" if task.anchors else "them"
     outcome = f"were not tried. {missing}" if missing else f"did not match {aims} clearly better."

@@ -67,7 +67,9 @@ def test_python_examples_run_and_print_what_they_say(
 
 
 @pytest.mark.slow
-def test_the_commands_for_your_own_data_run(users_files, few_steps, tiny_backbone, command, tmp_path):
+def test_the_commands_for_your_own_data_run(
+    users_files, few_steps, tiny_backbone, command, tmp_path
+):
     text = PAGES["README.md"].split("## Your own data")[1].split("\n## ")[0] + PAGES["data.md"]
     lines = dict.fromkeys(re.findall(r"^    python -m (.*)", text, re.MULTILINE))
     for module, *flags in map(shlex.split, lines):
