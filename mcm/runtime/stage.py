@@ -118,6 +118,8 @@ def run(stage: Stage) -> Outcome:
 
         def export() -> int:
             best = _best_step(stage, step)
+            with buckets.changing:  # a run that was cut off at its last checkpoint has left others
+                snapshots.keep_only(directory, best)
             earlier = snapshots.load(directory, best) if best < step else None
             for name, folder in folders.items():
                 exported = _mapping(stage, earlier or stage.method.weights(state), name)

@@ -67,6 +67,7 @@ def test_a_full_disk_keeps_the_last_good_state(settings, make_config, tiny_run, 
         return sum(-(-path.stat().st_size // 4096) * 4096 for path in files)
 
     size = 2**20 + space("*", "checkpoints/12/**/*") // 2 + 40_000
+    size += 4 * space("*mapping/weights*")  # the best weights of the looks before a save
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     line = shlex.join([sys.executable, "-m", "mcm.main", "--config=alg1", "--workdir=disk", *flags])
     script = (
