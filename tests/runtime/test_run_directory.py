@@ -71,7 +71,8 @@ def test_a_run_goes_on_under_the_defaults_that_it_began_with(rerun, monkeypatch,
     monkeypatch.setitem(keys.KEYS, "train.average_decay", changed)
     summary = rerun(**{"train.average_decay": None})
     assert "g-k4-seed0: already finished" in capsys.readouterr().err
-    assert "recorded: train.average_decay=0.998." in " ".join(summary["notes"])
+    (note,) = (note for note in summary["notes"] if "values that it recorded" in note)
+    assert "train.average_decay=0.998." in note
 
 
 @today
