@@ -11,6 +11,7 @@ from mcm.config import keys, resolution
 from mcm.data import streams
 from mcm.data.domains import Domain, Task
 from mcm.experiments import stages
+from mcm.experiments.builder import Builder
 from mcm.experiments.study import Study
 from mcm.kinds.images.format import ImageFormat
 from mcm.networks import families
@@ -69,7 +70,7 @@ def plain(task: Task, settings: dict[str, Any], *, depth: int) -> Prepared:
     given = keys.defaults()
     keys.override(given, settings)
     study = Study(resolution.resolve(given, task).config, task, Path())
-    builder = stages.Builder(study).plain(stages.rung_at(study, depth))
+    builder = Builder(study).plain(stages.rung_at(study, depth))
     sides, method = list(builder.streams.values()), builder.method
     state = method.init(jax.random.key(0), streams.example(sides))
     return Prepared(

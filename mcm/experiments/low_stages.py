@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcm import progress
-from mcm.experiments.stages import Builder
+from mcm.experiments.builder import Builder
 from mcm.experiments.study import Result, Study
 from mcm.kinds.images.rungs import LocalLadder
 from mcm.kinds.ladder import LowLadder, LowRung

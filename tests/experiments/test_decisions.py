@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mcm
-from mcm.experiments import stages
+from mcm.experiments.builder import Builder
 from mcm.kinds import loading
 from mcm.runtime import exports
 
@@ -63,7 +63,7 @@ def run(sides, make_config, monkeypatch, tmp_path):
             return study.result(study.directory(name), {"a_to_b": stub})
 
         asked = []
-        monkeypatch.setattr(stages.Builder, "run", train)
+        monkeypatch.setattr(Builder, "run", train)
         plain = {"ladder": "paper", "recipe": "discogan", "max_stages": 1}
         summary = mcm.run(make_config(sides, plain, settings), tmp_path)
         kinds = {warning.partition(":")[0] for warning in summary["warnings"]}
@@ -141,7 +141,7 @@ def test_a_faint_checkerboard_is_seen(run):
 
     summary = run({"": blotchy}, k1=4)
     assert {"Poor match", "Beaten", "Wrong texture"} == summary["kinds"]
-    assert summary["verdict"] != "trust"
+    assert summary["verdict"] == "reject"
 
 
 def test_one_seed_is_not_enough_for_trust(run):

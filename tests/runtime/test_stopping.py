@@ -8,7 +8,7 @@ from hypothesis import strategies
 
 import mcm
 from mcm.config import resolution
-from mcm.experiments import stages
+from mcm.experiments.builder import Builder
 from mcm.experiments.study import Study
 from mcm.kinds import loading
 from mcm.runtime import stopping
@@ -122,7 +122,7 @@ def test_a_record_follows_the_rule_and_h_goes_on_for_steps_that_are_given(
         assert _result(g)["stopped"] == why
     assert _result(h)["stopped"] == SETTLED
     monkeypatch.setattr(
-        stages.Builder, "rule", lambda self, **_: self._steps_key == "train.steps" and CANDIDATE
+        Builder, "rule", lambda self, **_: self._steps_key == "train.steps" and CANDIDATE
     )
     run(threshold=99.0)
     assert "stopped" in _result(g) and "stopped" not in _result(h)
