@@ -26,10 +26,12 @@ _INPUT = flags.DEFINE_string("input", None, "A file or a folder.", required=True
 _OUTPUT = flags.DEFINE_string("output", None, "A file or a folder.", required=True)
 _REVERSE = flags.DEFINE_bool("reverse", False, "Map from B to A.")
 _NOISE = flags.DEFINE_integer("noise", 0, "For a mapping that reads noise, which match to give.")
-_FULL_SIZE = flags.DEFINE_bool("full_size", False, "Keep each image's size and bit depth.")
+_FULL_SIZE = flags.DEFINE_bool(
+    "full_size", None, "Keep each image's size and depth. On by default."
+)
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
 _FLOAT32 = flags.DEFINE_bool("float32", False, "Write a table in float32, not float64.")
-_KEEP = flags.DEFINE_bool("keep_columns", False, "Keep the unmapped columns in plain text too.")
+_KEEP = flags.DEFINE_bool("keep_columns", None, "Keep the unmapped columns. On by default.")
 _UNCERTAINTY = flags.DEFINE_string("uncertainty", "", "A CSV file for each input's uncertainty.")
 _MATCHES = flags.DEFINE_string("matches", "", "A table of B. Write each row's best matches in it.")
 _K = flags.DEFINE_integer("k", 5, "With --matches, how many each row gets.")
@@ -68,7 +70,7 @@ def _main() -> None:
         mapper = kind.mapper_of(mapping, _NOISE.value)
     mapper = mapper._replace(command=_command())
     holders = _OVERWRITE, _FULL_SIZE, _FLOAT32, _KEEP, *_OPTIONS
-    given: dict[str, Any] = {flag.name: flag.value for flag in holders}
+    given: dict[str, Any] = {flag.name: flag.value for flag in holders if flag.value is not None}
     paths: tuple[Any, Any] = _INPUT.value, _OUTPUT.value
     output = Path(_OUTPUT.value).expanduser()
     if _MATCHES.value and kind.match_files:

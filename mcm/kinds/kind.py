@@ -119,7 +119,7 @@ class Kind(NamedTuple):
     def map_files(self, mapper: Mapper, input: str | Path, output: str | Path, **flags: Any) -> int:
         """Returns the number of items mapped. `flags` are those of `mcm.apply`."""
         own = {key: flags[key] for key in self.convert_flags if key in flags}
-        size = {"full_size": flags.get("full_size", False)} if self.as_native else {}
+        size = {"full_size": flags["full_size"]} if self.as_native and "full_size" in flags else {}
         suffix = self.suffix_for and functools.partial(self.suffix_for, mapper, **size)
         return mapping.map_files(
             lambda folder, names: self.convert(

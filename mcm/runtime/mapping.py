@@ -18,11 +18,11 @@ from mcm.data.domains import Domain, Format, Items
 from mcm.data.streams import Computed
 from mcm.errors import InputError
 from mcm.evaluation.verdict import UNJUDGED, Verdict, Word
-from mcm.io import objects, pixels
-from mcm.io.table import Chunk, ReadOptions, Table, joined, plain
+from mcm.io import pixels
+from mcm.io.table import plain
 from mcm.networks import families
 from mcm.networks.families import Architecture, Weights
-from mcm.runtime import tiles
+from mcm.runtime import rows, sets, tiles
 
 FORWARD, BACKWARD = "a_to_b", "b_to_a"  # networks with these names are exported
 
@@ -30,7 +30,6 @@ _VALUES_PER_CALL = (2**16, 3 * 2**16)  # on a CPU; more would take scratch space
 _VALUES_PER_ACCELERATED_CALL = 2**22
 _MAX_ITEMS_PER_CALL = 512
 _PIXELS_PER_TILED_CALL, _PIXELS_BEFORE_SHRINKING = 2**16, 2**22
-_LEAST_ROWS = 32
 _CALIBRATION_VALUES = 2**20
 _TEACHER_VALUES, _TEACHER_ITEMS_AT_ONCE = 2**26, 256
 _logger = logging.getLogger(__name__)
@@ -83,13 +82,9 @@ class Mapping:
         Images come out at the mapping's size, or with `full_size` at their own. `batch` may then be
         a list of images of mixed sizes, which gives a list.
         """
-        if self.source.kind == "vectors" and objects.is_labelled(batch):
-            table, rows = self._read(batch)
-            outputs = rows._replace(values=self(rows.values, noise=noise, full_size=full_size))
-            names: Any = getattr(self.target, "columns", ())
-            return objects.like(
-                batch, table._replace(columns=names, width=self.target.shape[0]), outputs
-            )
+        if self.source.kind == "vectors" and not full_size:
+            network = functools.partial(self._map_with_noise, noise=noise)
+            return rows.map_table(network, self.source, self.target, batch)
         batch = plain(batch)
         if self._is_native:
             self._warn_if_unfamiliar(batch)
@@ -100,20 +95,15 @@ class Mapping:
             outputs = self.map_images(batch, noise=noise)
             return np.asarray(outputs, np.float32).reshape(-1, *self.target.shape)
         if self.source.kind == "sets":
-            return self._map_sets(batch, noise)
+            return sets.map_sets(self, batch, noise)
         items = self.source.encode(batch)
         unfamiliar = self.source.kind != "images" and getattr(self.source, "unfamiliar", None)
         if unfamiliar and (why := unfamiliar(batch)):
             _logger.warning(f"Unfamiliar values: {why}")
-        return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
+        return self.target.decode(self._map_with_noise(items, noise))
 
-    def _read(self, labelled: Any) -> tuple[Table, Chunk]:
-        source: Any = self.source
-        options = source.reading(ReadOptions())
-        table = objects.open_object(
-            labelled, label="input", options=options, expected=source.expected
-        )
-        return table, joined(list(table.chunks), table.width)
+    def _map_with_noise(self, items: np.ndarray, noise: int | np.ndarray) -> np.ndarray:
+        return self.map_encoded(items, self.noise_for(items, noise))
 
     @property
     def verdict(self) -> Word:
@@ -134,8 +124,8 @@ class Mapping:
         Unrelated items of B are 1 apart. The fits can all err alike, so it is a lower bound.
         """
         fits, units, reverse = self._repeats
-        is_labelled = self.source.kind == "vectors" and objects.is_labelled(batch)
-        batch = self._read(batch)[1].values if is_labelled else plain(batch)
+        is_table = self.source.kind == "vectors"
+        batch = rows.values_of(self.source, batch) if is_table else plain(batch)
         if reverse:
             middles = self._plain_outputs(batch)
             outputs = [[fit.map_encoded(image[None])[0] for image in middles] for fit in fits]
@@ -155,9 +145,11 @@ class Mapping:
         if self.source.kind == "images":
             return self.map_images(batch, noise=noise, full_size=True)
         if self.source.kind == "sets":
-            return self._map_sets(batch, noise)
-        items = self.source.encode(batch)
-        return self.target.decode(self.map_encoded(items, self._noise_for(items, noise)))
+            return sets.map_sets(self, batch, noise)
+        network = functools.partial(self._map_with_noise, noise=noise)
+        if self.source.kind == "vectors":
+            return rows.map_rows(network, self.source, self.target, batch)
+        return self.target.decode(network(self.source.encode(batch)))
 
     @functools.cached_property
     def _repeats(self) -> "Repeats[Mapping]":
@@ -204,7 +196,7 @@ class Mapping:
         source: Any = self.source
         target: Any = self.target
         images = pixels.as_images(batch, native=source.native)
-        drawn = self._noise_for(self._as_seeds(images), noise)
+        drawn = self.noise_for(self._as_seeds(images), noise)
         drawn = np.zeros((len(images), 0)) if drawn is None else drawn
         outputs = pixels.empty_like(
             images, target.channels, dtypes, 0 if full_size else target.size
@@ -212,20 +204,20 @@ class Mapping:
         store = target.store if dtypes else _as_it_is
         if not self.is_tiled:
             for start in range(0, len(images), self._items_per_call):
-                rows = slice(start, start + self._items_per_call)
-                squares = np.concatenate([source.squares(image[None]) for image in images[rows]])
-                mapped = self.map_encoded(squares, drawn[rows])
-                for output, into in zip(mapped, outputs[rows], strict=True):
+                part = slice(start, start + self._items_per_call)
+                squares = np.concatenate([source.squares(image[None]) for image in images[part]])
+                mapped = self.map_encoded(squares, drawn[part])
+                for output, into in zip(mapped, outputs[part], strict=True):
                     target.enlarge(output, into, store)
         elif full_size:
             self._map_tiles(outputs, images, drawn, source.encode, store)
         else:
             largest = max((math.prod(image.shape[:2]) for image in images), default=1)
             step = max(_PIXELS_BEFORE_SHRINKING // largest, 1)
-            for rows in (slice(start, start + step) for start in range(0, len(images), step)):
-                mapped = pixels.empty_like(images[rows], target.channels)
-                self._map_tiles(mapped, images[rows], drawn[rows], source.encode)
-                for output, into in zip(mapped, outputs[rows], strict=True):
+            for part in (slice(start, start + step) for start in range(0, len(images), step)):
+                mapped = pixels.empty_like(images[part], target.channels)
+                self._map_tiles(mapped, images[part], drawn[part], source.encode)
+                for output, into in zip(mapped, outputs[part], strict=True):
                     into[:] = store(target.shrink(output), into.dtype)
         return outputs
 
@@ -257,36 +249,6 @@ class Mapping:
     def takes_any_size(self) -> bool:
         """Whether it maps sets of any number of rows."""
         return getattr(families.FAMILIES[self.architecture["family"]], "any_size", False)
-
-    def _map_sets(self, batch: Any, noise: int | np.ndarray) -> Any:
-        """Rows of zeros that the format takes for padding come back as zeros."""
-        source: Any = self.source
-        sets = source.checked(batch)
-        sizes, columns = source.sizes(sets), self.target.shape[1]
-        if not self.takes_any_size and (sizes != source.rows).any():
-            raise InputError(
-                f"This mapping takes sets of exactly {source.rows:,} rows. Resample the input, or "
-                "train the equivariant family, which takes any number."
-            )
-        outputs: Any = (
-            [np.zeros((len(each), columns)) for each in sets]
-            if isinstance(sets, list)
-            else np.zeros((*sets.shape[:2], columns))
-        )
-        real = [each[:size] for each, size in zip(sets, sizes, strict=True)]
-        drawn = self._noise_for(
-            [source.encode([x]) for x in real] if self.noise_size else real, noise
-        )
-        # Sets are padded to a power of two, so that few shapes are compiled.
-        slots = 2 ** np.ceil(np.log2(sizes.clip(_LEAST_ROWS))).astype(int)
-        slots[sizes == source.rows] = source.rows
-        for rows in np.unique(slots):
-            chosen = np.flatnonzero(slots == rows)
-            items = source.encode(padding.pad([real[at] for at in chosen], rows))
-            mapped = self.map_encoded(items, None if drawn is None else drawn[chosen])
-            for at, output in zip(chosen, self.target.decode(mapped), strict=True):
-                outputs[at][: sizes[at]] = output[: sizes[at]]
-        return outputs
 
     @property
     def _is_native(self) -> bool:
@@ -320,9 +282,9 @@ class Mapping:
 
     def own_noise(self, items: np.ndarray) -> np.ndarray | None:
         """The noise that a call gives these encoded items, if the network derives its own."""
-        return self._noise_for(items, 0) if self.architecture.get("own_noise") else None
+        return self.noise_for(items, 0) if self.architecture.get("own_noise") else None
 
-    def _noise_for(self, items: Any, noise: int | np.ndarray) -> np.ndarray | None:
+    def noise_for(self, items: Any, noise: int | np.ndarray) -> np.ndarray | None:
         shape = (len(items), self.noise_size)
         if not self.noise_size:
             if np.ndim(noise) or noise:
@@ -369,10 +331,12 @@ class Mapping:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _apply_masked(network: families.Network, weights: Weights, sets: Any, noise: Any) -> jax.Array:
+def _apply_masked(
+    network: families.Network, weights: Weights, padded: Any, noise: Any
+) -> jax.Array:
     """Takes and returns sets with the padding of `data.padding`."""
-    mask = ~jnp.isnan(sets[..., 0])
-    return jnp.where(mask[..., None], network.apply(weights, sets, noise, mask), jnp.nan)
+    mask = ~jnp.isnan(padded[..., 0])
+    return jnp.where(mask[..., None], network.apply(weights, padded, noise, mask), jnp.nan)
 
 
 def calibrated(
@@ -401,4 +365,4 @@ def teacher_cache(g: Mapping, source: Domain, *, items_drawn: int) -> Items | No
 
     # A batch has zeros for padding.
     clean = np.nan_to_num if padding.is_padded(source.train) else np.asarray
-    return Computed(count, lambda rows: clean(outputs()[rows]))
+    return Computed(count, lambda places: clean(outputs()[places]))

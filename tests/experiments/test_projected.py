@@ -191,7 +191,7 @@ def test_a_run_resumes_and_its_mapping_gives_each_input_one_output(
 
     # Large drawings have blank corners, and must differ in their noise all the same.
     large = list(np.pad(x, [(0, 0), (80, 0), (80, 0), (0, 0)], constant_values=255))
-    assert len(np.unique(h._noise_for(h._as_seeds(large), 0), axis=0)) == len(x)
+    assert len(np.unique(h.noise_for(h._as_seeds(large), 0), axis=0)) == len(x)
 
 
 @pytest.mark.slow

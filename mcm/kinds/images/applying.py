@@ -22,7 +22,7 @@ _BATCH_SIZE, _BATCH_VALUES = 64, 2**22
 _logger = logging.getLogger(__name__)
 
 
-def suffix(mapper: Mapper, path: Path, *, full_size: bool) -> str:
+def suffix(mapper: Mapper, path: Path, *, full_size: bool = False) -> str:
     """That of a file's output: PNG if that can hold it and its layout, else TIFF."""
     if not (full_size or mapper.source.native):
         return ".png"
@@ -38,7 +38,12 @@ def suffix(mapper: Mapper, path: Path, *, full_size: bool) -> str:
 
 
 def convert(
-    mapper: Mapper, folder: Path, names: list[str], options: ImageOptions, *, full_size: bool
+    mapper: Mapper,
+    folder: Path,
+    names: list[str],
+    options: ImageOptions,
+    *,
+    full_size: bool = False,
 ) -> Iterator[tuple[str, Any]]:
     """Yields each file's name with its output. A bad file is reported before anything else."""
     found, skip = Collection.of_files(folder, names), options.skip_bad_files
