@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from mcm.errors import InputError
 from mcm.io import annotated, clouds, excel, files, frames, images, matrices, numpy_files, text
+from mcm.io.text import writing
 
 Content = Literal["image", "table", "array", "cloud"]
 
@@ -39,12 +40,12 @@ _COMPRESSIONS = ("gz", "bz2", "xz")
 
 
 def _text(suffix: str, compression: str | None = None) -> dict[Content, Codec]:
-    write = partial(text.write_text, suffix=suffix, compression=compression)
+    write = partial(writing.write_text, suffix=suffix, compression=compression)
     return {"table": Codec(text.open_text, write)}
 
 
 FORMATS: dict[str, dict[Content, Codec]] = {
-    **{suffix: _text(suffix) for suffix in text.SUFFIXES},
+    **{suffix: _text(suffix) for suffix in writing.SUFFIXES},
     ".npy": {
         "table": Codec(numpy_files.open_table, numpy_files.write_npy_table),
         "array": Codec(numpy_files.load, numpy_files.write_npy, numpy_files.stored_shape),
@@ -61,7 +62,7 @@ FORMATS: dict[str, dict[Content, Codec]] = {
     ".safetensors": {"table": Codec(matrices.open_safetensors, matrices.write_safetensors)},
     ".mtx": {"table": Codec(matrices.open_mtx, matrices.write_mtx)},
     ".mtx.gz": {"table": Codec(matrices.open_mtx, partial(matrices.write_mtx, is_packed=True))},
-    **{f"{s}.{each}": _text(s, each) for s in text.SUFFIXES for each in _COMPRESSIONS},
+    **{f"{s}.{each}": _text(s, each) for s in writing.SUFFIXES for each in _COMPRESSIONS},
     ".xyz": {"cloud": Codec(clouds.read_xyz, clouds.write_xyz)},
     ".ply": {"cloud": Codec(clouds.read_ply, clouds.write_ply)},
     **{suffix: {"image": _LOSSLESS} for suffix in (".png", ".bmp", ".tif", ".tiff")},
