@@ -1,27 +1,20 @@
 """Tables in delimited text, compressed or not, and word vectors."""
 
 import contextlib
-import csv
 import dataclasses
-import io
 import itertools
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
-from xopen import xopen
 
-from mcm.errors import InputError
 from mcm.io.options import UnsettledError, flag
 from mcm.io.table import Chunk, Expected, ReadOptions, Table, first_bad, rows_per_chunk
 from mcm.io.text import cells
 from mcm.io.text.dialect import DELIMITERS, Dialect, sniff
 from mcm.io.text.header import Row
-from mcm.io.text.numbers import is_number, protect, unprotect
+from mcm.io.text.numbers import is_number, protect
 
 __all__ = ["open_text", "protect"]
 
