@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from mcm.errors import InputError
-from mcm.reporting import tables
+from mcm.reporting import privacy, tables
 from mcm.reporting.metrics import LABELS, SEMANTICS
 from mcm.reporting.tables import Row, Table
 
@@ -136,7 +136,7 @@ def _label(run: Run, runs: Sequence[Run]) -> str:
         if _count_groups([*keys, key], rivals) > _count_groups(keys, rivals):
             keys.append(key)
     named = [key for key in dict.fromkeys(keys) if key in run.settings]
-    return ", ".join(f"{key}={run.settings[key]}" for key in named)
+    return ", ".join(f"{key}={privacy.setting(run.settings[key])}" for key in named)
 
 
 def _varies(key: str, runs: Sequence[Run]) -> bool:
@@ -160,7 +160,7 @@ def _descriptor_note(layout: _Layout, runs: Sequence[Run]) -> list[str]:
                 f"{first.descriptor}, and {run.place} used {run.descriptor}.\nRepeat their "
                 "commands with the same --config.descriptor, which trains nothing again."
             )
-    return [f"Descriptor: {first.descriptor}."]
+    return [f"Descriptor: {privacy.setting(first.descriptor)}."]
 
 
 def _seeds_note(table: Table) -> str:

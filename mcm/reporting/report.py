@@ -13,11 +13,12 @@ import numpy as np
 from mcm.data.domains import Domain
 from mcm.evaluation import verdict
 from mcm.io import files
-from mcm.reporting import figures, tables
+from mcm.reporting import figures, privacy, tables
 from mcm.reporting.metrics import METRICS
 from mcm.reporting.tables import Row, Table
 
-_UNCERTAIN_ITEMS, _TABLE_COLUMNS = 12, 8
+_UNCERTAIN_ITEMS = 12
+_SHARES = (0.5, 0.9, 0.99, 1.0)
 _ROLES = (
     "g is the shallowest network that matched B, and h the deeper one that g guided. A candidate "
     "did not match B. Do nothing leaves A as it is; the floor is other items of B. No seed is "
@@ -74,6 +75,7 @@ def write(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        finalize=lambda value: privacy.without_folders(value) if type(value) is str else value,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     lead, sections = (
@@ -86,7 +88,8 @@ def write(
 
 
 def apply_command(workdir: str, kind: str) -> str:
-    flags = [f"--mapping={shlex.quote(workdir)}", "--input=NEW", "--output=MAPPED"]
+    place = privacy.run_place(workdir) or "RUN"
+    flags = [f"--mapping={shlex.quote(place)}", "--input=NEW", "--output=MAPPED"]
     return " ".join(["python -m mcm.apply", *flags, *["--full_size"] * (kind == "images")])
 
 
@@ -125,16 +128,14 @@ def least_certain(
     source: Domain, disagreement: np.ndarray, draw: Callable[[np.ndarray], bytes]
 ) -> Section:
     """`disagreement` has a value for each held-out item, and `draw` takes some of their numbers."""
-    heading, worst = "Least certain inputs", np.argsort(-disagreement)[:_UNCERTAIN_ITEMS]
+    if len(source.item_shape) == 1:  # a report gets passed on, so it prints none of the rows
+        table = [["Share of the held-out rows", "Disagreement is at most"]]
+        table += [[f"{share:.0%}", f"{np.quantile(disagreement, share):.2f}"] for share in _SHARES]
+        caption = "To score each of your own rows, give --uncertainty to mcm.apply."
+        return Section("Disagreement between seeds", caption, table=table)
+    worst = np.argsort(-disagreement)[:_UNCERTAIN_ITEMS]
     caption = (
         f"The held-out inputs on which the seeds disagree most, from {disagreement[worst[0]]:.2f} "
         f"to {disagreement[worst[-1]]:.2f}. The mean is {disagreement.mean():.2f}."
     )
-    if len(source.item_shape) > 1:
-        return Section(heading, caption, draw(worst))
-    # A few points say little in a plot, but their values identify them.
-    names = getattr(source.format, "columns", ()) or range(1, source.item_shape[0] + 1)
-    table = [["disagreement", *map(str, names[:_TABLE_COLUMNS])]]
-    for value, row in zip(disagreement[worst], source.validation[worst], strict=True):
-        table.append([f"{value:.2f}", *(f"{cell:.6g}" for cell in row[:_TABLE_COLUMNS])])
-    return Section(heading, caption, table=table)
+    return Section("Least certain inputs", caption, draw(worst))

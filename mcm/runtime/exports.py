@@ -1,12 +1,13 @@
 """Exported mappings: a folder with `mapping.json` and `weights.npz`, or one `jax.export` file."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -117,7 +118,8 @@ def write_portable(mapping: Mapping, path: Path) -> None:
         shapes[0] = (count, size[0], source.shape[-1])
     arguments = (jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
     exporter = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))
-    content = exporter(*arguments).serialize()
+    with _without_source_locations():
+        content = exporter(*arguments).serialize()
 
     expected = mapping(probes[0], noise=probes[1] if needs_noise else 0)
     exported = jax.export.deserialize(content).call(*probes)
@@ -128,6 +130,23 @@ def write_portable(mapping: Mapping, path: Path) -> None:
             "mapping's folder instead, and open it with mcm.load."
         )
     files.write_bytes(path, bytes(content))
+
+
+@contextlib.contextmanager
+def _without_source_locations() -> Iterator[None]:
+    """JAX would store each operation's traceback, with the paths of the user's files."""
+    private = {
+        "jax_traceback_in_locations_limit": 0,
+        "jax_include_full_tracebacks_in_locations": True,  # or else the limit is ignored
+    }
+    usual = {name: getattr(jax.config, name) for name in private}
+    try:
+        for name, value in private.items():
+            jax.config.update(name, value)
+        yield
+    finally:
+        for name, value in usual.items():
+            jax.config.update(name, value)
 
 
 def _digest(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

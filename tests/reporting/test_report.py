@@ -1,6 +1,10 @@
 import shlex
+from types import SimpleNamespace
 
-from mcm.reporting import report, tables
+import numpy as np
+import pytest
+
+from mcm.reporting import privacy, report, tables
 
 ROWS = [
     {"role": "g", "depth": 4, "seed": 0, "metrics": {"discrepancy": 0.5, "top1": 0.9614}},
@@ -33,11 +37,48 @@ def test_users_text_stays_text(tmp_path):
     assert page.count("&lt;script&gt;") == 20
 
 
-def test_the_command_names_the_run_as_one_word(tmp_path):
-    workdir = tmp_path / "my run; $(rm it's)"
-    assert shlex.split(report.apply_command(str(workdir), "images"))[3:] == [
+def test_the_command_names_the_run_as_one_word(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    workdir = "runs/my run; $(rm it's)"
+    assert shlex.split(report.apply_command(str(tmp_path / workdir), "images"))[3:] == [
         f"--mapping={workdir}",
         *("--input=NEW", "--output=MAPPED", "--full_size"),
+    ]
+
+
+@pytest.mark.parametrize("workdir", ["/home/jane/run", "file:///home/jane/run"])
+@pytest.mark.parametrize("here", ["/", ""])
+def test_the_command_names_no_folder_above_the_run(workdir, here, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/jane")
+    monkeypatch.chdir(here or tmp_path)
+    assert shlex.split(report.apply_command(workdir, "sets"))[3] == "--mapping=RUN"
+
+
+def test_a_report_names_files_but_not_their_folders(tmp_path):
+    (home := tmp_path / "Jane Doe (lab)").mkdir()
+    note = f"Read {home}/scans, 3/4 in mg/dl, and --g='{home}/g'. Columns /a/b and x / y / z stay."
+    summary = {"task": "", "experiment": "", "verdict": None, "checks": []}
+    summary |= {"warnings": [note], "findings": [note], "notes": [note]}
+    report.write(tmp_path / "report.html", summary=summary, sections=[])
+    page = (tmp_path / "report.html").read_text().replace("&#39;", "'")
+    assert page.count(note.replace(str(home), "...")) == 3
+    assert "Jane" not in page
+
+
+def test_labels_keep_paths_apart_without_their_folders():
+    first, second = (privacy.setting(f"/home/{user}/pairs.npy") for user in ("jane", "john"))
+    assert first != second
+    assert (first[8:], second[8:], privacy.setting(0.5)) == ("/pairs.npy", "/pairs.npy", "0.5")
+
+
+def test_disagreement_on_a_table_is_told_without_its_rows():
+    source = SimpleNamespace(item_shape=(3,), validation=np.full((101, 3), 502158.0))
+    section = report.least_certain(source, np.linspace(2, 0, 101), draw=None)
+    assert section.table[1:] == [
+        ["50%", "1.00"],
+        ["90%", "1.80"],
+        ["99%", "1.98"],
+        ["100%", "2.00"],
     ]
 
 
