@@ -7,8 +7,8 @@ For a path that is in no such copy, the functions here do only what a local fold
 
 import contextlib
 import os
+import re
 import shutil
-import tempfile
 import threading
 import urllib.parse
 from collections.abc import Callable, Collection, Iterator
@@ -21,8 +21,10 @@ from fsspec.implementations.local import LocalFileSystem
 from mcm.errors import InputError, McmError, StorageError
 from mcm.io import files
 from mcm.runtime import hosts
+from mcm.runtime.scratch import Scratch
 
 _PACKAGES = {"gs": "gcsfs", "s3": "s3fs", "az": "adlfs", "file": "fsspec"}
+_CREDENTIALS = re.compile(r"[^/]*//([^/]*:[^@]*@|.*\?.*=)")  # as user:password@ or ?token=
 # Work cannot be resumed without the first three, and the last two say that it is complete.
 _TURNS = {"run.json": -1, "stage.json": -1, "scores.json": -1, "result.json": 1, "summary.json": 1}
 
@@ -36,8 +38,8 @@ class _Copy:
     def __init__(self, url: str, *, trains: bool) -> None:
         self.url, self.trains = url, trains
         self._store, self._root = _open(url)
-        self.scratch = tempfile.TemporaryDirectory(prefix="mcm-")
-        self.folder = Path(self.scratch.name)
+        self.scratch = Scratch()
+        self.folder = self.scratch.folder
         self._remote: dict[str, Any] = {}  # what the store said of each file that was downloaded
         self._local: dict[str, Any] = {}  # and this disk, of each that the store has too
 
@@ -147,7 +149,7 @@ def publish(path: Path, write: Callable[[], object]) -> None:
 def write_file(url: str, write: Callable[[Path], object], *, overwrite: bool) -> None:
     """Uploads the one file that `write` makes at the path that it is given."""
     store, remote = _open(url)
-    with tempfile.TemporaryDirectory(prefix="mcm-") as folder:
+    with Scratch() as folder:
         with _explained(url):
             if store.isdir(remote) or (store.exists(remote) and not overwrite):
                 raise InputError(f"{url} exists. Name a new file, or ask to overwrite an old one.")
@@ -181,6 +183,11 @@ def _holding(path: Path) -> _Copy | None:
 
 
 def _open(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    if _CREDENTIALS.match(url):  # the message must not repeat it
+        raise InputError(
+            "A URL holds a password or a query, which the run's records and report would keep. "
+            "Leave that out, and give credentials in the environment, as the store's own tools do."
+        )
     if (scheme := url.partition(":")[0]) not in _PACKAGES:
         served = ", ".join(f"{name}://" for name in _PACKAGES)
         raise InputError(f"mcm cannot use {url}. Give a local path, or a URL with one of {served}")

@@ -1,7 +1,9 @@
 """Runs at URLs, on a store in memory that, like a bucket, has no real folders."""
 
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import fsspec
@@ -125,6 +127,38 @@ def test_an_upload_to_a_folder_that_is_cut_short_keeps_the_old_file(monkeypatch,
         with pytest.raises(KeyboardInterrupt):
             buckets.upload(folder)
     assert [path.read_text() for path in run.iterdir()] == ["old"]
+
+
+def test_the_next_copy_removes_a_killed_runs_and_no_other(bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (kept := tmp_path / "mcm-of-fit" / "files").mkdir(parents=True)
+    script = (
+        "from mcm.runtime.scratch import Scratch\n"
+        "with Scratch() as folder: print(folder, flush=True); input()"
+    )
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "cwd": Path(mcm.__path__[0]).parent,
+    }
+    with subprocess.Popen([sys.executable, "-c", script], text=True, **pipes) as other:
+        theirs = Path(other.stdout.readline().strip())
+        with buckets.working_on(URL, known=()) as ours:
+            assert theirs.is_dir()
+            other.kill()
+            other.wait()
+            with buckets.working_on(URL, known=()):
+                assert (theirs.parent.exists(), ours.exists()) == (False, True)
+    assert list(tmp_path.iterdir()) == [kept.parent]
+
+
+@pytest.mark.parametrize("url", ["s3://me:se/cret@bucket/run", "s3://bucket/run?sig=se/cret"])
+def test_credentials_in_a_url_are_refused_and_not_repeated(url, bucket):
+    with pytest.raises(mcm.InputError, match="credentials in the environment") as refusal:
+        mcm.run(mcm.load_config("alg1"), url)
+    assert "cret" not in str(refusal.value)
+    assert not bucket.store
 
 
 def test_a_second_load_sees_what_has_changed(uploaded, bucket):
