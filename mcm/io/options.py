@@ -1,6 +1,7 @@
 """Options for reading data, and how a reader asks for one to be set."""
 
 import dataclasses
+import shlex
 from typing import Literal, get_args, get_origin
 
 from mcm.errors import InputError
@@ -16,7 +17,8 @@ class UnsettledError(InputError):
 
 
 def flag(key: str, value: object) -> str:
-    return f"{_TRAINING_PREFIX}{key}={value}"
+    """Ready to paste into a shell, as the value may be any text from a user's file."""
+    return f"{_TRAINING_PREFIX}{key}={shlex.quote(str(value))}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,6 +15,7 @@ from mcm.io.text import cells
 from mcm.io.text.dialect import DELIMITERS, Dialect, sniff
 from mcm.io.text.header import Row
 from mcm.io.text.numbers import is_number, protect
+from mcm.io.text.writing import TextFile
 
 __all__ = ["open_text", "protect"]
 
@@ -47,7 +48,7 @@ def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) ->
         map(_with_words, chunks) if dialect.words else cells.without_summaries(chunks, source),
         notes * (layout.header.width > 1),
     )
-    return table._replace(template=dialect)
+    return table._replace(template=TextFile(path, dialect, layout))
 
 
 def _with_words(chunk: Chunk) -> Chunk:

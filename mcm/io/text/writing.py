@@ -7,17 +7,26 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from xopen import xopen
 
 from mcm.errors import InputError
 from mcm.io.table import Table
+from mcm.io.text.cells import Layout
 from mcm.io.text.dialect import Dialect
 from mcm.io.text.numbers import protect, unprotect
 
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".vec": " "}  # with the delimiter written
+
+
+class TextFile(NamedTuple):
+    """An input and how it was read, by which an output is written like it."""
+
+    path: Path
+    dialect: Dialect
+    layout: Layout
 
 
 def write_text(table: Table, path: Path, *, suffix: str, compression: str | None = None) -> int:
@@ -27,9 +36,9 @@ def write_text(table: Table, path: Path, *, suffix: str, compression: str | None
         if compression:
             packed = stack.enter_context(xopen(raw, "wb", format=compression, threads=0))
         file = stack.enter_context(io.TextIOWrapper(packed, "utf-8", newline=""))
-        words = isinstance(table.template, Dialect) and table.template.words
+        words = isinstance(table.template, TextFile) and table.template.dialect.words
         if suffix == ".vec" or (suffix == ".txt" and words):
-            has_counts = bool(table.template.skipped) if words else True
+            has_counts = bool(table.template.dialect.skipped) if words else True
             return _write_words(table, file, path.parent, has_counts=has_counts)
         if not (compression or table.keeps_others):
             table = table._replace(others=())
