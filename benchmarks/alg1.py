@@ -24,7 +24,14 @@ _METRICS = ("discrepancy", "classifier", "l1", "top1")
 
 
 def _run(task: str, seed: int, workdir: Path, flags: list[str]) -> dict[str, float]:
-    line = ["-m", "mcm.main", f"--config=alg1:{task}", f"--config.seed={seed}", *flags]
+    line = [
+        "-m",
+        "mcm.main",
+        f"--config=alg1:{task}",
+        f"--config.seed={seed}",
+        "--allow_rejected",
+        *flags,
+    ]
     began = time.time()
     process = subprocess.Popen([sys.executable, *line, f"--workdir={workdir}"], stdout=sys.stderr)
     first_sheet = None

@@ -141,7 +141,10 @@ def measure(task: Task, seed: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as workdir, contextlib.redirect_stderr(io.StringIO()):
         start, outputs = time.perf_counter(), None
         with contextlib.suppress(mcm.NoDepthPassedError):
-            outputs = mcm.fit(*data["sides"], anchors=anchors, workdir=workdir, seed=seed)(inputs)
+            mapping = mcm.fit(
+                *data["sides"], anchors=anchors, workdir=workdir, seed=seed, allow_rejected=True
+            )
+            outputs = mapping(inputs)
         seconds = time.perf_counter() - start
         verdict = json.loads(Path(workdir, "summary.json").read_text())["verdict"]
     found = error(outputs, targets) if outputs else np.inf

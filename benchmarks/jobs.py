@@ -20,6 +20,8 @@ from typing import Any
 
 import numpy as np
 
+from mcm import console
+
 _CHECKOUT = Path(__file__).parent.parent
 _JOBS = {
     "default": ["--config=configs/alg1.py"],
@@ -70,7 +72,7 @@ def _timed(command: Sequence[str], folder: Path, code: Path) -> float:
     environment["MCM_CACHE_DIR"] = str(folder / "cache")
     line, began = [sys.executable, "-m", *command], time.perf_counter()
     done = subprocess.run(line, cwd=code, env=environment, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode not in (0, console.REJECTED):  # the verdict is one of the figures
         raise SystemExit(f"{shlex.join(line)} failed:\n{done.stdout[-1000:]}{done.stderr[-2000:]}")
     return time.perf_counter() - began
 

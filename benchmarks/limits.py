@@ -36,11 +36,19 @@ def train(a: str, b: str, *settings: str) -> list[str]:
     few = f"train.steps={_STEPS}", f"train.h_steps={_STEPS}", "num_seeds=1"
     values = dict(each.split("=", 1) for each in (f"data.a={a}", f"data.b={b}", *few, *settings))
     keys = (f"--config.{key}={value}" for key, value in values.items())
-    return ["-m", "mcm.main", "--config=alg1", "--workdir=run", *keys]
+    return ["-m", "mcm.main", "--config=alg1", "--workdir=run", "--allow_rejected", *keys]
 
 
 def apply(input: str, *flags: str) -> list[str]:
-    return ["-m", "mcm.apply", "--mapping=run", f"--input={input}", "--output=out/", *flags]
+    return [
+        "-m",
+        "mcm.apply",
+        "--mapping=run",
+        f"--input={input}",
+        "--output=out/",
+        "--allow_rejected",
+        *flags,
+    ]
 
 
 def _write_images(folder: Path, count: int, side: int) -> None:

@@ -93,7 +93,7 @@ def measure(name: str, seed: int, task: Path | None, case: Path) -> dict[str, An
         flags += [f"--config.data.a={task / 'trainA'}", f"--config.data.b={task / 'trainB'}"]
     else:
         flags += [f"--config.data.task={name}", "--config.ladder=full"]
-    cost = _run(log, "mcm.main", *flags)
+    cost = _run(log, "mcm.main", "--allow_rejected", *flags)
     summary = json.loads((run / "summary.json").read_text())
     result = {
         "task": name,
@@ -107,7 +107,7 @@ def measure(name: str, seed: int, task: Path | None, case: Path) -> dict[str, An
         final = next(row for row in summary["rows"] if row["mapping"] == summary["mapping"])
         return result | {key: final["metrics"][key] for key in ("top1", "l1")}
     flags = [f"--mapping={run}", f"--input={task / 'testA'}", f"--output={outputs}", "--full_size"]
-    _run(log, "mcm.apply", *flags)
+    _run(log, "mcm.apply", "--allow_rejected", *flags)
     return result | score(_read(outputs), task) | {"baselines": baselines(task)}
 
 

@@ -50,7 +50,14 @@ def measure(task: str, workdir: Path, settings: dict[str, Any]) -> dict[str, Any
     images = crops(_PAIRS + 2 * _COUNT, np.random.default_rng(0))
     a, b = (LOOKS[look](images).round().astype(np.uint8) for look in task.split("2"))
     pairs = a[:_PAIRS], b[:_PAIRS]
-    mcm.fit(a[_PAIRS:-_COUNT], b[-_COUNT:], pairs=pairs, workdir=workdir, **settings)
+    mcm.fit(
+        a[_PAIRS:-_COUNT],
+        b[-_COUNT:],
+        pairs=pairs,
+        workdir=workdir,
+        allow_rejected=True,
+        **settings,
+    )
     return json.loads((workdir / "summary.json").read_text())
 
 

@@ -42,7 +42,9 @@ def measure(name: str, seed: int, data: Path = Path(), **settings: Any) -> dict[
     inputs, targets = inputs[scored], targets[scored]
     with tempfile.TemporaryDirectory() as workdir, contextlib.redirect_stderr(io.StringIO()):
         began = time.perf_counter()
-        mapping = mcm.fit(a, b, anchors=anchors, workdir=workdir, seed=seed, **settings)
+        mapping = mcm.fit(
+            a, b, anchors=anchors, workdir=workdir, seed=seed, allow_rejected=True, **settings
+        )
         seconds = time.perf_counter() - began
         summary = json.loads(Path(workdir, "summary.json").read_text())
     outputs = {

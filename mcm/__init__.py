@@ -3,7 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mcm.errors import DivergedError, InputError, McmError, NoDepthPassedError, StorageError
+from mcm.errors import (
+    DivergedError,
+    InputError,
+    McmError,
+    NoDepthPassedError,
+    RejectedError,
+    StorageError,
+)
 
 if TYPE_CHECKING:
     from mcm.api import Mapping, export_file, fit, join_hosts, load, report, run, tune_process
@@ -17,6 +24,7 @@ __all__ = [
     "Matches",
     "McmError",
     "NoDepthPassedError",
+    "RejectedError",
     "StorageError",
     "export_file",
     "fit",

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 from mcm import experiments
 from mcm.config import keys, resolution
 from mcm.data.domains import as_array
-from mcm.errors import InputError, NoDepthPassedError, StorageError
+from mcm.errors import InputError, NoDepthPassedError, RejectedError, StorageError
 from mcm.evaluation.descriptors import Describe
 from mcm.evaluation.verdict import Verdict
 from mcm.experiments.study import Study, as_worker, meshes_of
@@ -55,6 +55,7 @@ def fit(
     workdir: PathLike | None = None,
     pairs: tuple[Data, Data] | None = None,
     anchors: tuple[Data, Data] | None = None,
+    allow_rejected: bool = False,
     **settings: Any,
 ) -> Mapping:
     """Learns a mapping from `a` to `b` by Algorithm 1, and prints the verdict on it.
@@ -66,6 +67,7 @@ def fit(
             temporary folder, which is kept. It can be a bucket's URL.
         pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
         anchors: A few known pairs, in the same form, which the search and training may use.
+        allow_rejected: Return a mapping whose verdict is `reject`, and raise no `RejectedError`.
         **settings: Config keys, as in `k1=4` or `train={"steps": 500}`.
     """
     config, arrays = keys.defaults(), {}
@@ -87,8 +89,11 @@ def fit(
     outcome = f"{Verdict.from_fields(summary).text()}\n{report}"
     if not summary["succeeded"]:
         raise NoDepthPassedError(outcome)
+    if summary["verdict"] == "reject" and not allow_rejected:
+        opening = f"mcm.load({summary['workdir']!r}, allow_rejected=True)"
+        raise RejectedError(f"{outcome}\nTo use the mapping all the same, call {opening}.")
     print(outcome, file=sys.stderr)
-    return load(summary["workdir"])
+    return load(summary["workdir"], allow_rejected=True)
 
 
 def report(workdir: PathLike) -> Page:

@@ -29,6 +29,7 @@ _NOISE = flags.DEFINE_integer("noise", 0, "For a mapping that reads noise, which
 _FULL_SIZE = flags.DEFINE_bool(
     "full_size", None, "Keep each image's size and depth. On by default."
 )
+_ALLOW_REJECTED = flags.DEFINE_bool("allow_rejected", False, "Use a rejected mapping.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace earlier outputs. Never inputs.")
 _FLOAT32 = flags.DEFINE_bool("float32", False, "Write a table in float32, not float64.")
 _KEEP = flags.DEFINE_bool("keep_columns", None, "Keep the unmapped columns. On by default.")
@@ -59,7 +60,7 @@ def _main() -> None:
     for path in filter(None, (_INPUT.value, _MATCHES.value)):
         console.check_exists(path)
     mcm.tune_process()
-    mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
+    mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value, allow_rejected=_ALLOW_REJECTED.value)
     if _FULL_SIZE.value:
         mapping.check_has_sizes("--full_size")
     kind = KINDS[mapping.source.kind]

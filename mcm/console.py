@@ -9,12 +9,13 @@ from pathlib import Path
 
 from absl import app
 
-from mcm.errors import InputError, McmError
+from mcm.errors import InputError, McmError, RejectedError
 from mcm.io import files
 
 # Before NumPy loads, or its idle threads spin for long on the cores that other stages need.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 
+REJECTED = 3  # the exit status
 MAPPING_ADVICE = "Give a run directory, or a finished stage's folder."
 _HELP = {"--help", "-help", "-h", "-?", "--helpshort"}
 
@@ -40,6 +41,10 @@ def run_command(
 
     try:
         app.run(checked_main, flags_parser=parse_or_help)
+    except RejectedError as error:
+        message = str(error).replace("allow_rejected=True", "--allow_rejected")
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(REJECTED)
     except McmError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:

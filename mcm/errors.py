@@ -27,3 +27,7 @@ class DivergedError(McmError):
 
 class NoDepthPassedError(McmError):
     """No depth matched B well enough. The report of the attempt has been written."""
+
+
+class RejectedError(McmError):
+    """A mapping has the verdict `reject`. Its run and the report have been written."""

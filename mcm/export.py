@@ -14,6 +14,7 @@ from mcm.runtime import signals
 _MAPPING = flags.DEFINE_string("mapping", None, "A run directory, or a stage's.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The file to write.", required=True)
 _REVERSE = flags.DEFINE_bool("reverse", False, "Export the mapping from B to A.")
+_ALLOW_REJECTED = flags.DEFINE_bool("allow_rejected", False, "Use a rejected mapping.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace an existing file.")
 
 
@@ -21,7 +22,7 @@ _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace an existing file.")
 def _main() -> None:
     console.check_exists(str(_MAPPING.value), console.MAPPING_ADVICE)
     mcm.tune_process()
-    mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value)
+    mapping = mcm.load(_MAPPING.value, reverse=_REVERSE.value, allow_rejected=_ALLOW_REJECTED.value)
     mcm.export_file(mapping, _OUTPUT.value, overwrite=_OVERWRITE.value)
     print(f"Wrote {mapping} to {_OUTPUT.value}")
     print(mapping.judged.text(brief=True), file=sys.stderr)

@@ -31,6 +31,9 @@ _WORKDIR = flags.DEFINE_string(
 _SHOW_CONFIG = flags.DEFINE_bool(
     "show_config", False, "Prints each key's value and where it came from, and trains nothing."
 )
+_ALLOW_REJECTED = flags.DEFINE_bool(
+    "allow_rejected", False, "Exits with 0, not 3, if the mapping is rejected."
+)
 _COORDINATOR = flags.DEFINE_string(
     "coordinator", "", "For a run over several processes, HOST:PORT of the first."
 )
@@ -51,7 +54,7 @@ def _help() -> str:
         *(__doc__, "Configs:", *configs, ""),
         *("Built-in tasks:", listed(TASKS), ""),
         *("Tasks for CelebA, whose folder is --config.data.root:", listed(PRESETS), ""),
-        *("Flags:", *(f"  --{flag.name:14}{flag.help}" for flag in own)),
+        *("Flags:", *(f"  --{flag.name:16}{flag.help}" for flag in own)),
     )
     return "\n".join(parts)
 
@@ -95,6 +98,8 @@ def _main() -> None:
         _show(summary)
     if not summary["succeeded"]:
         sys.exit(1)
+    if summary["verdict"] == "reject" and not _ALLOW_REJECTED.value:
+        sys.exit(console.REJECTED)
 
 
 def _show(summary: dict[str, Any]) -> None:

@@ -32,6 +32,6 @@ exec(cell.replace('SOURCE = ""', 'SOURCE = "source"'))
 import jax, mcm
 
 mcm.run(mcm.load_config("alg1", k1=2, num_seeds=1, train={"steps": 3}), "run")
-shape = mcm.load("run")(numpy.zeros((1, 32, 32))).shape
+shape = mcm.load("run", allow_rejected=True)(numpy.zeros((1, 32, 32))).shape
 print(f"Mapped {shape} with JAX {jax.__version__} and NumPy {numpy.__version__}")
 PYTHON

@@ -27,5 +27,5 @@ else
 fi
 shift
 
-venv/bin/python -m mcm.main --config=configs/alg1.py --workdir=run "$@"
-venv/bin/python -c 'import mcm, numpy; print(mcm.load("run")(numpy.zeros((1, 32, 32))).shape)'
+venv/bin/python -m mcm.main --config=configs/alg1.py --workdir=run --allow_rejected "$@"
+venv/bin/python -c 'import mcm, numpy; print(mcm.load("run", allow_rejected=True)(numpy.zeros((1, 32, 32))).shape)'

@@ -29,7 +29,15 @@ _ORDER = ("a save", "training", "an export", "a save", "training")
 
 def run_with_kills(flags: list[str], workdir: Path, *, kills: int, seed: int) -> None:
     """Kills the run so many times, and then lets it finish."""
-    line = [sys.executable, "-m", "mcm.main", "--config=alg1", f"--workdir={workdir}", *flags]
+    line = [
+        sys.executable,
+        "-m",
+        "mcm.main",
+        "--config=alg1",
+        f"--workdir={workdir}",
+        "--allow_rejected",
+        *flags,
+    ]
     generator = random.Random(seed)
     for number, moment in enumerate(itertools.islice(itertools.cycle(_ORDER), kills), 1):
         pattern, delay = _MOMENTS[moment]

@@ -63,7 +63,7 @@ def _record_outputs(folder: Path, mapping: mcm.Mapping, items: np.ndarray) -> No
 def _write_run(a: np.ndarray, b: np.ndarray, keys: dict[str, Any]) -> mcm.Mapping:
     np.save("a.npy", a)
     np.save("b.npy", b)
-    mapping = mcm.fit("a.npy", "b.npy", workdir="run", **keys)
+    mapping = mcm.fit("a.npy", "b.npy", workdir="run", allow_rejected=True, **keys)
     _record_outputs(Path("run"), mapping, a)
     # Resuming writes these again, and the events' names hold the host's.
     for pattern in ("report.html", "stages/*/samples.png", "stages/*/events.*", "stages/*/.lock"):
@@ -81,9 +81,9 @@ def _paper_ladder() -> None:
         (a, b), export = _sides(task), Path("exports", name)
         with tempfile.TemporaryDirectory() as workdir:
             keys: dict[str, Any] = _TINY | settings
-            mcm.fit(a, b, workdir=workdir, **keys)
+            mcm.fit(a, b, workdir=workdir, allow_rejected=True, **keys)
             shutil.copytree(next(Path(workdir).glob("stages/h-*/mapping")), export)
-        _record_outputs(export, mcm.load(export), a)
+        _record_outputs(export, mcm.load(export, allow_rejected=True), a)
 
 
 def _full_ladder() -> None:
@@ -101,7 +101,7 @@ def _full_ladder() -> None:
         weights = jax.tree.map(lambda w, change=change: np.float32(w + change(w.shape)), start)
         changes = {"architecture": architecture, "weights": weights, "target": mapping.source}
         exports.save(export := Path("exports", name), dataclasses.replace(mapping, **changes))
-        _record_outputs(export, mcm.load(export), grey)
+        _record_outputs(export, mcm.load(export, allow_rejected=True), grey)
 
 
 def _table_ladder() -> None:
@@ -114,7 +114,7 @@ def _table_ladder() -> None:
     weights = jax.tree.map(lambda w: np.float32(w + generator.uniform(-1, 1, w.shape)), start)
     whole = dataclasses.replace(mapping, architecture=architecture | parts, weights=weights)
     exports.save(export := Path("exports", "table"), whole)
-    _record_outputs(export, mcm.load(export), a)
+    _record_outputs(export, mcm.load(export, allow_rejected=True), a)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ TABLE_LADDERS = [f"{version}-table-ladder" for version in VERSIONS]
 
 def _gives_what_it_gave(folder, tolerance):
     with np.load(folder / "expected.npz") as expected:
-        outputs = mcm.load(folder)(expected["inputs"])
+        outputs = mcm.load(folder, allow_rejected=True)(expected["inputs"])
         np.testing.assert_allclose(outputs, expected["outputs"], atol=tolerance)
 
 
@@ -71,11 +71,16 @@ def test_a_run_resumes_from_its_checkpoints(version, tmp_path, monkeypatch, caps
     assert "g-k4-seed0: already finished" in log
 
     # g's checkpoint holds other networks and optimisers than h's.
-    g, exported = Path("run/stages/g-k4-seed0"), mcm.load("run/stages/g-k4-seed0")
+    g, exported = (
+        Path("run/stages/g-k4-seed0"),
+        mcm.load("run/stages/g-k4-seed0", allow_rejected=True),
+    )
     (g / "result.json").unlink()
     config.k2 = 8
     config.train.h_steps = 1
     mcm.run(config, "run")
     assert not list(Path("run").glob("stages/*/checkpoints/*.damaged"))
     images = np.load("a.npy")[:2]
-    np.testing.assert_allclose(mcm.load(g)(images), exported(images), atol=1e-5)
+    np.testing.assert_allclose(
+        mcm.load(g, allow_rejected=True)(images), exported(images), atol=1e-5
+    )

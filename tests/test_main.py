@@ -89,7 +89,7 @@ def test_only_the_commands_tune_the_process(command, tiny_run, tmp_path, monkeyp
     )
     monkeypatch.setattr(jax.config, "update", lambda *setting: tuned.append(setting))
     monkeypatch.setattr(process, "release_gaps", lambda: None)
-    mcm.load(tiny_run[0])
+    mcm.load(tiny_run[0], allow_rejected=True)
     rows = np.random.default_rng(0).exponential(size=(40, 1))
     with pytest.raises(mcm.InputError, match="k1"):
         mcm.fit(rows, rows, workdir=tmp_path, k1=-1)

@@ -70,7 +70,12 @@ def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
         began = time.process_time()
         with contextlib.suppress(mcm.NoDepthPassedError):
             mapping = mcm.fit(
-                sample.a, sample.b, anchors=sample.anchors, workdir=workdir, seed=seed
+                sample.a,
+                sample.b,
+                anchors=sample.anchors,
+                workdir=workdir,
+                seed=seed,
+                allow_rejected=True,
             )
         seconds = time.process_time() - began
         if mapping:

@@ -348,6 +348,15 @@ class Study:
     def training(self, results: Sequence[Result]) -> Section:
         return report.training({r.directory.name: history.read(r.directory) for r in results})
 
+    def _inherited_checks(self) -> list[Check]:
+        """Training on from a rejected g does not clear it."""
+        export = run_directory.find_mapping(run_directory.to_read(self.config.g), role="g")
+        rejected = verdicts.rejection(export)
+        if not rejected:
+            return []
+        finding = f"Rejected g: its own run rejected the supplied g. {rejected.reasons[0]}"
+        return [Check("reject", finding, "Repeat the command without --config.g.")]
+
     def write_sweep(
         self, rows: list[Row], own: Sequence[Table], sections: Sequence[Section], **fields: Any
     ) -> Record:
@@ -382,6 +391,8 @@ class Study:
 
         A study that has stated its assumptions gets a verdict, which the sections of `lead` follow.
         """
+        if self.config.g and self.assumptions:
+            self.checks += self._inherited_checks()
         judged = verdict.decide(self.checks, self.assumptions) if self.assumptions else None
         failed = [check.finding for check in self.checks if check.word != "trust"]
         own = [table for table in own if table.lines]
@@ -429,6 +440,7 @@ class Study:
             path = self.workdir / run_directory.REPORT_FILE
             report.write(path, summary=summary, sections=sections, lead=lead, command=command)
             verdicts.withdraw(self.workdir / run_directory.STAGES)
+            verdicts.spread_rejection(self.workdir, summary)
             if judged and final:
                 verdicts.save(final.export, judged, repeats)
             stages = list(dict.fromkeys(result.directory for result in self.results))

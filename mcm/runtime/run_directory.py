@@ -16,7 +16,6 @@ import jax
 
 from mcm.data.domains import Task
 from mcm.errors import InputError
-from mcm.evaluation.verdict import Verdict
 from mcm.io import files
 from mcm.runtime import buckets, exports, history, records
 from mcm.runtime.mapping import BACKWARD, FORWARD
@@ -116,13 +115,6 @@ def finish(workdir: Path, run: Record, summary: Record, stages: Sequence[Path]) 
     records.write(workdir / SUMMARY_FILE, summary)
 
 
-def recorded_verdict(workdir: Path) -> Verdict | None:
-    if not (workdir / SUMMARY_FILE).exists():
-        return None
-    with records.reading(workdir / SUMMARY_FILE) as summary:
-        return Verdict.from_fields(summary) if summary.get("verdict") else None
-
-
 def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
     """Returns the export that `path` stands for: a run's, a stage's, or itself.
 
@@ -145,7 +137,8 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
         if chosen is None:
             raise InputError(
                 f"No depth passed in {path}, so it has no final mapping. Its {REPORT_FILE} says "
-                f"what to change; or name one of the folders in {path / STAGES}."
+                f"what to change; or name one of the folders in {path / STAGES}, and allow a "
+                "rejected mapping."
             )
     elif (path / exports.DESCRIPTION_FILE).exists():
         if not reverse:

@@ -62,7 +62,9 @@ def test_the_rows_score_the_exported_mappings(tiny_run, tiny_data):
     workdir, summary = tiny_run
     inputs, targets = (np.load(tiny_data[f"data.pairs_{side}"]) for side in "ab")
     for row in summary["rows"][:3]:
-        error = np.abs(mcm.load(workdir / row["mapping"])(inputs) - targets / 255).mean()
+        error = np.abs(
+            mcm.load(workdir / row["mapping"], allow_rejected=True)(inputs) - targets / 255
+        ).mean()
         assert row["metrics"]["l1"] == pytest.approx(error)
 
 
@@ -70,7 +72,7 @@ def test_g_leaves_stage_two_as_it_was_exported(tiny_run):
     workdir, summary = tiny_run
     g, h = (workdir / row["mapping"] for row in summary["rows"][:2])
     state = ocp.StandardCheckpointer().restore(h.parent / "checkpoints/12")
-    exported = families.flatten(mcm.load(g).weights)
+    exported = families.flatten(mcm.load(g, allow_rejected=True).weights)
     np.testing.assert_equal(
         {name: np.asarray(w) for name, w in families.flatten(state["params"]["g"]).items()},
         exported,
@@ -98,7 +100,7 @@ def test_a_supplied_g_gives_the_same_h(run, tiny_run, tmp_path):
     for ours, theirs in zip(summary["rows"][:2], tiny_run[1]["rows"], strict=False):
         assert _digest(tmp_path / "run", ours) == _digest(tiny_run[0], theirs)
     assert not list(tmp_path.glob("run/stages/g*/checkpoints"))
-    assert mcm.load(tmp_path / "run", reverse=True).depth == 4
+    assert mcm.load(tmp_path / "run", reverse=True, allow_rejected=True).depth == 4
 
 
 def test_a_supplied_g_must_fit_the_data(run, tiny_run, tmp_path):

@@ -52,4 +52,4 @@ def test_the_portable_file_takes_the_noise(one_to_many, tmp_path):
 
 def test_a_mapping_without_noise_refuses_it(tiny_run):
     with pytest.raises(mcm.InputError, match="reads no noise"):
-        mcm.load(tiny_run[0])(np.zeros((1, 16, 16, 1)), noise=1)
+        mcm.load(tiny_run[0], allow_rejected=True)(np.zeros((1, 16, 16, 1)), noise=1)

@@ -77,14 +77,17 @@ def test_the_portable_file_holds_the_units(fitted, tmp_path):
 def test_a_supplied_g_keeps_its_scaling_on_new_rows(fitted, tmp_path):
     a, b = _skewed(100, 3), _true_map(_skewed(100, 4))
     still = {"steps": 1, "h_steps": 1, "learning_rate": 0.0}
-    mcm.fit(a, b, workdir=tmp_path, g=fitted[0], train=still, num_seeds=1)
-    g, h = (mcm.load(tmp_path / row["mapping"]) for row in _summary(tmp_path)["rows"][:2])
+    mcm.fit(a, b, workdir=tmp_path, g=fitted[0], train=still, num_seeds=1, allow_rejected=True)
+    g, h = (
+        mcm.load(tmp_path / row["mapping"], allow_rejected=True)
+        for row in _summary(tmp_path)["rows"][:2]
+    )
     np.testing.assert_allclose(h(a), g(a), rtol=1e-6)
 
 
 def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
     a, b = _skewed(40, 0) + 5e6, _skewed(40, 1)[:, :2] * [1, 0] + [0, 1.7e18]
-    mapping = mcm.fit(a, b, workdir=tmp_path, k1=1, **QUICK)
+    mapping = mcm.fit(a, b, workdir=tmp_path, k1=1, allow_rejected=True, **QUICK)
     assert any(warning.startswith("Few items") for warning in _summary(tmp_path)["warnings"])
     mcm.export_file(mapping, tmp_path / "h.jax")
     exported = jax.export.deserialize(bytearray((tmp_path / "h.jax").read_bytes()))

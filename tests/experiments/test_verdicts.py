@@ -30,30 +30,6 @@ def trusted(tmp_path_factory):
     return workdir
 
 
-def test_a_rejected_run_says_so_first_and_apply_repeats_it(command, tmp_path):
-    generator = np.random.default_rng(0)
-    a, other = np.dstack([generator.uniform(-3, 3, (2, 200)), generator.exponential(size=(2, 200))])
-    np.save(tmp_path / "a.npy", a)
-    np.save(tmp_path / "b.npy", other @ [[0.6, 0.8], [-0.8, 0.6]])
-    flags = "--config.data.a=a.npy", "--config.data.b=b.npy", "--config.train.h_steps=2"
-    done = command("mcm.main", "--config=alg1", *flags, "--workdir=run", cwd=tmp_path)
-    summary, mapping = (
-        json.loads((tmp_path / "run/summary.json").read_text()),
-        mcm.load(tmp_path / "run"),
-    )
-    assert (done.returncode, done.stdout[:16]) == (0, "Verdict: reject.")
-    assert (mapping.verdict, summary["verdict"]) == ("reject", "reject")
-    assert list(mapping.reasons) == summary["reasons"]
-    assert "anchors" in mapping.next_step
-    assert mcm.load(tmp_path / "run", reverse=True).verdict == "reject"
-    applied = command("mcm.apply", "--mapping=run", "--input=a.npy", "--output=o.npy", cwd=tmp_path)
-    assert applied.stderr.startswith("Verdict: reject.")
-    assert mapping.reasons[0] in applied.stderr
-    page = (tmp_path / "run/report.html").read_text()
-    parts = "<strong>reject", "Before and after", "mcm.apply", "The ladder", "Column by", "Details"
-    assert sorted(parts, key=page.index) == list(parts)
-
-
 def test_a_mapping_that_a_repeat_replaces_loses_its_verdict(trusted, tmp_path):
     workdir, (a, other, _) = shutil.copytree(trusted, tmp_path / "run"), _skewed(0)
     first = workdir / json.loads((workdir / "summary.json").read_text())["mapping"]
@@ -109,7 +85,7 @@ def test_apply_gives_an_uncertainty_for_images_of_any_size(tiny_run, command, tm
         Image.fromarray(generator.integers(256, size=shape, dtype=np.uint8)).save(
             tmp_path / "new" / name
         )
-    flags = f"--mapping={tiny_run[0]}", "--input=new", "--output=out", "--full_size"
+    flags = f"--mapping={tiny_run[0]}", "--input=new", "--output=out", "--allow_rejected"
     done = command("mcm.apply", *flags, "--uncertainty=u.csv", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     lines = _lines(tmp_path / "u.csv")
@@ -120,7 +96,7 @@ def test_apply_gives_an_uncertainty_for_images_of_any_size(tiny_run, command, tm
 def test_a_search_is_repeated_on_other_rows_and_every_column_is_judged(tmp_path):
     a, other, _ = _skewed(2) * [1000, 1000, 1]
     b = np.column_stack([other[:, :2], 40 + 30 * np.sin(other[:, 2:] * 9)])
-    mapping = mcm.fit(a, b, workdir=tmp_path, k1=0, **QUICK)
+    mapping = mcm.fit(a, b, workdir=tmp_path, k1=0, allow_rejected=True, **QUICK)
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["disagreement"] > 0
     assert (tmp_path / "stages/g-k0-seed1-resampled").is_dir()

@@ -172,7 +172,15 @@ def test_a_setting_with_no_effect_is_reported(tmp_path, capsys):
         "blur": 0.1,
         "clip": 0.01,
     }  # the last is the default
-    mcm.fit(*rows, workdir=tmp_path, k1=0, num_seeds=1, loss=loss, train={"h_steps": 1})
+    mcm.fit(
+        *rows,
+        workdir=tmp_path,
+        k1=0,
+        num_seeds=1,
+        loss=loss,
+        train={"h_steps": 1},
+        allow_rejected=True,
+    )
     said = "depends on --config.loss.adversarial, --config.loss.identity."
     assert said in capsys.readouterr().err
     assert said in (tmp_path / "report.html").read_text()

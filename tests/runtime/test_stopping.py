@@ -151,7 +151,10 @@ def test_a_stage_that_gets_worse_keeps_its_best_weights_also_over_a_resume(
     stage, in_full = tmp_path / "stages/g-k4-seed0", {"train.stop_early": False}
     summary = run(**in_full)
     assert "g-k4-seed0 kept its weights of step 6" in " ".join(summary["notes"])
-    assert mcm.load(stage).weights["params"]["decode_0"]["kernel"].tobytes() == seen[5]
+    assert (
+        mcm.load(stage, allow_rejected=True).weights["params"]["decode_0"]["kernel"].tobytes()
+        == seen[5]
+    )
     assert [path.name for path in stage.glob("best/*")] == ["6.npz"]
     unbroken = digests(tmp_path)
     (stage / "result.json").unlink()
