@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcm.errors import InputError
+from mcm.io.text import cells
+from mcm.io.text.header import Row
 from mcm.kinds.tables.loading import TableOptions, open_table
 
 VALUES = np.random.default_rng(0).normal(size=(20, 3)).round(4).tolist()
@@ -252,7 +254,45 @@ def test_amounts_are_no_ids(style, save):
         read(save(text("amount,x,y,z", list(map(style.format, COUNT)))))
 
 
-@pytest.mark.parametrize("name", ["Mittelwert", "Maximum"])
-def test_a_named_summary_is_refused(name, save):
-    with pytest.raises(InputError, match=r"row 22 .* summary"):
-        read(save(f"{CLEAN}{name},1,2,3\n"))
+@pytest.mark.parametrize("delimiter", ["\t", ";", "|"])
+@pytest.mark.parametrize("mark", ".,")
+def test_three_digits_after_every_mark_are_asked_about(delimiter, mark, save):
+    path = save(
+        "id Preis Menge\nk1 2.137 7\nk2 3.274 3\n".replace(" ", delimiter).replace(".", mark)
+    )
+    with pytest.raises(InputError, match=r"'2[.,]137' may .*decimal=point.*decimal=comma"):
+        read(path)
+    own, other = ("point", "comma") if mark == "." else ("comma", "point")
+    assert read(path, decimal=own)[0] == [[2.137, 7], [3.274, 3]]
+    assert read(path, decimal=other)[0] == [[2137, 7], [3274, 3]]
+
+
+def test_one_column_does_not_show_its_decimal_mark(save):
+    with pytest.raises(InputError, match="decimal=comma"):
+        read(save("Preis\n2.137\n3.274\n"))
+    with pytest.raises(InputError, match="decimal=comma"):
+        read(save("Preis\n" + "833\n" * 150 + "2.137\n"))
+    assert read(save("Preis\n2.137\n0.274\n"))[0] == [[2.137], [0.274]]
+
+
+@pytest.mark.parametrize(
+    ("content", "row", "values"),
+    [
+        ("x\n1.5\n\n2.5\n3.5\n\n\n", 3, [1.5, np.nan, 2.5, 3.5]),
+        ("x\n\n1.5\n2.5\n", 2, [np.nan, 1.5, 2.5]),
+        ('x\n1.5\n2.5\n""\n', 4, [1.5, 2.5, np.nan]),
+        ("1.5\n" * 150 + "\n" * 40 + "2.5\n", 151, [1.5] * 150 + [np.nan] * 40 + [2.5]),
+    ],
+    ids=["inside", "first", "last, from pandas", "across chunks"],
+)
+def test_an_empty_cell_of_one_column_is_missing(content, row, values, save, monkeypatch):
+    monkeypatch.setattr("mcm.io.table._CELLS_PER_CHUNK", 2)
+    with pytest.raises(InputError, match=rf"row {row}, column 1.*drop_missing"):
+        read(save(content))
+    np.testing.assert_array_equal(np.ravel(read(save(content), drop_missing=True)[0]), values)
+
+
+def test_a_very_wide_table_is_judged_on_few_rows():
+    rows = (Row(line, ["0.5"] * 50_000) for line in range(1, 200))
+    assert len(cells.sample(rows)) == 13
+    assert next(rows).line == 14

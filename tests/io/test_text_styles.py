@@ -100,21 +100,6 @@ def test_two_plausible_readings_name_an_option(content, option, value, names, fi
 
 
 @pytest.mark.parametrize(
-    "content",
-    [
-        _lines("name,x", "s{at},{:.2f}", "Total,250.1", "Mean,5.0", "SD,2.0"),
-        _lines("x,y", "{n},2", f"{sum(100 + 37 * at % 61 for at in range(50))},100"),
-        _lines("name,x,y\nSumme,75,100", "s{at},1.5,2"),
-    ],
-    ids=["named", "unlabelled", "on top"],
-)
-def test_a_summary_row_is_no_item(content, tmp_path):
-    (path := tmp_path / "table.csv").write_text(content)
-    with pytest.raises(InputError, match=r"row 5?2 .*summary"):
-        _read(path)
-
-
-@pytest.mark.parametrize(
     ("content", "known"),
     [
         ('a,b\n"1,845",5.71\n"1,425",6.29\n', ([[1845, 5.71], [1425, 6.29]], ["a", "b"], [])),

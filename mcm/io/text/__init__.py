@@ -11,7 +11,7 @@ import numpy as np
 
 from mcm.io.options import UnsettledError, flag
 from mcm.io.table import Chunk, Expected, ReadOptions, Table, first_bad, rows_per_chunk
-from mcm.io.text import cells
+from mcm.io.text import cells, summaries, words
 from mcm.io.text.dialect import DELIMITERS, Dialect, sniff
 from mcm.io.text.header import Row
 from mcm.io.text.numbers import is_number, protect
@@ -34,6 +34,8 @@ def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) ->
         options = dataclasses.replace(options, id_column="1")
     if dialect.words and dialect.skipped:  # The first word may be "patient" or "name".
         options = dataclasses.replace(options, header="no")
+    if dialect.words and options.decimal == "auto":  # Their numbers have no thousands separators.
+        options = dataclasses.replace(options, decimal="point")
     sample = _sample(path, dialect)
     if _is_one_column(sample, dialect, options, expected, source):
         dialect = dialect._replace(delimiter=";")
@@ -44,20 +46,12 @@ def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) ->
     chunks = _chunks(path, dialect, layout, options)
     name = next(name for name, each in DELIMITERS.items() if each == dialect.delimiter)
     notes = ["word vectors" if dialect.words else f"separated by {name}s"]
-    table = layout.table(
-        map(_with_words, chunks) if dialect.words else cells.without_summaries(chunks, source),
-        notes * (layout.header.width > 1),
-    )
+    if dialect.words:
+        chunks = words.checked(chunks, dialect.declared, source)
+    else:
+        chunks = summaries.without_summaries(chunks, source)
+    table = layout.table(chunks, notes if layout.header.width > 1 else [])
     return table._replace(template=TextFile(path, dialect, layout))
-
-
-def _with_words(chunk: Chunk) -> Chunk:
-    """No spreadsheet opens such a file, so an apostrophe is part of its word."""
-    return (
-        chunk._replace(ids=list(chunk.others[:, 0]))
-        if chunk.ids and chunk.others is not None
-        else chunk
-    )
 
 
 def _sample(path: Path, dialect: Dialect) -> list[Row]:
@@ -99,10 +93,12 @@ def _chunks(
     done = layout.header.body[0].line - 1
     size = _CHUNKS_PER_BLOCK * rows_per_chunk(layout.header.width)
     # Whole numbers show no decimal mark, and a sorted column may reach 1.024 only after them.
-    is_open = dialect.delimiter != "," and not layout.has_marks(layout.header.body)
+    is_open = layout.delimiter != "," and not layout.has_marks(layout.header.body)
     with contextlib.closing(dialect.lines(path)) as every:
         lines = itertools.islice(every, done - dialect.skipped, None)
         while block := list(itertools.islice(lines, size)):
+            if layout.header.width == 1:  # how pandas writes a missing value, even in the last row
+                block = ["NaN\n" if line == '""\n' else line for line in block]
             end = done + len(block)
             chunk = _at_once(block, dialect, layout)
             if chunk and not (

@@ -9,32 +9,39 @@ import numpy as np
 
 from mcm.errors import InputError
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Chunk, Expected, ReadOptions, Table, bad_cell, joined
+from mcm.io.table import Chunk, Expected, ReadOptions, Table, bad_cell
 from mcm.io.text.columns import Columns, choose_columns, describe
 from mcm.io.text.header import Header, Row, find_header
 from mcm.io.text.numbers import Numbers, choose_numbers, is_missing, is_number, is_text, unprotect
+from mcm.io.text.summaries import without_summaries as without_summaries
 
 SAMPLE_ROWS = 100
-
-_SUMMARY = re.compile(
-    r"(grand |sub ?)?totals?|sum|mean|average|avg|median|st(d|d?\.? ?dev)\.?|standard deviation"
-    r"|m(in|ax)imum|summe|gesamt|mittelwert|moyenne",
-    re.I,
-)
-_LAST_ROWS = 8  # where a summary is looked for
+_SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**19, 13  # A very wide table is judged on fewer rows.
 
 
 def sample(rows: Iterable[Row]) -> list[Row]:
     """The first rows that are not empty, stripped, and without their trailing empty cells."""
-    stripped = (row._replace(cells=_trim([cell.strip() for cell in row.cells])) for row in rows)
-    return list(itertools.islice((row for row in stripped if row.cells), SAMPLE_ROWS))
+    found: list[Row] = []
+    size = 0
+    for row in rows:
+        if cells := _trim(list(map(str.strip, row.cells))):
+            found.append(row._replace(cells=cells))
+            size += len(cells)
+        if len(found) == SAMPLE_ROWS or (size > _SAMPLE_CELLS and len(found) >= _MIN_SAMPLE_ROWS):
+            break
+    return found
 
 
 def _trim(cells: list[str]) -> list[str]:
-    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)]
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
 
 
 class Layout(NamedTuple):
+    """`delimiter` is empty for a table of one column."""
+
     source: str
     delimiter: str
     header: Header
@@ -59,8 +66,9 @@ class Layout(NamedTuple):
         _check_widths(header.body[:1], header.width, delimiter, source)
         columns = choose_columns(header, options=options, expected=expected, source=source)
         cells = _cells(header.body, columns)
-        numbers = choose_numbers(cells, delimiter=delimiter, decimal=options.decimal, source=source)
-        return cls(source, delimiter, header, columns, numbers, options.drop_missing)
+        parted_by = delimiter if header.width > 1 else ""
+        numbers = choose_numbers(cells, delimiter=parted_by, decimal=options.decimal, source=source)
+        return cls(source, parted_by, header, columns, numbers, options.drop_missing)
 
     def has_marks(self, rows: list[Row]) -> bool:
         return any(re.search("[.,]", "".join(cells)) for cells in _cells(rows, self.columns))
@@ -78,6 +86,8 @@ class Layout(NamedTuple):
         names, notes = header.names or [""] * header.width, list(notes)
         notes += ["decimal commas"] * (self.numbers.mark == ",")
         notes += [f"title rows skipped: {header.titles}"] * bool(header.titles)
+        if len(columns.values) == 1 and not columns.others(header.width):
+            chunks = self._with_gaps(chunks)
         return Table(
             source=self.source,
             width=len(columns.values),
@@ -88,6 +98,27 @@ class Layout(NamedTuple):
             notes=(*notes, *columns.notes(header.names, header.width)),
             others=tuple(names[at] for at in columns.others(header.width)),
         )
+
+    def _with_gaps(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """In a table of one column, an empty row before the last value is a missing value."""
+        lines = [row.line for row in self.header.body]
+        lines = [self.header.line, *lines] if self.header.line else lines
+        if len(lines) > 1 and 1 not in np.diff(lines):  # Its rows are spaced out.
+            yield from chunks
+            return
+        last = self.header.line or lines[0] - 1
+        for chunk in chunks:
+            if not chunk.lines:
+                continue
+            every = range(last + 1, chunk.lines[-1] + 1)
+            values = np.full((len(every), 1), np.nan)
+            values[np.array(chunk.lines) - every.start] = chunk.values
+            if len(every) > len(chunk.lines) and not self.drop_missing:
+                line = every[np.isnan(values).argmax()]
+                column = describe(self.columns.values[0], self.header.names)
+                raise bad_cell(f"{self.source}, row {line}, {column}", "is empty", is_missing=True)
+            yield Chunk(values, [], every, np.empty((len(every), 0), object))
+            last = every[-1]
 
     def parse(self, rows: list[Row]) -> Chunk:
         """Reads any spelling of a number, and names the first cell that holds none."""
@@ -143,34 +174,9 @@ def _check_widths(rows: list[Row], width: int, delimiter: str, source: str) -> N
             continue
         count = len(_trim(cells))
         if count > width or (count < width and delimiter == " "):
-            hint = "; quote cells that hold a comma" if delimiter == "," else ""
+            hint = "; quote cells that hold a comma" if delimiter in (",", "") else ""
             raise InputError(
                 f"{source}, row {line} has {count} cells, but the table has {width} "
                 f"columns. Give every row the same cells{hint}."
             )
         cells += [""] * (width - len(cells))
-
-
-def without_summaries(chunks: Iterator[Chunk], source: str) -> Iterator[Chunk]:
-    """Passes the chunks on, and then refuses a row at either end that sums up the others."""
-    ends: list[Chunk] = []
-    count, total = 0, np.zeros(1)
-    for chunk in chunks:
-        places = np.arange(len(chunk.values))
-        ends += map(chunk.take, np.union1d(places[:1], places[-_LAST_ROWS:])[:, None])
-        del ends[1:-_LAST_ROWS]
-        count, total = count + len(places), total + np.nansum(chunk.values, axis=0)
-        yield chunk
-    values, ids, lines, _ = joined(ends, len(total))
-    for at, row in enumerate(values):
-        rest = total - (values[at:].sum(0) if at else row)
-        is_sum = (abs(row - rest) <= 1e-3 * abs(row)) & (row != 0)
-        # Small counts, or a single value, can equal the sum of the rest by chance.
-        is_large = abs(row) > 3 * np.median(abs(values), axis=0) + 10 * (row == row.round())
-        is_total = count > 2 * _LAST_ROWS and 2 * (is_sum & is_large).sum() > len(row)
-        if is_total or (ids and _SUMMARY.fullmatch(ids[at].strip(": "))):
-            name = f" ({ids[at]!r})" if ids and ids[at] else ""
-            raise InputError(
-                f"{source}, row {lines[at]}{name} looks like a summary of the other rows. Delete "
-                "it, or if it is an item, move it to the middle of the table."
-            )

@@ -114,7 +114,8 @@ def _is_index(name: str) -> bool:
 
 
 def _is_mostly_text(cells: list[str]) -> bool:
-    return 2 * sum(map(is_text, cells)) > len(cells)
+    half = len(cells) // 2 + 1  # Numbers in the first half settle it.
+    return any(map(is_text, cells[:half])) and 2 * sum(map(is_text, cells)) > len(cells)
 
 
 def _has_fractions(cells: list[str]) -> bool:
@@ -165,9 +166,11 @@ def _guess_id(spare: list[int], names: list[str], filled: list[list[str]]) -> in
 
     def is_distinct_text(at: int) -> bool:
         cells = filled[at]
+        if not _is_mostly_text(cells):
+            return False
         decorated = 2 * sum(bool(_DECORATED.fullmatch(cell)) for cell in cells) > len(cells)
         is_data = decorated and not _are_codes_in_order(cells)
-        return _is_mostly_text(cells) and 2 * len(set(cells)) > len(cells) and not is_data
+        return 2 * len(set(cells)) > len(cells) and not is_data
 
     def is_index(at: int) -> bool:
         return bool(names) and at == spare[0] and _is_index(names[at])

@@ -14,6 +14,7 @@ from xopen import xopen
 
 from mcm.errors import InputError
 from mcm.io.libraries import explained
+from mcm.io.text import words
 from mcm.io.text.header import Row
 from mcm.io.text.numbers import is_number
 
@@ -21,19 +22,22 @@ from mcm.io.text.numbers import is_number
 DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_DECODED_BYTES, _SNIFFED_LINES = 2**26, 60
+_DECODED_BYTES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 2**26, 60, 2**20
 
 
 class Dialect(NamedTuple):
     """`skipped` is 1 after a first line such as "sep=;", or word2vec's counts.
 
-    In a file of `words` and their vectors, a quote is a word like any other.
+    In a file of `words` and their vectors, a quote is a word like any other. Its rows have `width`
+    cells, and it may have `declared` their number.
     """
 
     encoding: str
     delimiter: str = ","
     skipped: int = 0
     words: bool = False
+    width: int = 0
+    declared: int | None = None
 
     def lines(self, path: Path) -> Generator[str, None, None]:
         advice = "Save it again as CSV in UTF-8"
@@ -57,6 +61,8 @@ class Dialect(NamedTuple):
         line = before
         try:
             for cells in reader:
+                if self.words:
+                    cells = words.with_whole_word(cells, self.width)
                 yield Row(line + 1, cells), (line := before + reader.line_num)
         except csv.Error as error:
             raise InputError(
@@ -101,29 +107,31 @@ def sniff(path: Path, delimiter: str) -> Dialect:
         raise InputError(f"{path} is not text. Give it its own extension, or export it as CSV.")
     dialect = Dialect(found["encoding"])
     with contextlib.closing(dialect.lines(path)) as every:
-        lines = list(itertools.islice((x for x in every if x.strip(",;| \t\n")), _SNIFFED_LINES))
+        lines = _first_lines(every)
     if lines and (declared := re.match(r'"?sep=([\t;|, ])', lines[0], re.IGNORECASE)):
         return dialect._replace(delimiter=declared[1], skipped=1)
     is_vec = re.search(r"\.vec(\.(gz|bz2|xz))?$", path.name, re.IGNORECASE)
-    if (has_counts := _has_counts(lines)) or is_vec or _are_word_vectors(lines):
-        return dialect._replace(delimiter=" ", skipped=has_counts, words=True)
+    count = words.declared_count(lines)
+    if count is not None or is_vec or words.are_word_vectors(lines):
+        skipped = int(count is not None)
+        width = words.usual_width(lines[skipped:])
+        return Dialect(dialect.encoding, " ", skipped, words=True, width=width, declared=count)
     if (given := DELIMITERS.get(delimiter)) and lines and given in lines[-1]:
         return dialect._replace(delimiter=given)
     return dialect._replace(delimiter=_delimiter(lines))
 
 
-def _has_counts(lines: list[str]) -> bool:
-    counts = re.fullmatch(r"\d+ (\d{1,6}) *\n", lines[0]) if len(lines) > 1 else None
-    return bool(counts) and 1 < int(lines[0].split()[1]) == lines[1].rstrip().count(" ")
-
-
-def _are_word_vectors(lines: list[str]) -> bool:
-    """As in GloVe's files: no header, and most ids are plain words."""
-    rows = [line.rstrip().split(" ") for line in lines]
-    are_vectors = all(
-        row[2:] and is_number(row[1]) and is_number(row[-1]) and row[1][-1] != "," for row in rows
-    )
-    return are_vectors and 2 * sum(not re.search(r'[\d"]', row[0]) for row in rows) > len(rows)
+def _first_lines(lines: Iterable[str]) -> list[str]:
+    """Those that are not empty, and fewer of them where they are long."""
+    found: list[str] = []
+    size = 0
+    for line in lines:
+        if line.strip(",;| \t\n"):
+            found.append(line)
+            size += len(line)
+        if len(found) == _SNIFFED_LINES or (size > _SNIFFED_CHARACTERS and len(found) > 3):
+            break
+    return found
 
 
 def _delimiter(lines: list[str]) -> str:

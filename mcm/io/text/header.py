@@ -26,12 +26,16 @@ class Row(NamedTuple):
 
 
 class Header(NamedTuple):
-    """`names` has one entry for each of `width` columns, or none. `body` is the data rows."""
+    """`names` has one entry for each of `width` columns, or none. `body` is the data rows.
+
+    `line` is that of the names, or 0.
+    """
 
     names: list[str]
     width: int
     body: list[Row]
     titles: int
+    line: int = 0
 
 
 def is_id_name(name: str) -> bool:
@@ -53,7 +57,7 @@ def find_header(
     for at, row in enumerate(rows):
         names = _names(row, delimiter)
         if known and set(known) <= set(names):
-            return _with_names(names, rows[at + 1 :], titles=at)
+            return _with_names(row, rows[at + 1 :], delimiter, titles=at)
         if any(map(is_number, row.cells)):
             break
     if not typical:
@@ -76,7 +80,7 @@ def find_header(
     if named := [at for at, row in enumerate(leading) if is_names(row)]:
         at = named[-1]
         _refuse_second_header(rows, named, delimiter=delimiter, width=width, source=source)
-        return _with_names(_names(rows[at], delimiter), rows[at + 1 :], titles=at)
+        return _with_names(rows[at], rows[at + 1 :], delimiter, titles=at)
 
     def is_title(row: Row) -> bool:
         filled = [cell for cell in row.cells if cell]
@@ -88,7 +92,7 @@ def find_header(
     if header == "auto":
         header = _judge_first_row(first, [row.cells for row in rest], numeric, source)
     if header == "yes":
-        return _with_names(_names(first, delimiter), rest, titles=titles)
+        return _with_names(first, rest, delimiter, titles=titles)
     return Header([], width, [first, *rest], titles)
 
 
@@ -126,12 +130,12 @@ def _has_row_names(rows: list[list[str]], width: int) -> bool:
     return width > 2 and all(map(is_integer, firsts)) and len(set(firsts)) == len(firsts)
 
 
-def _with_names(names: list[str], body: list[Row], *, titles: int) -> Header:
-    cells = [row.cells for row in body]
+def _with_names(top: Row, body: list[Row], delimiter: str, *, titles: int) -> Header:
+    names, cells = _names(top, delimiter), [row.cells for row in body]
     width = _usual_width(cells)
     if len(names) == width - 1 and _has_row_names(cells, width):
         names = ["", *names]
-    return Header(names, len(names), body, titles)
+    return Header(names, len(names), body, titles, top.line)
 
 
 def _refuse_second_header(

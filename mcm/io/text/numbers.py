@@ -23,11 +23,12 @@ def _spelling(mark: str, grouping: str) -> re.Pattern[str]:
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_NUMBER = re.compile("|".join([r"-?\d+\.?\d*", *(x.pattern for x in _SPELLINGS.values())]))
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
 def is_number(cell: str) -> bool:
-    return any(spelling.fullmatch(cell) for spelling in _SPELLINGS.values())
+    return _NUMBER.fullmatch(cell) is not None
 
 
 def is_integer(cell: str) -> bool:
@@ -81,7 +82,7 @@ def choose_numbers(
     columns: Sequence[Sequence[str]], *, delimiter: str, decimal: str, source: str
 ) -> Numbers:
     """Finds the decimal mark from the cells that only one mark explains, or else from `decimal`."""
-    marked = [[c for c in cells if re.search("[.,]", c) and is_number(c)] for cells in columns]
+    marked = [[c for c in cells if ("." in c or "," in c) and is_number(c)] for cells in columns]
     if clear := [cell for cells in marked for cell in cells if not _AMBIGUOUS.fullmatch(cell)]:
         points = sum(bool(_SPELLINGS["."].fullmatch(cell)) for cell in clear)
         mark, other = ".," if 2 * points >= len(clear) else ",."
@@ -90,8 +91,9 @@ def choose_numbers(
         is_whole = mixed and not any(mark in "".join(cells) for cells in mixed)
         is_shown = any(other in cell for cell in clear)
         return Numbers(mark, grouped=bool(is_whole or is_shown or decimal == _MARK_NAMES[mark]))
-    usual = "," if delimiter == ";" else "."
-    doubtful = [cell for cells in marked for cell in cells if usual not in cell]
+    # Where commas or spaces part the cells, a point is not used for thousands.
+    is_point = delimiter in (",", " ")
+    doubtful = [cell for cells in marked for cell in cells if not is_point or "." not in cell]
     for cells, with_marks in zip(columns, marked, strict=True):  # as 2.978 is beside 833
         doubtful += with_marks * any(re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in cells)
     if delimiter == "," and any(marked) and not doubtful:
@@ -103,7 +105,7 @@ def choose_numbers(
             f"{source}: {doubtful[0]!r} may have a decimal mark or a thousands separator. "
             f"Name the decimal mark: {flag('decimal', 'point')} or {flag('decimal', 'comma')}."
         )
-    return Numbers(usual)
+    return Numbers("," if delimiter == ";" else ".")
 
 
 def protect(text: str) -> str:
