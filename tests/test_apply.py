@@ -1,8 +1,12 @@
+import functools
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import mcm
+
+load = functools.partial(mcm.load, allow_rejected=True)  # as so short a run is
 
 
 @pytest.fixture
@@ -16,7 +20,9 @@ def images(tmp_path):
 
 @pytest.fixture
 def apply(command, tiny_run, tmp_path):
-    return lambda *flags: command("mcm.apply", f"--mapping={tiny_run[0]}", *flags, cwd=tmp_path)
+    return lambda *flags: command(
+        "mcm.apply", f"--mapping={tiny_run[0]}", "--allow_rejected", *flags, cwd=tmp_path
+    )
 
 
 def _matches(path, expected):
@@ -25,24 +31,26 @@ def _matches(path, expected):
 
 def test_a_folder(apply, images, tiny_run, tmp_path):
     assert apply("--input=new", "--output=mapped").stdout == "Mapped 2 images to mapped\n"
-    first, second = mcm.load(tiny_run[0])(images)
+    first, second = load(tiny_run[0])(images)
     assert _matches(tmp_path / "mapped/one.png", first)
     assert _matches(tmp_path / "mapped/sub/two.png", second)
 
 
 def test_one_image_from_b_to_a(apply, images, tiny_run, tmp_path):
     assert apply("--input=new/one.png", "--output=back.png", "--reverse").returncode == 0
-    assert _matches(tmp_path / "back.png", mcm.load(tiny_run[0], reverse=True)(images)[0])
+    assert _matches(tmp_path / "back.png", load(tiny_run[0], reverse=True)(images)[0])
 
 
 def test_a_papers_network_says_what_it_does_to_sizes(apply, images, tiny_run, tmp_path, caplog):
-    apply("--input=new", "--output=small")
-    apply("--input=new", "--output=full", "--full_size")
+    apply("--input=new", "--output=small", "--nofull_size")
+    apply("--input=new", "--output=full")
     assert caplog.text.count("Shrinking outputs to 16x16") == caplog.text.count("enlarged") == 1
-    expected = mcm.load(tiny_run[0])(images, full_size=True)
+    expected = load(tiny_run[0])(images)
     assert expected.shape == (2, 30, 40, 1)
     assert _matches(tmp_path / "full/sub/two.png", expected[1])
-    small = Image.fromarray(mcm.load(tiny_run[0])(images)[0, ..., 0])
+    squares = load(tiny_run[0])(images, full_size=False)
+    assert _matches(tmp_path / "small/one.png", squares[0])
+    small = Image.fromarray(squares[0, ..., 0])
     np.testing.assert_allclose(
         expected[0, ..., 0], np.clip(small.resize((40, 30)), 0, 1), atol=1e-5
     )

@@ -3,11 +3,12 @@
 import contextlib
 import io
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
+import tifffile
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from mcm.errors import InputError
@@ -29,6 +30,9 @@ class Arranged(NamedTuple):
 
     pages: list[np.ndarray]
     layout: tiff.Layout | None
+
+
+Content = np.ndarray | list[np.ndarray] | Arranged | Callable[[Path], int]  # what `write` takes
 
 
 @contextlib.contextmanager
@@ -72,14 +76,16 @@ def header(file: Path | bytes) -> Header:
             rest = channels - image.alpha, image.dtype.name, len(image.pages)
         else:
             (width, height), orientation = image.size, _orientation(image)
-            dtype = "uint16" if image.mode[0] == "I" or _is_deep_png(image) else "uint8"
+            dtype = "uint16" if image.mode[0] == "I" or is_deep_png(image) else "uint8"
             # Pillow gives 16-bit grey with alpha the mode RGBA.
-            mode = str(image.tile[0].args).partition(";")[0] if _is_deep_png(image) else image.mode
+            mode = str(image.tile[0].args).partition(";")[0] if is_deep_png(image) else image.mode
             rest = (
                 1 if Image.getmodebase(mode) == "L" else 3,
                 "float32" if image.mode == "F" else dtype,
                 getattr(image, "n_frames", 1) if image.format == "TIFF" else 1,
             )
+            if has_display_table(image):
+                rest = 1, *rest[1:]
             if image.format == "TIFF":  # Pillow gives its size upright already.
                 orientation = 1
         if orientation in range(5, 9):
@@ -98,21 +104,39 @@ def layout(file: Path) -> tiff.Layout | None:
 
 def read(file: Path | bytes, page: int = 0) -> Pixels:
     """Decodes one image of a file at full precision, with all its channels."""
+    if page and isinstance(file, Path):  # Only a TIFF has pages.
+        with explained(), tiff.remembered(file) as stack:
+            if stack.is_plain:
+                check_size(*stack.shape[:2])
+                return Pixels(upright(stack.read(page), stack.orientation), stack.alpha)
     with _opened(file) as image:
         if isinstance(image, tiff.Stack):
-            return Pixels(_upright(image.read(page), image.orientation), image.alpha)
-        if _is_deep_png(image):  # Pillow would drop the low byte of its colours.
-            import imagecodecs
-
-            values = imagecodecs.png_decode(file if isinstance(file, bytes) else file.read_bytes())
-            values = _upright(np.atleast_3d(values), _orientation(image))
-            return Pixels(values, alpha=values.shape[2] in (2, 4))
+            return Pixels(upright(image.read(page), image.orientation), image.alpha)
         if page:
             image.seek(page)
-        _load(image)
+        return frame(image, file)[0]
+
+
+def frame(image: ImageFile.ImageFile, file: Path | bytes) -> tuple[Pixels, int]:
+    """Decodes an open file's current frame upright. Also returns how the file turns it."""
+    if is_deep_png(image):  # Pillow would drop the low byte of its colours.
+        import imagecodecs
+
+        values = imagecodecs.png_decode(file if isinstance(file, bytes) else file.read_bytes())
+        found = Pixels(np.atleast_3d(values), np.atleast_3d(values).shape[2] in (2, 4))
+    else:
+        _scale_transparent_grey(image)
+        image.load()
         if image.mode[0] in "IF":
-            return Pixels(np.asarray(image, "f4" if image.mode == "F" else "u2")[..., None])
-        return Pixels.of_image(_to_8_bits(image))
+            values = np.asarray(image, "f4" if image.mode == "F" else "u2")[..., None]
+            found = Pixels(values)
+            if "transparency" in image.info:
+                opacity = np.where(values == image.info["transparency"], 0, 65535)
+                found = Pixels(np.dstack([values, opacity.astype(np.uint16)]), alpha=True)
+        else:
+            found = Pixels.of_image(_to_8_bits(image))
+    orientation = _orientation(image)
+    return Pixels(upright(found.values, orientation), found.alpha), orientation
 
 
 def from_array(values: np.ndarray) -> Image.Image:
@@ -128,11 +152,13 @@ def fits_png(channels: int, dtype: str, pages: int) -> bool:
     return channels in (1, 3) and dtype in ("uint8", "uint16") and pages == 1
 
 
-def write(content: np.ndarray | list[np.ndarray] | Arranged, path: Path, **settings: Any) -> int:
+def write(content: Content, path: Path, **settings: Any) -> int:
     """Saves H x W x C floats in [0, 1] at 8 bits, or a list of images exactly as they are.
 
-    `settings` are Pillow's. Returns the number of images.
+    `settings` are Pillow's. A function writes the file itself. Returns the number of images.
     """
+    if callable(content):
+        return content(path)
     content, arrangement = content if isinstance(content, Arranged) else (content, None)
     if not isinstance(content, list):
         from_array(np.clip(content, 0, 1)).save(path, **settings)
@@ -158,25 +184,36 @@ def write(content: np.ndarray | list[np.ndarray] | Arranged, path: Path, **setti
 @contextlib.contextmanager
 def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile | tiff.Stack]:
     """Reads a file's header, and explains what goes wrong with it in the block."""
-    try:
-        with (
-            raised_limit(),
-            io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream,
-        ):
-            start = stream.read(12)
-            stream.seek(0)
-            if start.startswith(tiff.SIGNATURES) and (stack := tiff.Stack(stream)).is_plain:
-                _check_size(*stack.shape[:2])
-                yield stack
-                return
-            if start[4:] in _HEIF_BRANDS:
-                import pillow_heif
-
-                pillow_heif.register_heif_opener()
-            formats = (*_FORMATS, "HEIF") if "HEIF" in Image.OPEN else _FORMATS
-            with Image.open(stream, formats=formats) as image:
-                _check_size(*image.size)
+    with explained(), io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+        is_tiff = stream.read(4).startswith(tiff.SIGNATURES)
+        stream.seek(0)
+        stack = tiff.Stack(tifffile.TiffFile(stream)) if is_tiff else None
+        if stack and stack.is_plain:
+            check_size(*stack.shape[:2])
+            yield stack
+        else:
+            with with_pillow(stream) as image:
                 yield image
+
+
+def with_pillow(stream: IO[bytes]) -> ImageFile.ImageFile:
+    """Opens a file of one of the known formats. Call it within `explained`."""
+    stream.seek(0)
+    if stream.read(12)[4:] in _HEIF_BRANDS:
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+    image = Image.open(stream, formats=(*_FORMATS, "HEIF") if "HEIF" in Image.OPEN else _FORMATS)
+    check_size(*image.size)
+    return image
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turns whatever a decoder raises in the block into a `BadImageError`."""
+    try:
+        with raised_limit():
+            yield
     except Image.DecompressionBombError:
         raise BadImageError(f"over the limit of {_MAX_PIXELS // 10**6} megapixels") from None
     except Image.UnidentifiedImageError:
@@ -188,7 +225,7 @@ def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile | tiff.Stack]:
         raise BadImageError(getattr(error, "strerror", None) or str(error)) from error
 
 
-def _check_size(height: int, width: int) -> None:
+def check_size(height: int, width: int) -> None:
     if height * width > _MAX_PIXELS:
         raise Image.DecompressionBombError
 
@@ -197,7 +234,7 @@ def _turn(height: int, width: int) -> contextlib.AbstractContextManager[Any]:
     return _LARGE_IMAGE_TURN if height * width > _LARGE_PIXELS else contextlib.nullcontext()
 
 
-def _is_deep_png(image: ImageFile.ImageFile) -> bool:
+def is_deep_png(image: ImageFile.ImageFile) -> bool:
     return image.format == "PNG" and ";16" in str(image.tile[0].args)
 
 
@@ -220,10 +257,15 @@ def _orientation(image: Image.Image) -> Any:
     return 1
 
 
-def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
+def upright(values: np.ndarray, orientation: int) -> np.ndarray:
     values = values.swapaxes(0, 1) if orientation in range(5, 9) else values
     values = values[::-1] if orientation in (3, 4, 7, 8) else values
     return values[:, ::-1] if orientation in (2, 3, 6, 7) else values
+
+
+def as_stored(values: np.ndarray, orientation: int) -> np.ndarray:
+    """Undoes `upright`."""
+    return upright(values, {6: 8, 8: 6}.get(orientation, orientation))
 
 
 def _rescale(values: np.ndarray, white: int) -> np.ndarray:
@@ -239,7 +281,20 @@ def _scale_transparent_grey(image: ImageFile.ImageFile) -> None:
             image.info["transparency"] *= 255 // white
 
 
+def has_display_table(image: Image.Image) -> bool:
+    """Whether a palette runs evenly from black to one colour, so that it only tints grey levels."""
+    if image.format not in ("PNG", "BMP") or not image.palette or image.has_transparency_data:
+        return False
+    entries = np.frombuffer(bytes(image.palette.palette), np.uint8)
+    if entries.size not in (3 * 256, 4 * 256):
+        return False
+    table = entries.reshape(256, -1)[:, :3]
+    return bool(np.ptp(table[-1]) and np.abs(table - np.linspace(0, table[-1], 256)).max() <= 1)
+
+
 def _to_8_bits(image: Image.Image) -> Image.Image:
+    if has_display_table(image):
+        return Image.fromarray(np.asarray(image))
     if image.mode == "F":
         return from_array(np.asarray(image)[..., None])
     if image.mode.startswith("I"):  # Pillow's `convert` would clip at 255.
@@ -255,7 +310,7 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
 
 
 def _tiff_to_8_bits(stack: tiff.Stack) -> Image.Image:
-    values, channels = _upright(stack.read(0), stack.orientation), stack.shape[2] - stack.alpha
+    values, channels = upright(stack.read(0), stack.orientation), stack.shape[2] - stack.alpha
     if channels == 2:
         raise BadImageError("2 channels, which need --config.ladder=full")
     if channels > 3:

@@ -1,21 +1,28 @@
 """TIFF files as microscopes, scanners and satellites write them, through tifffile."""
 
+import contextlib
+import functools
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tifffile
 
+from mcm.io import journal
 from mcm.io.pixels import BadImageError
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_WHITE_IS_ZERO, _RGB = 0, 2  # photometric interpretations; those above are palettes and inks
+_WHITE_IS_ZERO, _RGB, _PALETTE = 0, 2, 3  # photometric interpretations; inks come above
+_SMOOTH_STEP = 0.1  # Neighbours in a display table differ by less, unlike those in indexed colour.
 _FLAVOURS = ("imagej", "ome")
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _PREMULTIPLIED, _ALPHA = 1, 2  # kinds of extra sample
 _SEPARATE = 2  # the planar configuration that stores one channel after another
+_REMEMBERED_FILES = 16
+_LISTING = threading.Lock()  # Threads share those files' handles.
 
 
 class Layout(NamedTuple):
@@ -37,25 +44,27 @@ class Layout(NamedTuple):
 
 
 class Stack:
-    """The images of one file. Pages that the file calls channels make one image together.
+    """Images of one shape in a file. Pages that the file calls channels make one image together.
+
+    They are those of the given `series`, or else all that are like the file's first full image.
 
     Attributes:
+        page: The first page, which stands for all.
         shape: An image's height, width and channels as stored, with any alpha channel.
         pages: For each image, its series and the numbers of its pages in that.
         white: The value of white, by the file's bit depth.
         is_plain: Whether the values are light as it is, not palette entries, inks or packed bits.
+        is_rgb: Whether its channels are colours, and not separate measurements.
     """
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._file = tifffile.TiffFile(stream)
-        self._page = page = self._file.series[0].keyframe
-        _check(self._file.series[0], self._file.filehandle.size)
-        self.pages = [
-            (series, numbers)
-            for series in self._file.series
-            if (series.keyframe.shape, series.dtype) == (page.shape, page.dtype)
-            for numbers in _page_numbers(series)
-        ]
+    def __init__(
+        self, file: tifffile.TiffFile, series: tifffile.TiffPageSeries | None = None
+    ) -> None:
+        alike = _like_the_first(file) if series is None else [series]
+        self.file, self.page = file, alike[0].keyframe
+        page = self.page
+        _check(alike[0], file.filehandle.size)
+        self.pages = [(each, numbers) for each in alike for numbers in _page_numbers(each)]
         channels = page.samplesperpixel * len(self.pages[0][1])
         self.shape = (page.imagelength, page.imagewidth, channels)
         self.dtype = np.dtype(page.dtype).newbyteorder("=")
@@ -63,14 +72,30 @@ class Stack:
         self.orientation = int(page.tags.valueof("Orientation", 1))
         self.alpha = page.extrasamples[-1:] in ((_PREMULTIPLIED,), (_ALPHA,))
         self.is_plain = (
-            page.photometric <= _RGB
+            (page.photometric <= _RGB or self._has_display_table)
             and page.bitspersample >= 8
             and _PREMULTIPLIED not in page.extrasamples
         )
+        self.is_rgb = page.photometric == _RGB
+
+    @property
+    def _has_display_table(self) -> bool:
+        """Whether a palette only says how to show measurements, as microscopes' palettes do."""
+        if self.page.photometric != _PALETTE or self.page.colormap is None:
+            return False
+        steps = np.abs(np.diff(self.page.colormap / max(self.page.colormap.max(), 1)))
+        return self.file.is_imagej or self.file.is_ome or steps.max() < _SMOOTH_STEP
+
+    def flip(self, values: np.ndarray) -> None:
+        """If the file has white at zero, turns values that are as stored to light, or back."""
+        # ImageJ writes an inverted display table so, and leaves the measurements as they are.
+        if self.page.photometric == _WHITE_IS_ZERO and not self.file.is_imagej:
+            light = values[..., : values.shape[2] - self.alpha]
+            light[:] = ~light if self.dtype.kind == "i" else self.white - light
 
     @property
     def layout(self) -> Layout:
-        series, page = self.pages[0][0], self._page
+        series, page = self.pages[0][0], self.page
         axes = tuple(zip(series.axes, _across_pages(series), strict=False))
         if self.pages[-1][0] is not series:  # the series become one, with an axis more
             axes = (("Q", len(self.pages)), *(axis for axis in axes if axis[0] == "C"))
@@ -83,24 +108,38 @@ class Stack:
         series, pages = self.pages[number]
         # ImageJ lists only the first page of a stack over 4 GB.
         if series.is_truncated and (offset := series.dataoffset):
-            dtype, size = self.dtype.newbyteorder(self._file.byteorder), self._page.size
-            starts = [offset + page * self._page.nbytes for page in pages]
-            stored = np.stack([self._file.filehandle.read_array(dtype, size, at) for at in starts])
+            dtype, size = self.dtype.newbyteorder(self.file.byteorder), self.page.size
+            starts = [offset + page * self.page.nbytes for page in pages]
+            stored = np.stack([self.file.filehandle.read_array(dtype, size, at) for at in starts])
         elif all(self._is_whole(series[page]) for page in pages):
-            stored = self._file.asarray(key=pages, series=series)
+            stored = self.file.asarray(key=pages, series=series)
         else:  # tifffile would fill the gap with zeros.
             raise BadImageError("a page is missing or cut short")
-        stored = stored.reshape(-1, *self._page.shaped)
+        stored = stored.reshape(-1, *self.page.shaped)
         # The axes are pages, separate samples, depth, height, width and interleaved samples.
         values = stored[:, :, 0].transpose(2, 3, 0, 1, 4).reshape(self.shape)
-        if self._page.photometric == _WHITE_IS_ZERO:
-            light = values[..., : self.shape[2] - self.alpha]
-            light[:] = ~light if self.dtype.kind == "i" else self.white - light
+        self.flip(values)
         return values
 
     def _is_whole(self, page: tifffile.TiffPage | tifffile.TiffFrame | None) -> bool:
-        size = self._file.filehandle.size
+        size = self.file.filehandle.size
         return page is not None and max(page.databytecounts, default=0) <= size
+
+
+@contextlib.contextmanager
+def remembered(path: Path) -> Iterator[Stack]:
+    """Opens a stack of which page after page will be read, and lists its pages only once."""
+    with _LISTING:
+        stack = _listed(path.absolute(), journal.stamp(path))
+        stack.file.filehandle.open()
+        with contextlib.closing(stack.file.filehandle):
+            yield stack
+
+
+@functools.lru_cache(_REMEMBERED_FILES)
+def _listed(path: Path, stamp: str) -> Stack:
+    with tifffile.TiffFile(path) as file:
+        return Stack(file)
 
 
 def write(images: Sequence[np.ndarray], path: Path, layout: Layout | None = None) -> None:
@@ -129,6 +168,12 @@ def write(images: Sequence[np.ndarray], path: Path, layout: Layout | None = None
         planarconfig=("separate" if planar else "contig") if "S" in letters else None,
         metadata={"axes": letters},
     )
+
+
+def _like_the_first(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    full = [series for series in file.series if not series.keyframe.is_reduced] or file.series
+    first = full[0].keyframe.shape, full[0].dtype
+    return [series for series in full if (series.keyframe.shape, series.dtype) == first]
 
 
 def _check(series: tifffile.TiffPageSeries, file_size: int) -> None:

@@ -22,7 +22,7 @@ from mcm.io import pixels
 from mcm.io.table import plain
 from mcm.networks import families
 from mcm.networks.families import Architecture, Weights
-from mcm.runtime import rows, sets, tiles
+from mcm.runtime import image_arrays, rows, sets, tiles
 
 FORWARD, BACKWARD = "a_to_b", "b_to_a"  # networks with these names are exported
 
@@ -74,24 +74,27 @@ class Mapping:
     judged: Verdict = UNJUDGED
     open_repeats: "Callable[[], Repeats[Mapping]] | None" = None
 
-    def __call__(self, batch: Any, *, noise: int | np.ndarray = 0, full_size: bool = False) -> Any:
+    def __call__(
+        self, batch: Any, *, noise: int | np.ndarray = 0, full_size: bool | None = None
+    ) -> Any:
         """If the mapping reads noise, each whole number gives every item another of its matches.
 
         `noise` can also be the N x `noise_size` standard normal values themselves.
 
-        Images come out at the mapping's size, or with `full_size` at their own. `batch` may then be
-        a list of images of mixed sizes, which gives a list.
+        Images come out at their own size, with any NaN and any alpha channel in place, and a list
+        of images of mixed sizes gives a list. With `full_size=False` they come out as an array of
+        squares of the mapping's size.
         """
-        if self.source.kind == "vectors" and not full_size:
+        if full_size:
+            self.check_has_sizes("full_size")
+        if self.source.kind == "vectors":
             network = functools.partial(self._map_with_noise, noise=noise)
             return rows.map_table(network, self.source, self.target, batch)
         batch = plain(batch)
+        if self.source.kind == "images" and (full_size is None or full_size):
+            return image_arrays.at_full_size(self, batch, noise)
         if self._is_native:
-            self._warn_if_unfamiliar(batch)
-        if full_size:
-            self.check_has_sizes("full_size")
-            return self.map_images(batch, noise=noise, full_size=True)
-        if self._is_native:
+            image_arrays.warn_if_unfamiliar(self, pixels.as_images(batch, native=True))
             outputs = self.map_images(batch, noise=noise)
             return np.asarray(outputs, np.float32).reshape(-1, *self.target.shape)
         if self.source.kind == "sets":
@@ -170,13 +173,6 @@ class Mapping:
             f"Mapping({self.source.kind}, {shapes}, depth={self.depth}, verdict={self.verdict!r})"
         )
 
-    def _warn_if_unfamiliar(self, batch: Any) -> None:
-        source: Any = self.source
-        for index, image in enumerate(pixels.as_images(batch, native=True)):
-            if why := source.unfamiliar(image):
-                _logger.warning(f"Unfamiliar values: in image {index} of the batch, {why}")
-                return
-
     def check_has_sizes(self, option: str) -> None:
         if self.source.kind != "images":
             raise InputError(f"{option} is for images, and this mapping takes none. Drop it.")
@@ -210,7 +206,7 @@ class Mapping:
                 for output, into in zip(mapped, outputs[part], strict=True):
                     target.enlarge(output, into, store)
         elif full_size:
-            self._map_tiles(outputs, images, drawn, source.encode, store)
+            self._map_tiles(outputs, images, drawn, source.encode, as_stored=bool(dtypes))
         else:
             largest = max((math.prod(image.shape[:2]) for image in images), default=1)
             step = max(_PIXELS_BEFORE_SHRINKING // largest, 1)
@@ -265,20 +261,36 @@ class Mapping:
         images: Any,
         noise: np.ndarray,
         encode: Callable[[np.ndarray], np.ndarray],
-        store: Callable[[np.ndarray, np.dtype], np.ndarray] = _as_it_is,
+        *,
+        as_stored: bool = False,
     ) -> None:
+        """`as_stored` gives the values of files, which may lie beyond B's black and white."""
+        is_local = self.architecture["family"] == "local"
+        function = self._unclipped_network if as_stored and is_local else self._network
+        store = self._stored if as_stored else lambda values, original, dtype: values
+
         def per_call(side: int) -> int:
             on_cpu = jax.default_backend() == "cpu"
             return max(_PIXELS_PER_TILED_CALL * (1 if on_cpu else 16) // side**2, 1)
 
         def network(batch: np.ndarray, numbers: np.ndarray) -> np.ndarray:
             size = per_call(batch.shape[1])
-            return families.in_fixed_calls(self._network, batch, noise[numbers], size=size)
+            return families.in_fixed_calls(function, batch, noise[numbers], size=size)
 
         reach = families.build(self.architecture).reach or 0
         tiles.map_into(
             outputs, images, network, reach=reach, per_call=per_call, encode=encode, store=store
         )
+
+    def _stored(self, values: np.ndarray, original: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """A value that the network left alone keeps the digits that float32 would round away."""
+        source: Any = self.source
+        target: Any = self.target
+        stored = target.store(values, dtype)
+        is_alike = (original.shape, original.dtype) == (stored.shape, dtype)
+        if dtype == np.uint8 or not is_alike or source.levels(dtype) != target.levels(dtype):
+            return stored
+        return np.where(values == source.scaled(original), original, stored)
 
     def own_noise(self, items: np.ndarray) -> np.ndarray | None:
         """The noise that a call gives these encoded items, if the network derives its own."""
@@ -323,6 +335,14 @@ class Mapping:
     def _network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:
         apply = families.compiled(families.build(self.architecture).apply)
         return functools.partial(apply, jax.device_put(self.weights))
+
+    @functools.cached_property
+    def _unclipped_network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:
+        """A `LocalMapping` that is `valid` neither pads nor clips."""
+        network = families.build(self.architecture | {"valid": True})
+        apply, weights = families.compiled(network.apply), jax.device_put(self.weights)
+        margins = [(0, 0), *[(network.reach or 0,) * 2] * 2, (0, 0)]
+        return lambda batch, noise: apply(weights, np.pad(batch, margins, "edge"), noise)
 
     @functools.cached_property
     def _masked_network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:

@@ -27,7 +27,7 @@ def map_into(
     reach: int,
     per_call: Callable[[int], int],
     encode: Callable[[np.ndarray], np.ndarray],
-    store: Callable[[np.ndarray, np.dtype], np.ndarray],
+    store: Callable[[np.ndarray, np.ndarray, np.dtype], np.ndarray],
 ) -> None:
     """Fills each of the `outputs` with the mapped image. Both are sequences of H x W x C arrays.
 
@@ -35,8 +35,9 @@ def map_into(
         network: Maps a batch of tiles, given also the number of the image that each is from.
         reach: How many pixels an output can see on each side.
         per_call: How many tiles of a given side to map at once.
-        encode, store: Convert a batch to floats, and floats to an output's type. They see only
-            tiles, so that no whole image is ever held in another type than its own.
+        encode, store: Convert a batch to floats, and floats, given also the pixels that they came
+            from, to an output's type. They see only tiles, so that no whole image is ever held in
+            another type than its own.
     """
     halo = -(-2 * reach // _ALIGNMENT) * _ALIGNMENT // 2
     by_side, sides = collections.defaultdict(list), dict[tuple[int, ...], int]()
@@ -51,7 +52,8 @@ def map_into(
             mapped = network(np.concatenate(cut), np.array([n for n, _, _ in batch]))
             for (n, (y, top, bottom), (x, left, right)), tile in zip(batch, mapped, strict=True):
                 usable = tile[top - y : bottom - y, left - x : right - x]
-                outputs[n][top:bottom, left:right] = store(usable, outputs[n].dtype)
+                place = slice(top, bottom), slice(left, right)
+                outputs[n][place] = store(usable, images[n][place], outputs[n].dtype)
 
 
 def traceable(network: Callable[..., jax.Array], reach: int) -> Callable[..., jax.Array]:

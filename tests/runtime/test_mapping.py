@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 import subprocess
@@ -12,10 +13,12 @@ from mcm.runtime.mapping import teacher_cache
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (300, 16, 16, 1), np.uint8)
 
+load = functools.partial(mcm.load, allow_rejected=True)  # as so short a run is
+
 
 @pytest.fixture(scope="module")
 def mapping(tiny_run):
-    return mcm.load(tiny_run[0])
+    return load(tiny_run[0])
 
 
 @pytest.fixture
@@ -39,24 +42,26 @@ def test_inputs_and_outputs(mapping):
     assert 0 <= outputs.min() < outputs.max() <= 1
     np.testing.assert_allclose(mapping(IMAGES[:4] / 255), outputs, atol=1e-6)
     assert mapping(IMAGES[:0]).shape == (0, 16, 16, 1)
-    assert mapping(np.zeros((2, 50, 70, 3), np.uint8)).shape == (2, 16, 16, 1)
+    photos = np.zeros((2, 50, 70, 3), np.uint8)
+    assert mapping(photos).shape == (2, 50, 70, 1)
+    assert mapping(photos, full_size=False).shape == (2, 16, 16, 1)
     with pytest.raises(mcm.InputError):
         mapping(IMAGES[:4].astype(float))
 
 
 def test_an_export_opens_alone(mapping, export):
-    np.testing.assert_array_equal(mcm.load(export)(IMAGES), mapping(IMAGES))
+    np.testing.assert_array_equal(load(export)(IMAGES), mapping(IMAGES))
 
 
 def test_a_run_reverses_through_g_and_h_does_not(tiny_run):
     workdir, summary = tiny_run
     g, h = (workdir / row["mapping"] for row in summary["rows"][:2])
-    backward = mcm.load(workdir, reverse=True)(IMAGES)
+    backward = load(workdir, reverse=True)(IMAGES)
     for path in (g, g.parent):
-        np.testing.assert_array_equal(mcm.load(path, reverse=True)(IMAGES), backward)
-    assert np.abs(mcm.load(g)(IMAGES) - backward).mean() > 0.01
+        np.testing.assert_array_equal(load(path, reverse=True)(IMAGES), backward)
+    assert np.abs(load(g)(IMAGES) - backward).mean() > 0.01
     with pytest.raises(mcm.InputError, match="A to B only"):
-        mcm.load(h, reverse=True)
+        load(h, reverse=True)
 
 
 @pytest.mark.parametrize("name", ["weights.npz", "mapping.json"])
@@ -69,25 +74,27 @@ def test_a_damaged_export_is_refused(export, name, damage):
         content[content.index(b"255") if name == "mapping.json" else len(content) // 2] ^= 1
     (export / name).write_bytes(content)
     with pytest.raises(mcm.InputError, match="damaged"):
-        mcm.load(export)
+        load(export)
 
 
 def test_a_later_format_is_refused(export):
     record = json.loads((export / "mapping.json").read_text())
     (export / "mapping.json").write_text(json.dumps(record | {"format_version": 99}))
     with pytest.raises(mcm.InputError, match="Upgrade"):
-        mcm.load(export)
+        load(export)
 
 
 def test_a_folder_that_is_no_run_is_refused(tmp_path):
     with pytest.raises(mcm.InputError, match="holds no run"):
-        mcm.load(tmp_path)
+        load(tmp_path)
     with pytest.raises(mcm.InputError, match="does not exist"):
-        mcm.load(tmp_path / "missing")
+        load(tmp_path / "missing")
 
 
 def test_the_portable_file_runs_without_mcm(tiny_run, mapping, command, tmp_path):
-    done = command("mcm.export", f"--mapping={tiny_run[0]}", f"--output={tmp_path}/h.jax")
+    done = command(
+        "mcm.export", f"--mapping={tiny_run[0]}", "--allow_rejected", f"--output={tmp_path}/h.jax"
+    )
     assert done.returncode == 0, done.stderr
     np.save(tmp_path / "x.npy", IMAGES[:5].astype(np.float32) / 255)
     script = (

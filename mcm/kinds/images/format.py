@@ -12,10 +12,13 @@ from PIL import Image, ImageFilter, ImageOps
 from mcm.data.domains import as_array
 from mcm.errors import InputError
 from mcm.io import images, pixels
+from mcm.io.picture import Picture
+from mcm.io.pixels import BadImageError
 
 # Grey saved as a colour JPEG can be this far from grey, out of 255.
 GREY_TOLERANCE = 4
 SMALLEST, LARGEST = 16, 64
+_SQUARE_TYPES = ("uint8", "uint16", "float16", "float32", "float64")
 # An image is unfamiliar if that share of its pixels lies beyond the known range by that part of it.
 _UNFAMILIAR_SHARE, _RANGE_MARGIN = 0.01, 0.1
 
@@ -36,7 +39,7 @@ class ImageFormat:
         nearest: Resizes without blending, for label maps.
         palette: "cityscapes" if the colours stand for those classes, else empty.
         native: Takes images of any size, channels and depth as they are. `size`, `fit` and
-            `nearest` then only say how outputs are shrunk, unless asked for at full size.
+            `nearest` then only say how outputs are shrunk, where that is asked for.
         dtype, black, white: The type of a native side's values, and those that encode to 0 and 1.
         known: For each channel, the range of nearly all of a native side's values, if recorded.
     """
@@ -118,10 +121,54 @@ class ImageFormat:
         name = "float32" if np.dtype(dtype).kind == "f" else np.dtype(dtype).name
         return (self.black, self.white) if name == self.dtype else (0, pixels.white_of(dtype))
 
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """Brings black to 0 and white to 1."""
+        black, white = self.levels(values.dtype)
+        encoded = values.astype(np.float32)
+        encoded -= black
+        encoded /= white - black
+        return encoded
+
     def store(self, outputs: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
         """Undoes `encode`, to values of that type."""
         black, white = self.levels(dtype)
-        return pixels.rounded(outputs * np.float32(white - black) + np.float32(black), dtype)
+        values = outputs.clip(*self._bounds(dtype)) * np.float32(white - black) + np.float32(black)
+        return pixels.rounded(values, dtype)
+
+    def _bounds(self, dtype: npt.DTypeLike) -> tuple[float, float]:
+        """Black and white bound floats in [0, 1], and other outputs only if B heaps there."""
+        if self.levels(dtype) == (0, 1):
+            return 0, 1
+        seen = np.ravel(self.known)
+        low = 0 if (seen <= self.black).any() else -math.inf
+        return low, 1 if (seen == self.white).any() else math.inf
+
+    def has_alpha(self, image: np.ndarray) -> bool:
+        """Whether an array's last channel is opacity: it is the second or fourth, and not data."""
+        return image.shape[-1] in (2, 4) and self.channels in (1, 3)
+
+    def check_picture(self, picture: Picture) -> None:
+        """Refuses what `to_map` could only give to the mapping wrongly."""
+        values = picture.values
+        if values.shape[2] > self.channels and not picture.is_rgb:
+            raise BadImageError(
+                f"{values.shape[2]} channels, where this mapping takes {self.channels}, and they "
+                "are no colours to blend; split them into files, or train on such images"
+            )
+        pixels.with_channels(values[:1, :1], self.channels)  # refuses a wrong number of them
+        if values.dtype.name in ("int64", "uint64"):
+            raise BadImageError("64-bit whole numbers; save it with 32 bits or fewer")
+        if not self.native and values.dtype.name not in _SQUARE_TYPES:
+            raise BadImageError(f"{values.dtype} pixels, which need --config.ladder=full")
+        missing = picture.missing()
+        self.check_values(values if missing is None else values[~missing])
+
+    def to_map(self, picture: Picture) -> np.ndarray:
+        """The values that a mapping should see. A network for squares was trained on what shows."""
+        if self.native:
+            return picture.measured()
+        values = picture.flattened(self.background)
+        return values / np.float32(picture.white) if picture.white else values
 
     def check_values(self, values: np.ndarray) -> None:
         """Refuses floats that are not finite, or that leave [0, 1] although the side's did not."""
@@ -166,14 +213,10 @@ class ImageFormat:
 
     def _encode_native(self, items: np.ndarray) -> np.ndarray:
         self.check_values(items)
-        black, white = self.levels(items.dtype)
-        if items.shape[3] != self.channels and items.shape[3] in (2, 4) and self.channels in (1, 3):
+        if self.has_alpha(items):
             flat = [pixels.Pixels(item, alpha=True).over(self.background) for item in items]
             items = np.array(flat, items.dtype).reshape(*items.shape[:3], items.shape[3] - 1)
-        encoded = items.astype(np.float32)
-        encoded -= black
-        encoded /= white - black
         try:
-            return pixels.with_channels(encoded, self.channels)
+            return pixels.with_channels(self.scaled(items), self.channels)
         except InputError as error:
             raise InputError(f"The images have {error}. Give images like A's.") from None

@@ -51,15 +51,15 @@ def noise(*shape, high=256, dtype="u1"):
     return np.random.default_rng(0).integers(high, size=shape).astype(dtype)
 
 
-def apply(mapping, input, output, full_size=True, **flags):
+def apply(mapping, input, output, **flags):
     mapper = Mapper(mapping.map_images, mapping.source, mapping.target)
-    return KIND.map_files(mapper, input, output, full_size=full_size, **flags)
+    return KIND.map_files(mapper, input, output, **flags)
 
 
 @pytest.mark.parametrize("reach", [3, 8, 18, 70])
 def test_tiles_equal_an_untiled_pass(reach):
     batch = [noise(*size, 1) for size in [(1100, 531), (5, 700), (28, 28), (1, 1), (513, 64)]]
-    for image, output in zip(batch, mapping(reach)(batch, full_size=True), strict=True):
+    for image, output in zip(batch, mapping(reach)(batch), strict=True):
         expected = Probe(reach).apply({}, np.float32(image[None] / 255))
         np.testing.assert_allclose(output, expected[0], atol=1e-6)
     np.testing.assert_allclose(mapping(reach).map_encoded(image[None] / 255), expected, atol=1e-6)
@@ -68,18 +68,20 @@ def test_tiles_equal_an_untiled_pass(reach):
 def test_arrays_stay_arrays_and_small_images_share_calls():
     inverse, batch, calls = mapping(), noise(200, 28, 28), []
     inverse.__dict__["_network"] = lambda x, noise: calls.append(x.shape) or 1 - x
-    outputs = inverse(batch, full_size=True)
+    outputs = inverse(batch)
     assert (outputs.shape, outputs.dtype) == ((200, 28, 28, 1), np.float32)
     np.testing.assert_allclose(outputs[..., 0], 1 - batch / 255, atol=1e-6)
     assert len(calls) <= 4 and len(set(calls)) == 1
-    assert inverse(batch[:0]).shape == (0, 16, 16, 1)
+    assert inverse(batch[:0]).shape == (0, 28, 28, 1)
 
 
 def test_without_full_size_it_maps_and_then_shrinks():
     stripes = np.tile([0.0, 1.0], (2, 96, 64))
-    np.testing.assert_allclose(mapping()(stripes), np.full((2, 16, 16, 1), 0.5), atol=0.05)
+    np.testing.assert_allclose(
+        mapping()(stripes, full_size=False), np.full((2, 16, 16, 1), 0.5), atol=0.05
+    )
     small = noise(3, 16, 16, 1)
-    np.testing.assert_array_equal(mapping(3)(small), mapping(3)(small, full_size=True))
+    np.testing.assert_array_equal(mapping(3)(small), mapping(3)(small, full_size=False))
 
 
 def test_mistakes_are_explained():
@@ -87,28 +89,28 @@ def test_mistakes_are_explained():
     with pytest.raises(mcm.InputError, match="full_size is for images"):
         mapping(source=sets)(np.zeros((2, 4, 1)), full_size=True)
     with pytest.raises(mcm.InputError, match="5 channels, where 1"):
-        mapping()(noise(1, 20, 20, 5), full_size=True)
+        mapping()(noise(1, 20, 20, 5))
     with pytest.raises(mcm.InputError, match=r"\[0, 1\]"):
-        mapping()([noise(20, 20, dtype="f4")], full_size=True)
+        mapping()([noise(20, 20, dtype="f4")])
 
 
 @pytest.mark.parametrize(
-    ("channels", "dtype", "white", "suffix"),
+    ("channels", "dtype", "white"),
     [
-        (3, "uint8", 255, "png"),
-        (1, "uint16", 4095, "png"),
-        (3, "uint16", 65535, "png"),
-        (4, "uint8", 255, "tif"),
-        (2, "int16", 1023, "tif"),
-        (3, "float32", 900, "tif"),
+        (3, "uint8", 255),
+        (1, "uint16", 4095),
+        (3, "uint16", 65535),
+        (4, "uint8", 255),
+        (2, "int16", 1023),
+        (3, "float32", 900),
     ],
 )
-def test_files_keep_their_size_depth_and_units(tmp_path, caplog, channels, dtype, white, suffix):
+def test_files_keep_their_size_depth_and_units(tmp_path, caplog, channels, dtype, white):
     form = ImageFormat(16, channels, native=True, dtype=dtype, white=white)
     image = noise(70, 45, channels, high=white + 1, dtype=dtype)
     images.write([image], tmp_path / "a.tif")
     assert apply(mapping(source=form), tmp_path / "a.tif", tmp_path / "out") == 1
-    values, alpha = images.read(tmp_path / f"out/a.{suffix}")
+    values, alpha = images.read(tmp_path / "out/a.tif")
     assert (values.dtype, alpha, caplog.text) == (dtype, False, "")
     np.testing.assert_allclose(values, white - image, atol=1e-3)
 
@@ -127,7 +129,7 @@ def test_each_file_keeps_its_own_depth_and_a_stack_its_pages(tmp_path, save):
 @pytest.mark.parametrize(("size", "lines"), [((16, 16), 0), ((40, 30), 1)])
 def test_shrinking_is_announced_once(tmp_path, folder, caplog, size, lines):
     apply(mapping(), folder("in", 3, size=size, grey=True), tmp_path / "out", full_size=False)
-    assert caplog.text.count("--full_size") == lines
+    assert caplog.text.count("Shrinking outputs to 16x16") == lines
     np.testing.assert_array_equal(
         images.read(tmp_path / "out/in2.png")[0], np.full((16, 16, 1), 253)
     )
@@ -163,7 +165,7 @@ def test_one_file_takes_any_size_in_the_users_units(tmp_path):
     mcm.export_file(wide, tmp_path / "m.jax")
     batch = noise(2, 150, 270, 1, high=900, dtype="f4")
     exported = jax.export.deserialize(bytearray((tmp_path / "m.jax").read_bytes()))
-    np.testing.assert_allclose(exported.call(batch), wide(batch, full_size=True), atol=1e-5)
+    np.testing.assert_allclose(exported.call(batch), wide(batch), atol=1e-5)
 
 
 def test_values_that_training_never_saw_are_named_once(tmp_path, caplog):
@@ -174,7 +176,7 @@ def test_values_that_training_never_saw_are_named_once(tmp_path, caplog):
     usual, bright = (noise(20, 20, 1, high=high, dtype="u2") for high in (1000, 4000))
     loaded(usual[None])
     assert "Unfamiliar" not in caplog.text
-    loaded([usual, bright, bright], full_size=True)
+    loaded([usual, bright, bright])
     assert caplog.text.count("Unfamiliar values: in image") == caplog.text.count("image 1 ") == 1
     (tmp_path / "in").mkdir()
     for name, image in {"a": usual, "b": bright, "c": bright}.items():

@@ -11,7 +11,9 @@ FORMAT = ImageFormat(16, 1)
 
 
 def invert(input, output, **options):
-    def function(batch):
+    def function(batch, full_size=False, dtypes=()):
+        if full_size:
+            return [255 - image for image in batch]
         assert len(batch) <= 64
         return 1 - FORMAT.encode(batch)
 
@@ -26,15 +28,17 @@ def contents(folder):
     }
 
 
-def test_every_input_gets_its_own_output(tmp_path, folder):
-    assert invert(folder("in", 70, "é x/v1.{}.bmp", grey=True), tmp_path / "out") == 70
-    assert contents(tmp_path / "out") == {f"é x/v1.{n}.png": 255 - n for n in range(70)}
+@pytest.mark.parametrize(("full_size", "suffix"), [(True, "bmp"), (False, "png")])
+def test_every_input_gets_its_own_output(tmp_path, folder, full_size, suffix):
+    input = folder("in", 70, "é x/v1.{}.bmp", grey=True)
+    assert invert(input, tmp_path / "out", full_size=full_size) == 70
+    assert contents(tmp_path / "out") == {f"é x/v1.{n}.{suffix}": 255 - n for n in range(70)}
 
 
 def test_shared_stems_do_not_collide(tmp_path, save):
     for value, name in enumerate(["a.bmp", "a.png", "a.bmp.tif", "b.tif"]):
         save(tmp_path / "in" / name, value)
-    invert(tmp_path / "in", tmp_path / "out")
+    invert(tmp_path / "in", tmp_path / "out", full_size=False)
     expected = {"a.bmp_.png": 255, "a.png.png": 254, "a.bmp.png": 253, "b.png": 252}
     assert contents(tmp_path / "out") == expected
 
@@ -42,16 +46,16 @@ def test_shared_stems_do_not_collide(tmp_path, save):
 def test_one_image_goes_to_a_file_or_a_folder(tmp_path, save):
     image = save(tmp_path / "a.bmp", 5)
     assert invert(image, tmp_path / "out/b.JPG") == invert(image, tmp_path / "out") == 1
-    assert contents(tmp_path / "out") == {"b.JPG": 250, "a.png": 250}
+    assert contents(tmp_path / "out") == {"b.JPG": 250, "a.bmp": 250}
 
 
 def test_an_output_is_a_file_if_it_is_named_like_one(tmp_path, save):
     image = save(tmp_path / "a.bmp", 5)
     for name in ("v1.2", "o.gif/"):
         invert(image, f"{tmp_path}/out/{name}")
-    assert contents(tmp_path / "out") == {"v1.2/a.png": 250, "o.gif/a.png": 250}
+    assert contents(tmp_path / "out") == {"v1.2/a.bmp": 250, "o.gif/a.bmp": 250}
     with pytest.raises(InputError, match=r"Cannot write to .*\.png"):
-        invert(image, tmp_path / "o.gif")
+        invert(image, tmp_path / "o.pdf")
 
 
 def test_a_table_is_refused_as_such(tmp_path):
@@ -97,7 +101,7 @@ def test_inputs_are_never_overwritten(tmp_path, save, input, output):
 
 
 def test_bad_files_stop_it_before_any_write_unless_skipped(tmp_path, folder, caplog):
-    input = folder("in", 70)
+    input = folder("in", 70, grey=True)
     (input / "z.jpg").write_text("no image")
     with pytest.raises(InputError, match=r"(?s)z\.jpg.*--skip_bad_files"):
         invert(input, tmp_path / "out")
