@@ -7,7 +7,6 @@ import numpy as np
 
 from mcm.data import padding
 from mcm.errors import InputError
-from mcm.io.table import check_finite
 
 Sets = np.ndarray | list[np.ndarray]  # N x n x D, or each n_i x D
 
@@ -21,6 +20,7 @@ class SetFormat:
         unequal: Whether the training sets differed in size.
         least_padding: This many rows of zeros at the end of a set, or more, are padding and not
             points. With 0, none are.
+        zeros_missing: Whether every row of zeros stands for a missing point, wherever it is.
     """
 
     kind: ClassVar[str] = "sets"
@@ -30,6 +30,7 @@ class SetFormat:
     scale: float
     unequal: bool = False
     least_padding: int = 0
+    zeros_missing: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mean", tuple(self.mean))  # JSON returns a list
@@ -41,7 +42,8 @@ class SetFormat:
     @property
     def unrecorded(self) -> list[str]:
         """Fields that exports leave out, so that those which predate them keep their digests."""
-        return [name for name in ("unequal", "least_padding") if not getattr(self, name)]
+        later = ("unequal", "least_padding", "zeros_missing")
+        return [name for name in later if not getattr(self, name)]
 
     def checked(self, batch: Any) -> Sets:
         """A user's batch. If all training sets had one shape, a list of such sets is an array."""
@@ -51,11 +53,23 @@ class SetFormat:
             return np.asarray(sets)
         return sets
 
-    def sizes(self, sets: Any) -> Any:
-        """The number of rows in each set that are not padding. Works on JAX arrays too."""
+    def is_point(self, sets: Any) -> Any:
+        """For each row, whether it is neither missing nor padding. Works on JAX arrays too."""
         if isinstance(sets, list):
             unlisted = dataclasses.replace(self, unequal=False)  # a list needs no padding
-            return np.array([len(each) and unlisted.sizes(each[None])[0] for each in sets], int)
+            return [unlisted.is_point(x[None])[0] if len(x) else np.ones(0, bool) for x in sets]
+        numpy = sets.__array_namespace__()
+        is_point = ~numpy.isnan(sets).any(2)
+        is_zero = (sets == 0).all(2)
+        if self.zeros_missing:
+            return is_point & ~is_zero
+        if not self.least_padding:
+            return is_point
+        is_point &= numpy.arange(sets.shape[1])[None] < self.sizes(sets)[:, None]
+        return is_point & ~(is_zero & heaps_on_zero(sets)[:, None])
+
+    def sizes(self, sets: Any) -> Any:
+        """The number of rows before the padding, in each set of an array."""
         least = min(self.least_padding, 1) if self.unequal else self.least_padding
         rows, sizes = sets.shape[1], padding.sizes_before_zeros(sets)
         # Only where padding is expected is a set of nothing but zeros empty.
@@ -75,6 +89,19 @@ class SetFormat:
 
     def decode(self, outputs: Any) -> Any:
         return outputs * np.array([self.scale]) + np.array(self.mean)
+
+
+def heaps_on_zero(sets: Any) -> Any:
+    """For each set, whether it repeats a row of zeros that cannot be a measurement.
+
+    Many scanners write such a row where they had no return. Counts and grids repeat it too, but
+    they are whole numbers, or have more rows that are zero only in part.
+    """
+    numpy = sets.__array_namespace__()
+    wholly = (sets == 0).all(2).sum(1)
+    partly = (sets == 0).any(2).sum(1) - wholly
+    has_fractions = (numpy.abs(sets - numpy.round(sets * 1.0)) > 0).any((1, 2))
+    return (wholly >= 2) & (wholly > partly) & has_fractions
 
 
 def as_sets(items: Any, *, source: str, columns: int = 0) -> Sets:
@@ -106,12 +133,20 @@ def as_set(rows: Any, *, source: str, columns: int = 0) -> np.ndarray:
     return rows
 
 
-def check_values(sets: Sets, *, source: str) -> None:
-    if isinstance(sets, np.ndarray):
-        check_finite(sets, source=source, item="set")
+def check_values(sets: Sets, *, source: str, before: int = 0) -> None:
+    """Refuses infinity. `before` counts the sets that earlier chunks held."""
+    if isinstance(sets, np.ndarray) and not np.isinf(sets).any():
         return
-    for index, each in enumerate(sets):
-        check_finite(each[None], source=source, item="set", before=index)
+    for number, each in enumerate(sets, before + 1):
+        check_points(each, source=f"{source}, set {number}")
+
+
+def check_points(points: np.ndarray, *, source: str) -> None:
+    for row, column in np.argwhere(np.isinf(points))[:1]:
+        raise InputError(
+            f"{source}, point {row + 1}, column {column + 1} (counting from 1) is infinite. "
+            "Correct it, or write NaN for a point that is missing."
+        )
 
 
 def _as_numbers(items: Any, source: str) -> np.ndarray:
@@ -121,8 +156,8 @@ def _as_numbers(items: Any, source: str) -> np.ndarray:
         array = np.array(None)
     if np.ma.is_masked(items) or array.dtype.kind not in "biuf":
         raise InputError(
-            f"{source} is not a plain array of real numbers. Give one, with no gaps, or for sets "
-            "of unequal size a list of them."
+            f"{source} is not a plain array of real numbers. Give one, with NaN for missing "
+            "points, or for sets of unequal size a list of them."
         )
     return array
 

@@ -16,10 +16,9 @@ from mcm.io import files, formats
 from mcm.io.clouds import Cloud
 from mcm.io.numpy_files import Wanted
 from mcm.io.options import Options
-from mcm.io.table import check_finite
 from mcm.kinds.kind import MAX_CELLS, Loaded, Source, Sources
 from mcm.kinds.sets import sizes
-from mcm.kinds.sets.format import SetFormat, Sets, as_set, as_sets, check_values
+from mcm.kinds.sets.format import SetFormat, Sets, as_set, as_sets, check_points, check_values
 
 _IN_ARRAYS = Wanted((3,), "sets", "N x n x D")
 _MAX_SET_VALUES = 2**16
@@ -45,28 +44,35 @@ class SetOptions(Options):
 
 
 class _Side(NamedTuple):
-    """Sets with the number of rows that each has, padding aside.
+    """Sets, and for each row whether it is a point, and not missing or padding.
 
     `names` are their files' stems, if any, and `lengths` their rows as the source holds them.
+    `form` says only what their rows of zeros mean.
     """
 
     sets: Sets
+    is_point: list[np.ndarray]
     sizes: np.ndarray
     names: list[str]
-    least_padding: int = 0
+    form: SetFormat
     lengths: Sequence[int] = ()
 
     def take(self, kept: np.ndarray) -> "_Side":
         listed = isinstance(self.sets, list)
         sets = [self.sets[index] for index in kept] if listed else self.sets[kept]
         names = [self.names[index] for index in kept] if self.names else []
-        return _Side(sets, self.sizes[kept], names, self.least_padding)
+        is_point = [self.is_point[index] for index in kept]
+        return _Side(sets, is_point, self.sizes[kept], names, self.form)
+
+    def with_points(self, is_point: list[np.ndarray]) -> "_Side":
+        sizes = np.array([np.count_nonzero(each) for each in is_point], int)
+        return self._replace(is_point=is_point, sizes=sizes)
 
     def stacked(self, kept: np.ndarray, rows: int = 0) -> np.ndarray:
         """Pads a random `kept[i]` rows of each set i."""
         if isinstance(self.sets, np.ndarray) and (kept == max(self.sets.shape[1], rows)).all():
             return np.asarray(self.sets)
-        real = (each[:size] for each, size in zip(self.sets, self.sizes, strict=True))
+        real = (each[rows] for each, rows in zip(self.sets, self.is_point, strict=True))
         fewer = [padding.subsample(each, kept[at], seed=at) for at, each in enumerate(real)]
         return padding.pad(fewer, rows)
 
@@ -124,7 +130,7 @@ def holds_one_cloud(path: Path, options: SetOptions) -> bool:
 def read_cloud(path: Path, options: SetOptions, columns: int = 0) -> Cloud:
     cloud = formats.read(path, "cloud", columns=columns or 3, key=options.npz_key)
     points = as_set(cloud.points, source=str(path), columns=columns)
-    check_finite(points, source=str(path), item="point")
+    check_points(points, source=str(path))
     return cloud
 
 
@@ -153,13 +159,15 @@ def _read(source: Source, key: str, options: SetOptions, form: SetFormat | None 
         )
     with progress.clock(f"Checking {name}"):
         check_values(sets, source=name)
-        least = 0
-        if not options.as_stored:
-            least = form.least_padding if form else sizes.least_padding(sets)
-        form = form or SetFormat(0, (), 1, least_padding=least)
+        if options.as_stored:
+            form = SetFormat(0, (), 1)
+        elif not form:
+            form = SetFormat(0, (), 1, False, sizes.least_padding(sets), sizes.zeros_missing(sets))
         step = max(_VALUES_AT_ONCE * len(sets) // max(values, 1), 1)
-        real = [form.sizes(sets[at : at + step]) for at in range(0, len(sets) or 1, step)]
-    return _Side(sets, np.concatenate(real), names, least, lengths or list(map(len, sets)))
+        chunks = (form.is_point(sets[at : at + step]) for at in range(0, len(sets), step))
+        is_point = [each for chunk in chunks for each in chunk]
+    side = _Side(sets, [], np.empty(0), names, form, lengths or list(map(len, sets)))
+    return side.with_points(is_point)
 
 
 def _read_folder(
@@ -191,7 +199,6 @@ def _paired(
     a, b = (_read(sources[at], f"{key}_{'ab'[at]}", options, forms[at]) for at in range(2))
     both = f"{key}_a and {key}_b"
     splits.check_paired(a.sets, b.sets, names=both, items="sets", otherwise="drop them")
-    common = np.minimum(a.sizes, b.sizes)  # either side may show the padding
     for at, (first, second) in enumerate(zip(a.lengths, b.lengths, strict=True)):
         padded = a.sizes[at] < len(a.sets[at]) or b.sizes[at] < len(b.sets[at])
         if first != second and not (padded and a.sizes[at] == b.sizes[at]):
@@ -200,21 +207,21 @@ def _paired(
                 f"{second:,} rows. Row i of one must match row i of the other, so give both "
                 "the same points."
             )
+        if first == second:  # either side may show the padding, or miss a point
+            a.is_point[at] = b.is_point[at] = a.is_point[at] & b.is_point[at]
+    a, b = a.with_points(a.is_point), b.with_points(b.is_point)
+    common = a.sizes
     if not common.any():
         raise InputError(f"{both} hold no points. Give some, or drop them.")
     if options.as_stored:
         _check_as_stored(np.append(common, task.a.item_shape[0]), 1)
-    return [side._replace(sizes=common).take(np.flatnonzero(common)) for side in (a, b)]
+    return [side.take(np.flatnonzero(common)) for side in (a, b)]
 
 
 def _domains(a: _Side, b: _Side, options: SetOptions) -> tuple[tuple[Domain, Domain], list[str]]:
     sides, notes = {}, []
     for name, side in {"A": a, "B": b}.items():
-        if zeros := sum(map(len, side.sets)) - side.sizes.sum():
-            notes.append(
-                f"{name}: {zeros:,} rows of zeros at the ends of sets were taken as padding. If "
-                "they are points, set --config.data.as_stored=True."
-            )
+        notes += _describe_gaps(name, side)
         if empty := (side.sizes == 0).sum():
             notes.append(f"{name}: {empty:,} sets have no points, and were left out.")
         sides[name] = side.take(np.flatnonzero(side.sizes)) if empty else side
@@ -244,12 +251,24 @@ def _domains(a: _Side, b: _Side, options: SetOptions) -> tuple[tuple[Domain, Dom
     return domains, [*map(_describe, "AB", (a, b), domains), *notes]
 
 
+def _describe_gaps(name: str, side: _Side) -> list[str]:
+    missing = sum(np.isnan(each).any(1).sum() for each in side.sets)
+    zeros = sum(map(len, side.sets)) - side.sizes.sum() - missing
+    notes = [f"{name}: {missing:,} missing points (NaN) were left out."] if missing else []
+    if zeros:
+        notes.append(
+            f"{name}: {zeros:,} rows of zeros were taken as padding or as missing points. If they "
+            "are points, set --config.data.as_stored=True."
+        )
+    return notes
+
+
 def _check_as_stored(rows: np.ndarray, columns: int) -> None:
     needs = "data.as_stored, the flat family and the experiments sets and generalization need"
     if np.ptp(rows):
         raise InputError(
-            f"The sets have {rows.min():,} to {rows.max():,} rows, but {needs} one size. Resample "
-            "them, or run Algorithm 1 with its defaults."
+            f"The sets have {rows.min():,} to {rows.max():,} rows, but {needs} one size, with no "
+            "point missing. Resample them, or run Algorithm 1 with its defaults."
         )
     if rows[0] * columns > _MAX_SET_VALUES:
         raise InputError(
@@ -270,7 +289,9 @@ def _domain(side: _Side, sets: np.ndarray, *, name: str, unequal: bool) -> Domai
             "to square. Give sets that differ, in other units."
         )
     rows = int(side.sizes.max())
-    form = SetFormat(rows, tuple(mean.tolist()), scale, unequal, side.least_padding)
+    form = dataclasses.replace(
+        side.form, rows=rows, mean=tuple(mean.tolist()), scale=scale, unequal=unequal
+    )
     return Domain(train, validation, form, array_digest(train, validation))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcm.data import padding
-from mcm.kinds.sets.format import Sets
+from mcm.kinds.sets.format import Sets, heaps_on_zero
 
 _STRAY_ZEROS = 0.02  # for each row of padding, the rows of zeros that may lie among the points
 
@@ -18,6 +18,16 @@ def least_padding(sets: Sets) -> int:
     if strays > _STRAY_ZEROS * max(ends.sum(), len(sets)) or max(rows, default=0) < 3:
         return 0
     return 1 if len(rows) == 1 and ends.sum() > 1 and (ends != 1).any() else 2
+
+
+def zeros_missing(sets: Sets) -> bool:
+    """`SetFormat.zeros_missing`: whether these heap on zero, other than at their ends."""
+    heaped = 0
+    for each in sets:
+        if len(each) and not each.all():
+            before_padding = each[: padding.sizes_before_zeros(each[None])[0]]
+            heaped += heaps_on_zero(before_padding[None])[0]
+    return bool(heaped > _STRAY_ZEROS * len(sets))
 
 
 def alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -66,8 +66,8 @@ def test_a_mapping_takes_any_number_of_points(mapping):
     np.testing.assert_allclose(mapping(inputs[0][None]), outputs[0][None], atol=1e-5)
     assert mapping([]) == []
     assert mapping([np.empty((0, 3))])[0].shape == (0, 3)
-    with pytest.raises(InputError, match="set 2, column 1"):
-        mapping([inputs[0], np.full((2, 3), np.nan)])
+    with pytest.raises(InputError, match="set 2, point 1, column 1"):
+        mapping([inputs[0], np.full((2, 3), np.inf)])
 
 
 def test_zero_padding_comes_back_as_padding_from_the_portable_file_too(mapping, tmp_path):
@@ -124,6 +124,58 @@ def test_zero_padding_is_noticed_unless_the_sets_are_taken_as_stored():
     assert loading.load(a=counts, b=counts)[0].a.format.least_padding == 0
 
 
+def with_gaps(cloud, filler):
+    """Two rows before the points, and one among them."""
+    return np.insert(cloud, [0, 0, 2], filler, axis=0)
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0.0])
+def test_missing_points_keep_their_places_and_move_no_other(mapping, filler, tmp_path):
+    [cloud] = clouds(1, 9, 9)
+    scan, wanted = with_gaps(cloud, filler), with_gaps(expected(cloud), filler)
+    np.testing.assert_allclose(mapping([scan])[0], wanted, atol=1e-4)
+    np.testing.assert_allclose(mapping(scan[None])[0], wanted, atol=1e-4)
+    np.savetxt(tmp_path / "in.xyz", np.c_[scan, np.tile([0.6, 0, 0.8], (12, 1))])
+    kind.KIND.map_files(kind.KIND.mapper_of(mapping, 0), tmp_path / "in.xyz", tmp_path / "out.ply")
+    normals = np.tile(trimesh.unitize(np.linalg.inv(MATRIX) @ [0.6, 0, 0.8]), (9, 1))
+    wanted = np.c_[wanted, with_gaps(normals, [0.6, 0, 0.8])]
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "out.ply", skiprows=10), wanted, atol=1e-4)
+
+
+def test_a_point_that_lacks_one_coordinate_is_missing(mapping):
+    outputs = mapping([np.array([[1, np.nan, 3], [4, 5, 6]]), np.full((2, 3), np.nan)])
+    np.testing.assert_allclose(outputs[0], [[np.nan] * 3, *expected(np.array([[4, 5, 6]]))])
+    assert np.isnan(outputs[1]).all()
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0.0])
+def test_missing_points_are_not_fitted(filler):
+    sets = clouds(50, 6, 6)
+    scans = np.array([with_gaps(each, filler) for each in sets])
+    task, clean = (loading.load(a=a, b=listed(sets))[0] for a in (scans, listed(sets)))
+    assert (task.a.digest, task.a.format.mean) == (clean.a.digest, clean.a.format.mean)
+    assert any(note.startswith("A: 150 ") for note in task.notes)
+    with_one = np.insert(sets[0], 3, filler, axis=0)
+    assert np.flatnonzero(~task.a.format.is_point([with_one])[0]).tolist() == [3]
+
+
+def test_anchors_lose_the_rows_that_either_side_misses():
+    sets, [known] = listed(clouds(50, 6, 6)), clouds(1, 6, 6)
+    first, second = known.copy(), 2 * known
+    first[1], second[4] = np.nan, np.nan
+    task, _ = loading.load(a=sets, b=sets, anchors_a=first[None], anchors_b=second[None])
+    np.testing.assert_array_equal(padding.unpadded(task.anchors.a)[0], known[[0, 2, 3, 5]])
+    np.testing.assert_array_equal(task.anchors.b, 2 * task.anchors.a)
+
+
+def test_a_meshs_vertices_at_the_origin_are_no_padding(mapping, tmp_path):
+    corners = np.array([[1.5, 1, 1], [1, 2, 1], [0, 0, 0], [0, 0, 0]])
+    trimesh.Trimesh(corners, [[0, 1, 2], [1, 0, 3]], process=False).export(tmp_path / "in.ply")
+    kind.KIND.map_files(kind.KIND.mapper_of(mapping, 0), tmp_path / "in.ply", tmp_path / "out.ply")
+    mapped = trimesh.load(tmp_path / "out.ply", process=False).vertices
+    np.testing.assert_allclose(mapped, expected(corners), atol=1e-4)
+
+
 def test_scores_leave_the_padding_out():
     targets = clouds(20, 4, 9)
     scores = score_pairs(padding.pad([each + 0.1 for each in targets]), padding.pad(targets))
@@ -167,7 +219,7 @@ def test_a_mesh_keeps_its_faces_and_colours_and_its_normals_follow(tmp_path, enc
     assert encoding.encode() in content[:30]
     np.testing.assert_allclose(mapped["vertices"], mesh.vertices @ MATRIX + 0.25, atol=1e-5)
     np.testing.assert_allclose(mapped["vertex_normals"], trimesh.unitize(normals), atol=1e-5)
-    np.testing.assert_array_equal(mapped["faces"], mesh.faces)
+    np.testing.assert_array_equal(mapped["faces"], mesh.faces[:, ::-1])  # as MATRIX reflects
     np.testing.assert_array_equal(mapped["vertex_colors"], mesh.visual.vertex_colors)
 
 
@@ -198,15 +250,22 @@ def test_an_xyz_file_keeps_its_further_columns(tmp_path):
     (tmp_path / "in.xyz").write_text("# scan\n1,0,0,0,0,1,255\n0,1,0,0,0,-1,17\n")
     apply(tmp_path / "in.xyz", tmp_path / "out.xyz")
     wanted = [[2.25, 1.25, 0.25, 0, 0, -1, 255], [0.25, 1.25, 0.25, 0, 0, 1, 17]]
-    np.testing.assert_allclose(np.loadtxt(tmp_path / "out.xyz"), wanted, atol=1e-9)
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "out.xyz", delimiter=","), wanted, atol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("bad.xyz", "x y z\n1 2 3\n", "not a table of points"),
+        ("bad.xyz", "1 2 3\n1 2 3 4\n", "line 2 has 4 cells"),
+        ("bad.xyz", "# id x y z\n1 2 3 4\n", "other columns before x"),
+        ("bad.ply", PLY + "1 2 3 4\n5 6\n", "does not match the header"),
+        ("bad.ply", PLY + "1 2 3\n", "shorter than"),
+        ("bad.ply", PLY.replace("ascii", "binary_big_endian") + 23 * "0", "shorter than"),
+        ("bad.ply", PLY.replace("ascii", "binary_big_endian") + 25 * "0", "longer than"),
+        ("bad.ply", PLY.replace(" z", " t") + 2 * "1 2 3\n", "lack x, y or z"),
         ("bad.xyz", "1 2\n", "2 columns"),
-        ("bad.xyz", "1 2 3\n1 nan 3\n", "point 2, column 2"),
+        ("bad.xyz", "1 2 3\n1 inf 3\n", "point 2, column 2"),
         ("bad.ply", "ply\nformat ascii 1.0\nelement vertex 2\n", "not a whole PLY"),
         ("bad.xyz", "1,5 2,5 3,5\n", "decimal points"),
         ("bad.xyz", "1,,2,3\n", "not a table of points"),

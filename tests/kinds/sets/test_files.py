@@ -51,7 +51,7 @@ def test_paired_sides_are_halved():
         ({"a": SETS[:, :3], "as_stored": True}, "3 to 4 rows, but .* one size"),
         ({"a": SETS[:39]}, "at least 40"),
         ({"a": SETS[0]}, r"\(N, n, 1\)"),
-        ({"a": _with(np.nan)}, "Array A, set 7"),
+        ({"a": _with(np.inf)}, "Array A, set 7"),
         ({"a": SETS.astype(complex)}, "real numbers"),
         ({"b": SETS * 0 + SETS[0]}, "all alike"),
         ({"a": WIDE, "b": WIDE, "as_stored": True}, "65,536 values"),
@@ -91,7 +91,7 @@ def test_a_folder_is_mapped_in_chunks(tmp_path, monkeypatch):
     assert _map(tmp_path / "in", tmp_path / "out") == 65
     np.testing.assert_array_equal(np.load(tmp_path / "out/one.npy"), SETS[..., :1] * 2)
     with np.load(tmp_path / "out/sub/two.npz") as archive:
-        np.testing.assert_array_equal(archive["values"], SETS[:5, :, :1] * 2)
+        np.testing.assert_array_equal(archive["arr_0"], SETS[:5, :, :1] * 2)
 
 
 @pytest.mark.parametrize("name", ["out.npy", "out.npz"])
@@ -106,7 +106,7 @@ def test_an_archive_with_several_arrays_names_the_flag_of_apply(tmp_path):
     np.savez(tmp_path / "two.npz", first=SETS, second=SETS[:5])
     with pytest.raises(InputError, match=" --npz_key=first"):
         _map(tmp_path / "two.npz", tmp_path / "out.npy")
-    assert _map(tmp_path / "two.npz", tmp_path / "out.npy", npz_key="second") == 5
+    assert _map(tmp_path / "two.npz", tmp_path / "out.npz", npz_key="second") == 5
 
 
 def test_a_failure_loses_nothing(tmp_path):
