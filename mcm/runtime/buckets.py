@@ -8,6 +8,7 @@ For a path that is in no such copy, the functions here do only what a local fold
 import contextlib
 import os
 import re
+import secrets
 import shutil
 import threading
 import urllib.parse
@@ -25,6 +26,7 @@ from mcm.runtime.scratch import Scratch
 
 _PACKAGES = {"gs": "gcsfs", "s3": "s3fs", "az": "adlfs", "file": "fsspec"}
 _CREDENTIALS = re.compile(r"[^/]*//([^/]*:[^@]*@|.*\?.*=)")  # as user:password@ or ?token=
+_WRITER_FILE = ".lock"  # names the run that last began to write
 # Work cannot be resumed without the first three, and the last two say that it is complete.
 _TURNS = {"run.json": -1, "stage.json": -1, "scores.json": -1, "result.json": 1, "summary.json": 1}
 
@@ -42,12 +44,13 @@ class _Copy:
         self.folder = self.scratch.folder
         self._remote: dict[str, Any] = {}  # what the store said of each file that was downloaded
         self._local: dict[str, Any] = {}  # and this disk, of each that the store has too
+        self._writer = b""  # what this copy put in the writer's file
 
     def check(self, known: Collection[str]) -> None:
         """Another kind of folder could be a whole bucket of data."""
         with _explained(self.url), contextlib.suppress(FileNotFoundError):
             names = {PurePosixPath(path).name for path in self._store.ls(self._root, detail=False)}
-            if (names - {PurePosixPath(self._root).name}) and names.isdisjoint(known):
+            if (names - {PurePosixPath(self._root).name, _WRITER_FILE}) and names.isdisjoint(known):
                 raise InputError(f"{self.url} holds other files than a run's. Give another URL.")
 
     def download(self) -> None:
@@ -68,6 +71,7 @@ class _Copy:
         now = self._listing()
         changed = [name for name in now if now[name] != self._local.get(name)]
         with _explained(self.url):
+            self._claim()
             for turn in (-1, 0, 1):
                 if names := [n for n in changed if _TURNS.get(PurePosixPath(n).name, 0) == turn]:
                     _put(self._store, *self._both_ends(names))
@@ -77,6 +81,19 @@ class _Copy:
                     with contextlib.suppress(OSError):  # unless it is empty
                         os.removedirs(Path(remote).parent)
         self._local = now
+
+    def _claim(self) -> None:
+        """Of two runs on one URL the earlier stops, as their files would otherwise be mixed."""
+        path = f"{self._root}/{_WRITER_FILE}"
+        if not self._writer:
+            writer = secrets.token_hex().encode()
+            self._store.pipe_file(path, writer)
+            self._writer = writer
+        elif self._store.cat_file(path) != self._writer:
+            raise InputError(
+                f"Another run has begun to write to {self.url}, so this one stops. Give each run "
+                "its own --workdir."
+            )
 
     def _is_wanted(self, name: str) -> bool:
         parts = name.split("/")  # a name that ends in "/" only marks a folder

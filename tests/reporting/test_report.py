@@ -65,6 +65,16 @@ def test_a_report_names_files_but_not_their_folders(tmp_path):
     assert "Jane" not in page
 
 
+@pytest.mark.parametrize(("word", "flag"), [("check", ""), ("reject", " --allow_rejected")])
+def test_the_command_works_whatever_the_verdict(word, flag, tmp_path):
+    summary = dict.fromkeys(("task", "experiment", "rung", "next_step"), "") | {"verdict": word}
+    summary |= dict.fromkeys(
+        ("reasons", "assumptions", "warnings", "findings", "checks", "notes"), ()
+    )
+    report.write(tmp_path / "report.html", summary=summary, sections=[], command="apply")
+    assert f">apply{flag}</pre>" in (tmp_path / "report.html").read_text()
+
+
 def test_labels_keep_paths_apart_without_their_folders():
     first, second = (privacy.setting(f"/home/{user}/pairs.npy") for user in ("jane", "john"))
     assert first != second

@@ -126,7 +126,17 @@ def test_an_upload_to_a_folder_that_is_cut_short_keeps_the_old_file(monkeypatch,
         monkeypatch.setattr(shutil, "copyfile", cut_short)
         with pytest.raises(KeyboardInterrupt):
             buckets.upload(folder)
-    assert [path.read_text() for path in run.iterdir()] == ["old"]
+    assert [path.read_text() for path in run.iterdir() if path.name != ".lock"] == ["old"]
+
+
+def test_of_two_runs_on_one_url_the_earlier_stops(bucket):
+    with buckets.working_on(URL, known=()) as first:
+        buckets.upload(first)
+        with buckets.working_on(URL, known=()) as second:
+            buckets.publish(second, lambda: (second / "run.json").write_text("second"))
+        with pytest.raises(mcm.InputError, match="Another run"):
+            buckets.publish(first, lambda: (first / "run.json").write_text("first"))
+    assert bucket().cat_file(f"{URL}/run.json") == b"second"
 
 
 def test_the_next_copy_removes_a_killed_runs_and_no_other(bucket, tmp_path, monkeypatch):
