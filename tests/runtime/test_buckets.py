@@ -73,7 +73,8 @@ def test_a_run_that_loses_its_bucket_resumes_to_the_local_result(
     remote = (name.partition("[run]/")[2] for name in bucket.store)
     assert set(map(kept, names(remote))) == set(map(kept, names(local)))
     images = np.load(tiny_data["data.pairs_a"])
-    np.testing.assert_array_equal(mcm.load(URL)(images), mcm.load(tiny_run[0])(images))
+    far, near = (mcm.load(run, allow_rejected=True) for run in (URL, tiny_run[0]))
+    np.testing.assert_array_equal(far(images), near(images))
     assert URL in bucket().cat_file(f"{URL}/report.html").decode()
     assert not any(tmp_path.iterdir())
 
@@ -84,13 +85,16 @@ def test_the_commands_take_a_mapping_from_a_url(
     images, mapping = tmp_path / "new.png", f"--mapping={URL}"
     Image.fromarray(np.load(tiny_data["data.pairs_a"])[0, ..., 0]).save(images)
     for place, output in {URL: "far.png", tiny_run[0]: "near.png"}.items():
-        flags = f"--mapping={place}", f"--input={images}", f"--output={output}"
+        flags = f"--mapping={place}", f"--input={images}", f"--output={output}", "--allow_rejected"
         assert command("mcm.apply", *flags, cwd=tmp_path).returncode == 0
     assert (tmp_path / "far.png").read_bytes() == (tmp_path / "near.png").read_bytes()
     refused = command("mcm.apply", mapping, f"--input={images}", "--output=s3://x/", cwd=tmp_path)
     assert "--output is a URL" in refused.stderr
 
-    exports = [command("mcm.export", mapping, "--output=s3://bucket/one") for _ in range(2)]
+    exports = [
+        command("mcm.export", mapping, "--allow_rejected", "--output=s3://bucket/one")
+        for _ in range(2)
+    ]
     assert [done.returncode for done in exports] == [0, 1]
     assert jax.export.deserialize(bytearray(bucket().cat_file("s3://bucket/one"))).in_avals
 
@@ -98,7 +102,8 @@ def test_the_commands_take_a_mapping_from_a_url(
 def test_an_exports_url_leads_to_its_reverse(uploaded, tiny_run, tiny_data):
     images = np.load(tiny_data["data.pairs_b"])
     far, near = (
-        mcm.load(f"{run}/stages/g-k4-seed0/mapping", reverse=True) for run in (URL, tiny_run[0])
+        mcm.load(f"{run}/stages/g-k4-seed0/mapping", reverse=True, allow_rejected=True)
+        for run in (URL, tiny_run[0])
     )
     np.testing.assert_array_equal(far(images), near(images))
 
@@ -172,7 +177,7 @@ def test_credentials_in_a_url_are_refused_and_not_repeated(url, bucket):
 
 
 def test_a_second_load_sees_what_has_changed(uploaded, bucket):
-    assert mcm.load(URL).verdict
+    assert mcm.load(URL, allow_rejected=True).verdict
     bucket().rm_file(f"{URL}/summary.json")
     with pytest.raises(mcm.InputError, match=r"run in s3://bucket/a \[run\] has not finished"):
         mcm.load(URL)

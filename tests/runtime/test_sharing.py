@@ -12,7 +12,7 @@ FOLDERS = (sys.prefix, mcm.__path__[0], str(Path(__file__).parent))
 
 
 def test_a_portable_file_names_no_source_file(tiny_run, tmp_path):
-    mcm.export_file(mcm.load(tiny_run[0]), tmp_path / "h.jax")
+    mcm.export_file(mcm.load(tiny_run[0], allow_rejected=True), tmp_path / "h.jax")
     content = (tmp_path / "h.jax").read_bytes()
     assert [folder for folder in FOLDERS if folder.encode() in content] == []
     assert not re.findall(r"\w+\.py", jax.export.deserialize(bytearray(content)).mlir_module())
