@@ -292,6 +292,11 @@ def test_an_empty_cell_of_one_column_is_missing(content, row, values, save, monk
     np.testing.assert_array_equal(np.ravel(read(save(content), drop_missing=True)[0]), values)
 
 
+def test_a_first_item_without_its_value_is_no_header(save):
+    with pytest.raises(InputError, match=r"row 2, column 2 \('x'\) is empty"):
+        read(save("id,x\ns0,\ns1,1.5\ns2,2.5\n"))
+
+
 def test_a_very_wide_table_is_judged_on_few_rows():
     rows = (Row(line, ["0.5"] * 50_000) for line in range(1, 200))
     assert len(cells.sample(rows)) == 13

@@ -91,7 +91,7 @@ def _chunks(
 ) -> Iterator[Chunk]:
     """Blocks of plain numbers are read at once, and any other cell by cell."""
     done = layout.header.body[0].line - 1
-    size = _CHUNKS_PER_BLOCK * rows_per_chunk(layout.header.width)
+    size = _CHUNKS_PER_BLOCK * rows_per_chunk(max(layout.header.width, layout.width))
     # Whole numbers show no decimal mark, and a sorted column may reach 1.024 only after them.
     is_open = layout.delimiter != "," and not layout.has_marks(layout.header.body)
     with contextlib.closing(dialect.lines(path)) as every:
@@ -122,7 +122,8 @@ def _chunks(
 
 def _at_once(block: list[str], dialect: Dialect, layout: cells.Layout) -> Chunk | None:
     columns, width = layout.columns, layout.header.width
-    if not columns.values or columns.id in columns.values:  # Arrow gives a column one type.
+    # Arrow gives a column one type.
+    if layout.vectors or not columns.values or columns.id in columns.values:
         return None
     types = dict.fromkeys(range(width), "string") | dict.fromkeys(columns.values, "float64")
     found = dialect.columns(block, types, layout.numbers.mark)

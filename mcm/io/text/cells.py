@@ -14,6 +14,7 @@ from mcm.io.text.columns import Columns, choose_columns, describe
 from mcm.io.text.header import Header, Row, find_header
 from mcm.io.text.numbers import Numbers, choose_numbers, is_missing, is_number, is_text, unprotect
 from mcm.io.text.summaries import without_summaries as without_summaries
+from mcm.io.text.vectors import Vectors, as_numbers, choose_vectors
 
 SAMPLE_ROWS = 100
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**19, 13  # A very wide table is judged on fewer rows.
@@ -40,7 +41,7 @@ def _trim(cells: list[str]) -> list[str]:
 
 
 class Layout(NamedTuple):
-    """`delimiter` is empty for a table of one column."""
+    """`delimiter` is empty for a table of one column. With `vectors`, one cell holds the values."""
 
     source: str
     delimiter: str
@@ -48,6 +49,7 @@ class Layout(NamedTuple):
     columns: Columns
     numbers: Numbers
     drop_missing: bool
+    vectors: Vectors | None = None
 
     @classmethod
     def of(
@@ -61,14 +63,23 @@ class Layout(NamedTuple):
     ) -> "Layout":
         known = expected.columns if expected and options.header != "no" else ()
         header = find_header(
-            rows, delimiter=delimiter, header=options.header, known=known, source=source
+            as_numbers(rows), delimiter=delimiter, header=options.header, known=known, source=source
         )
+        header = header._replace(body=rows[len(rows) - len(header.body) :])
         _check_widths(header.body[:1], header.width, delimiter, source)
-        columns = choose_columns(header, options=options, expected=expected, source=source)
+        vectors = choose_vectors(header, options=options, expected=expected, source=source)
+        columns = choose_columns(
+            header, options=options, expected=expected, source=source, vectors=vectors
+        )
         cells = _cells(header.body, columns)
         parted_by = delimiter if header.width > 1 else ""
         numbers = choose_numbers(cells, delimiter=parted_by, decimal=options.decimal, source=source)
-        return cls(source, parted_by, header, columns, numbers, options.drop_missing)
+        return cls(source, parted_by, header, columns, numbers, options.drop_missing, vectors)
+
+    @property
+    def width(self) -> int:
+        """How many values a row holds."""
+        return self.vectors.length if self.vectors else len(self.columns.values)
 
     def has_marks(self, rows: list[Row]) -> bool:
         return any(re.search("[.,]", "".join(cells)) for cells in _cells(rows, self.columns))
@@ -85,14 +96,17 @@ class Layout(NamedTuple):
         header, columns = self.header, self.columns
         names, notes = header.names or [""] * header.width, list(notes)
         notes += ["decimal commas"] * (self.numbers.mark == ",")
+        if self.vectors:
+            notes.append(f"a vector in each cell of {describe(self.vectors.place, header.names)}")
+        is_named = header.names and not self.vectors
         notes += [f"title rows skipped: {header.titles}"] * bool(header.titles)
-        if len(columns.values) == 1 and not columns.others(header.width):
+        if self.width == 1 and not columns.others(header.width):
             chunks = self._with_gaps(chunks)
         return Table(
             source=self.source,
-            width=len(columns.values),
+            width=self.width,
             chunks=chunks if header.body else iter(()),
-            columns=tuple(names[at] for at in columns.values) if header.names else (),
+            columns=tuple(names[at] for at in columns.values) if is_named else (),
             id_name=None if columns.id is None else names[columns.id],
             headings=tuple(names),
             notes=(*notes, *columns.notes(header.names, header.width)),
@@ -131,16 +145,29 @@ class Layout(NamedTuple):
                     f"{self.source}, row {line}, column {at + 1} holds {cells[at][:40]!r}, but the "
                     "column is empty in the first rows. Fill the column or empty it."
                 )
-        flat = [row.cells[at] for row in rows for at in columns.values]
-        values = self.numbers.parse_all(flat).reshape(len(rows), len(columns.values))
-        for row, column in np.argwhere(~np.isfinite(values)):
-            self._refuse(rows[row], columns.values[column], values[row, column])
+        values = self._vectors(rows, self.vectors) if self.vectors else self._numbers(rows)
         places = columns.others(width)
         others = np.empty((len(rows), len(places)), object)
         for at, place in enumerate(places):
             others[:, at] = [(row.stored or row.cells)[place] for row in rows]
         ids = [] if columns.id is None else as_ids(row.cells[columns.id] for row in rows)
         return Chunk(values, ids, [row.line for row in rows], others)
+
+    def _numbers(self, rows: list[Row]) -> np.ndarray:
+        places = self.columns.values
+        flat = [row.cells[at] for row in rows for at in places]
+        values = self.numbers.parse_all(flat).reshape(len(rows), len(places))
+        for row, column in np.argwhere(~np.isfinite(values)):
+            self._refuse(rows[row], places[column], values[row, column])
+        return values
+
+    def _vectors(self, rows: list[Row], vectors: Vectors) -> np.ndarray:
+        values, column = np.empty((len(rows), vectors.length)), vectors.place
+        name = describe(column, self.header.names)
+        for at, (line, cells, _) in enumerate(rows):
+            where = f"{self.source}, row {line}, {name}"
+            values[at] = vectors.parse(cells[column].strip(), where, drop_missing=self.drop_missing)
+        return values
 
     def _refuse(self, row: Row, at: int, value: float) -> None:
         cell = row.cells[at].strip()

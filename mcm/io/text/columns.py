@@ -11,6 +11,7 @@ from mcm.io.options import UnsettledError, flag
 from mcm.io.table import Expected, ReadOptions, listing, match_columns
 from mcm.io.text.header import Header, is_id_name, is_label_name
 from mcm.io.text.numbers import is_integer, is_number, is_text
+from mcm.io.text.vectors import Vectors, is_vector
 
 # A number with a unit, a currency or brackets, or a ratio. Such a column is data, and not ids.
 _DECORATED = re.compile(
@@ -46,7 +47,12 @@ class Columns(NamedTuple):
 
 
 def choose_columns(
-    header: Header, *, options: ReadOptions, expected: Expected | None, source: str
+    header: Header,
+    *,
+    options: ReadOptions,
+    expected: Expected | None,
+    source: str,
+    vectors: Vectors | None = None,
 ) -> Columns:
     names = header.names
     filled = [
@@ -62,7 +68,9 @@ def choose_columns(
         return Columns([], None, blank)
 
     matched: list[int] = []
-    if expected and expected.columns and names:
+    if vectors:
+        matched = [vectors.place]
+    elif expected and expected.columns and names:
         matched = match_columns(names, expected, source=source)
     elif expected and len(free) == expected.width and not names:
         matched = [] if _is_mostly_text(filled[free[0]]) else free
@@ -92,7 +100,7 @@ def choose_columns(
         values = values[1:] if values[0] == free[0] else values  # A row index beside real ids.
     for at in sorted(set(values) - set(matched)):
         _check_holds_data(at, header, filled[at], options=options, source=source)
-    if names:
+    if names and not vectors:
         _check_names(values, names, source)
     return Columns(values, id_place, blank)
 
@@ -166,7 +174,7 @@ def _guess_id(spare: list[int], names: list[str], filled: list[list[str]]) -> in
 
     def is_distinct_text(at: int) -> bool:
         cells = filled[at]
-        if not _is_mostly_text(cells):
+        if not _is_mostly_text(cells) or is_vector(cells[0]):
             return False
         decorated = 2 * sum(bool(_DECORATED.fullmatch(cell)) for cell in cells) > len(cells)
         is_data = decorated and not _are_codes_in_order(cells)

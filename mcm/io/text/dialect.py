@@ -14,7 +14,7 @@ from xopen import xopen
 
 from mcm.errors import InputError
 from mcm.io.libraries import explained
-from mcm.io.text import words
+from mcm.io.text import vectors, words
 from mcm.io.text.header import Row
 from mcm.io.text.numbers import is_number
 
@@ -116,19 +116,27 @@ def sniff(path: Path, delimiter: str) -> Dialect:
         skipped = int(count is not None)
         width = words.usual_width(lines[skipped:])
         return Dialect(dialect.encoding, " ", skipped, words=True, width=width, declared=count)
+    if lines and lines[-1].strip() == vectors.STAND_IN:  # Unquoted lists have commas of their own.
+        return dialect._replace(delimiter="\t")
     if (given := DELIMITERS.get(delimiter)) and lines and given in lines[-1]:
         return dialect._replace(delimiter=given)
     return dialect._replace(delimiter=_delimiter(lines))
 
 
 def _first_lines(lines: Iterable[str]) -> list[str]:
-    """Those that are not empty, and fewer of them where they are long."""
+    """Those that are not empty, and fewer of them where they are long.
+
+    A vector counts as one number, even if NumPy has printed it over many lines.
+    """
     found: list[str] = []
-    size = 0
+    size, start = 0, ""
     for line in lines:
-        if line.strip(",;| \t\n"):
-            found.append(line)
-            size += len(line)
+        size += len(line)
+        line, start = start + line, ""
+        if vectors.is_unfinished(line) and size < _SNIFFED_CHARACTERS:
+            start = line
+        elif line.strip(",;| \t\n"):
+            found.append(vectors.with_stand_ins(line))
         if len(found) == _SNIFFED_LINES or (size > _SNIFFED_CHARACTERS and len(found) > 3):
             break
     return found

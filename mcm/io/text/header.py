@@ -78,6 +78,9 @@ def find_header(
 
     leading = list(itertools.takewhile(lambda row: not is_data(row), rows))
     if named := [at for at, row in enumerate(leading) if is_names(row)]:
+        # Below a name for each column, a shorter row is an item that lacks its value.
+        if len(named) > 1 and len(rows[named[-1]].cells) < len(rows[named[-2]].cells) == width:
+            named.pop()
         at = named[-1]
         _refuse_second_header(rows, named, delimiter=delimiter, width=width, source=source)
         return _with_names(rows[at], rows[at + 1 :], delimiter, titles=at)
