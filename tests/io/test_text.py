@@ -297,6 +297,14 @@ def test_a_first_item_without_its_value_is_no_header(save):
         read(save("id,x\ns0,\ns1,1.5\ns2,2.5\n"))
 
 
+def test_letters_past_the_judged_bytes_are_not_garbled(save, monkeypatch):
+    monkeypatch.setattr("mcm.io.text.dialect._DECODED_BYTES", 64)
+    ids = [*IDS[:-1], "Müller"]
+    assert read(save(text("id,x,y,z", ids)))[2] == ids
+    with pytest.raises(InputError, match="as CSV in UTF-8"):
+        read(save(text("id,x,y,z", ids).encode("cp1252")))
+
+
 def test_a_very_wide_table_is_judged_on_few_rows():
     rows = (Row(line, ["0.5"] * 50_000) for line in range(1, 200))
     assert len(cells.sample(rows)) == 13

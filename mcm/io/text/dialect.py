@@ -102,10 +102,13 @@ def sniff(path: Path, delimiter: str) -> Dialect:
     """`delimiter` is the option, which holds if the file has that character."""
     with explained(path, "text"), xopen(path, "rb", threads=0) as raw:
         start = raw.read(_DECODED_BYTES)
-    found = chardet.detect(start, max_bytes=_DECODED_BYTES, include_encodings=_ENCODINGS)
+    found = chardet.detect(
+        start, max_bytes=_DECODED_BYTES, include_encodings=("ascii", *_ENCODINGS)
+    )
     if not found["encoding"]:
         raise InputError(f"{path} is not text. Give it its own extension, or export it as CSV.")
-    dialect = Dialect(found["encoding"])
+    # What is ASCII so far may go on in UTF-8.
+    dialect = Dialect(found["encoding"].replace("ascii", "utf-8"))
     with contextlib.closing(dialect.lines(path)) as every:
         lines = _first_lines(every)
     if lines and (declared := re.match(r'"?sep=([\t;|, ])', lines[0], re.IGNORECASE)):
