@@ -249,9 +249,7 @@ def _save(stored: Sequence[np.ndarray], name: str, settings: Settings) -> bytes:
             settings = settings | {"disposal": 2}  # or earlier frames would show through
         frames = [_with_palette(frame) for frame in frames]
     if name == "HEIF":
-        import pillow_heif
-
-        pillow_heif.register_heif_opener()
+        images.register_heif()
     file = io.BytesIO()
     frames[0].save(file, name, save_all=len(frames) > 1, append_images=frames[1:], **settings)
     return file.getvalue()

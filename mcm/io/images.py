@@ -159,6 +159,8 @@ def write(content: Content, path: Path, **settings: Any) -> int:
     """
     if callable(content):
         return content(path)
+    if path.suffix.lower() in (".heic", ".heif"):
+        register_heif()
     content, arrangement = content if isinstance(content, Arranged) else (content, None)
     if not isinstance(content, list):
         from_array(np.clip(content, 0, 1)).save(path, **settings)
@@ -196,13 +198,18 @@ def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile | tiff.Stack]:
                 yield image
 
 
+def register_heif() -> None:
+    """Teaches Pillow to read and write HEIC, which is slow to import and seldom needed."""
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
 def with_pillow(stream: IO[bytes]) -> ImageFile.ImageFile:
     """Opens a file of one of the known formats. Call it within `explained`."""
     stream.seek(0)
     if stream.read(12)[4:] in _HEIF_BRANDS:
-        import pillow_heif
-
-        pillow_heif.register_heif_opener()
+        register_heif()
     image = Image.open(stream, formats=(*_FORMATS, "HEIF") if "HEIF" in Image.OPEN else _FORMATS)
     check_size(*image.size)
     return image
