@@ -173,8 +173,9 @@ def test_a_file_keeps_all_but_its_colours(tmp_path, name, mode, settings, error)
     if not formats.codecs(name)["image"].write:
         pytest.skip("This format is only read.")
     path = save(tmp_path / name, mode, settings)
-    assert apply(doing_nothing(COLOUR), path, tmp_path / "same").read_bytes() == path.read_bytes()
-    output = apply(mapping("invert", COLOUR), path)
+    form = GREY if mode == "L" else COLOUR
+    assert apply(doing_nothing(form), path, tmp_path / "same").read_bytes() == path.read_bytes()
+    output = apply(mapping("invert", form), path)
     (before, facts), (after, kept) = by_pillow(path), by_pillow(output)
     assert (output.name, kept) == (name, facts)
     np.testing.assert_array_equal(after[..., 3], before[..., 3], strict=True)
