@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from mcm import progress
 from mcm.data.domains import Items
 from mcm.data.splits import Evidence
 from mcm.errors import InputError
-from mcm.io import files, formats, images, pixels
+from mcm.io import files, formats, images, no_data, pixels
 from mcm.io.numpy_files import RowFile
 from mcm.io.options import UnsettledError
 from mcm.io.pixels import BadImageError, Header, Pixels
@@ -43,6 +44,7 @@ class Collection:
         part: Which share of the origin this is.
         numbered: Whether names are mere row numbers.
         channels: The number of channels if the source declares it, else 0.
+        no_data: The value that means no data in the image of a name, if its file declares one.
     """
 
     label: str
@@ -55,6 +57,7 @@ class Collection:
     part: str = ""
     numbered: bool = False
     channels: int = 0
+    no_data: Callable[[str], float | None] = lambda name: None
 
     @classmethod
     def of_files(cls, folder: Path, names: Sequence[str] | None = None) -> Self:
@@ -78,6 +81,14 @@ class Collection:
             is_ours = decoder(file) is images.decode
             return images.header(folder / file) if is_ours else as_it_is(file).header
 
+        @functools.lru_cache(_KEPT_HEADERS)
+        def declared(file: str) -> float | None:
+            if not images.layout(folder / file):
+                return None
+            with tifffile.TiffFile(folder / file) as stack:
+                text = stack.pages.first.tags.valueof(no_data.TIFF_TAG)
+            return None if text is None else float(text)
+
         return cls(
             label=str(folder),
             origin=str(folder.resolve()),
@@ -86,6 +97,7 @@ class Collection:
             pixels=as_it_is,
             header=lambda name: header(name.partition(PAGE)[0]),
             stamp=lambda name: file_stamp(f"{folder}/{name}"),
+            no_data=lambda name: declared(name.partition(PAGE)[0]),
         )
 
     @classmethod
@@ -191,9 +203,10 @@ class Collection:
                 return image.crop((left, 0, left + width, image.height))
 
         def as_it_is(name: str) -> Pixels:
-            values, alpha = self.pixels(name)
-            width = max(values.shape[1] // 2, 1)
-            return Pixels(values[:, :width] if side == "left" else values[:, -width:], alpha)
+            whole = self.pixels(name)
+            width = max(whole.values.shape[1] // 2, 1)
+            columns = slice(width) if side == "left" else slice(-width, None)
+            return whole._replace(values=whole.values[:, columns])
 
         def header(name: str) -> Header:
             whole = self.header(name)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
@@ -189,7 +189,8 @@ def _squares(
     options: ImageOptions,
 ) -> Loaded:
     skip = options.skip_bad_files
-    pairs = pairing.load_pairs(*known.tests, forms, skip=skip) if known.tests else None
+    load_pairs = functools.partial(pairing.load_pairs, forms=forms, skip=skip)
+    pairs = load_pairs(*known.tests) if known.tests else None
     entries = [
         cache.load(images, format, cache_dir=options.cache_dir)
         for images, format in zip(train, forms, strict=True)
@@ -199,7 +200,7 @@ def _squares(
     (a, about_a), (b, about_b) = map(_domain, "ab", labels, entries, forms)
     lost = [note for images in train for note in _losses(images)]
     task = _task(sides, a, b, [*skipped, *lost, about_a, about_b])
-    return _anchored(task, known.anchors, pairs, skip), pairs
+    return _anchored(task, known.anchors, load_pairs, pairs), pairs
 
 
 def _as_crops(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions) -> Loaded:
@@ -207,7 +208,11 @@ def _as_crops(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions
     unsettled = _formats(sides, options, size=0, channels=(0, 0))
     a, b = crops.cut(both, unsettled, disjoint=disjoint, skip=skip, cache_dir=options.cache_dir)
     forms = [cast(ImageFormat, cut.domain.format) for cut in (a, b)]
-    pairs = pairing.load_native_pairs(*known.tests, forms, skip=skip) if known.tests else None
+    screens = a.screen, b.screen
+    load_pairs = functools.partial(
+        pairing.load_native_pairs, forms=forms, screens=screens, skip=skip
+    )
+    pairs = load_pairs(*known.tests) if known.tests else None
     notes = [
         f"All {images.channels} channels of {images.label} are taken as data. If the last is "
         "opacity, set --config.data.alpha."
@@ -216,13 +221,16 @@ def _as_crops(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions
     ]
     offer = "" if known.tests else layouts.unused_tests(*both)
     task = _task(sides, a.domain, b.domain, [*notes, *a.notes, *b.notes, offer])
-    task = _anchored(task, known.anchors, pairs, skip)
+    task = _anchored(task, known.anchors, load_pairs, pairs)
     train = _training(sides, disjoint)
     if not all(map(_suits_squares, train, forms)):
         return task, pairs
     plain = _formats(sides, options, size=forms[0].size, channels=[f.channels for f in forms])
     squares = functools.cache(lambda: _squares(sides, known, train, plain, options))
-    wholes = functools.partial(crops.wholes, both[0], a.held_out, forms[0])
+    if any(screen.background is None for screen in screens):
+        # Squares show transparent holes as background, which would pass for a change of layout.
+        a = a._replace(held_out=[])
+    wholes = functools.partial(crops.wholes, both[0], a)
     return crops.with_squares((task, pairs), squares, wholes)
 
 
@@ -263,11 +271,12 @@ def _task(sides: Sides, a: Domain, b: Domain, notes: Sequence[str]) -> Task:
     return Task(name, a, b, tuple(filter(None, (*sides.notes, *notes))))
 
 
-def _anchored(task: Task, given: _Matched, pairs: Pairs | None, skip: bool) -> Task:
+def _anchored(
+    task: Task, given: _Matched, load: Callable[..., Pairs | None], pairs: Pairs | None
+) -> Task:
     if not given:
         return task
-    forms = [cast(ImageFormat, side.format) for side in (task.a, task.b)]
-    anchors, notes = pairing.load_anchors(*given, forms, pairs, skip=skip)
+    anchors, notes = pairing.load_anchors(*given, load, pairs)
     return dataclasses.replace(task, anchors=anchors, notes=(*task.notes, *notes))
 
 

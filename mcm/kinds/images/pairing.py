@@ -4,8 +4,8 @@ import collections
 import itertools
 import logging
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,18 @@ from mcm.io import formats, pixels
 from mcm.io.pixels import BadImageError
 from mcm.kinds.images.collection import PAGE, Collection, check_bad
 from mcm.kinds.images.format import ImageFormat
+from mcm.kinds.images.screening import Screen, filled
 
 # The endings by which a name says which side of a pair it is.
 _SIDE_MARK = re.compile(r"_(A|B|leftImg8bit|gtFine_labelIds|gtFine_color)$")
 _PAIR_SIDE, _PAIR_PIXELS, _PAIR_VALUES = 512, 2**23, 2**25
 _SCORED = "true pairs"
 _logger = logging.getLogger(__name__)
+
+
+class _Middle(NamedTuple):
+    values: np.ndarray
+    left_out: np.ndarray
 
 
 def evidence(a: Collection, b: Collection) -> splits.Evidence:
@@ -60,7 +66,13 @@ def load_pairs(
 
 
 def load_native_pairs(
-    a: Collection, b: Collection, forms: Sequence[ImageFormat], *, skip: bool, role: str = _SCORED
+    a: Collection,
+    b: Collection,
+    forms: Sequence[ImageFormat],
+    screens: Sequence[Screen],
+    *,
+    skip: bool,
+    role: str = _SCORED,
 ) -> Pairs | None:
     """Decodes the middles of the matches that will be used, all of one size."""
     a, b = a.paged(), b.paged()
@@ -85,29 +97,38 @@ def load_native_pairs(
     room = min(_PAIR_PIXELS, _PAIR_VALUES // max(form.channels for form in forms))
     count = min(max(room // (height * width), 1), len(matches))
 
-    def middle(images: Collection, name: str, form: ImageFormat, bad: dict[str, str]) -> Any:
+    def middle(side: int, name: str, bad: dict[str, str]) -> _Middle | None:
+        form = forms[side]
         try:
-            values = pixels.centre(images.pixels(name).over(form.background), height, width)
+            values, left_out, _ = screens[side]((a, b)[side], name)
+            values, left_out = (pixels.centre(x, height, width) for x in (values, left_out))
+            values = np.where(left_out[..., None], values.dtype.type(0), values)
             encoded = form.encode(pixels.with_channels(values, form.channels)[None])[0]
-            return form.store(encoded, form.dtype)
         except BadImageError as error:
             bad[name] = str(error)
+            return None
+        return _Middle(form.store(encoded, form.dtype), left_out)
 
     chosen = (matches[row] for row in np.linspace(0, len(matches) - 1, count).round().astype(int))
-    found = [(middle(a, x, forms[0], bad_a), middle(b, y, forms[1], bad_b)) for x, y in chosen]
+    found = [(middle(0, x, bad_a), middle(1, y, bad_b)) for x, y in chosen]
     for note in check_bad((a.label, bad_a), (b.label, bad_b), skip=skip):
         _logger.warning(note)
-    shape = (height, width)
-    whole = [pair for pair in found if all(np.shape(image)[:2] == shape for image in pair)]
+    whole = []
+    for first, second in found:
+        if first and second and first.left_out.shape == second.left_out.shape == (height, width):
+            # Both get the same gaps, so that what fills them is a true pair too.
+            gaps = first.left_out | second.left_out
+            if not gaps.all():
+                whole.append((filled(first.values, gaps), filled(second.values, gaps)))
     return _stacked(whole, a, b)
 
 
 def load_anchors(
-    a: Collection, b: Collection, forms: Sequence[ImageFormat], pairs: Pairs | None, *, skip: bool
+    a: Collection, b: Collection, load: Callable[..., Pairs | None], pairs: Pairs | None
 ) -> tuple[Anchors, list[str]]:
-    """Reads anchors as true pairs are read. Also returns notes, for which it takes the `pairs`."""
-    load = load_native_pairs if forms[0].native else load_pairs
-    if not (found := load(a, b, forms, skip=skip, role="anchors")):
+    """Reads anchors as `load` does true pairs. Also returns notes, which need the `pairs`."""
+    found = load(a, b, role="anchors")
+    if not found:
         raise InputError(
             f"No anchor in {a.label} has the size of its match in {b.label}. Resize them so that "
             "they align pixel by pixel."
@@ -128,7 +149,9 @@ def load_anchors(
 
 def _stacked(whole: Sequence[tuple[np.ndarray, np.ndarray]], a: Collection, b: Collection) -> Pairs:
     if not whole:
-        raise InputError(f"No pair in {a.label} and {b.label} could be read. Replace the files.")
+        raise InputError(
+            f"No pair in {a.label} and {b.label} is readable and holds data. Replace the files."
+        )
     inputs, targets = zip(*whole, strict=True)
     return Pairs(np.stack(inputs), np.stack(targets))
 

@@ -1,6 +1,5 @@
 """Chooses which images, or regions of them, each side trains on and holds out."""
 
-import collections
 import itertools
 import statistics
 from collections.abc import Sequence
@@ -45,10 +44,13 @@ class Plan(NamedTuple):
     bad: dict[str, str]
 
 
-def plan(a: Collection, b: Collection, *, disjoint: bool) -> tuple[list[Plan], int, int]:
+def plan(
+    a: Collection, b: Collection, *, disjoint: bool, measured: float = 1
+) -> tuple[list[Plan], int, int]:
     """Returns each side's plan, the side of a crop, and the images' usual shorter side.
 
-    If `disjoint`, A and B share no image or region of a pair.
+    If `disjoint`, A and B share no image or region of a pair. If only a share of the images' area
+    is `measured`, their regions are that much smaller.
     """
     (a, notes_a), (b, notes_b) = _paged(a), _paged(b)
     both, notes = (a, b), (notes_a, notes_b)
@@ -68,7 +70,7 @@ def plan(a: Collection, b: Collection, *, disjoint: bool) -> tuple[list[Plan], i
         count = min(_PIXELS, _VALUES // max(header.channels for header in seen)) // side**2
         budgets = count, min(count // 4, _HELD_OUT_CROPS)
         if disjoint or len(images.names) < splits.MIN_ITEMS:
-            found = _by_region(key, images, other if disjoint else None, side, budgets)
+            found = _by_region(key, images, other if disjoint else None, side, budgets, measured)
         else:
             area = statistics.median_low(header.height * header.width for header in seen)
             found = _by_image(key, images, side, budgets, area)
@@ -105,7 +107,12 @@ def _by_image(key: str, images: Collection, side: int, budgets: tuple[int, int],
 
 
 def _by_region(
-    key: str, images: Collection, other: Collection | None, side: int, budgets: tuple[int, int]
+    key: str,
+    images: Collection,
+    other: Collection | None,
+    side: int,
+    budgets: tuple[int, int],
+    measured: float,
 ) -> Plan:
     """An image with a namesake in `other` keeps only this side's half of their regions."""
     headers, notes, bad = _usable(images, images.names, side)
@@ -117,7 +124,7 @@ def _by_region(
         height, width = sizes.get(scene(name), header[:2])
         sizes[scene(name)] = min(height, header.height), min(width, header.width)
     sizes = dict(sorted(sizes.items()))
-    wanted = _WANTED_REGIONS * (2 if other else 1)
+    wanted = round(_WANTED_REGIONS * (2 if other else 1) / measured)
     grids = dict(zip(sizes, regions.grids(list(sizes.values()), wanted, side), strict=True))
 
     def cell_names(names: Sequence[str]) -> list[str]:
@@ -147,11 +154,24 @@ def too_little(label: str, count: int, side: int) -> InputError:
     )
 
 
-def check_enough(label: str, groups: Sequence[np.ndarray], side: int) -> None:
-    """Refuses a side of which too little is left once bad and small images are left out."""
-    counts = [len(collections.Counter(part.tolist())) for part in groups]
-    if sum(counts) < _LEAST_REGIONS // 2 or min(counts) < 2:
-        raise too_little(label, sum(counts), side)
+def are_enough(groups: Sequence[np.ndarray]) -> bool:
+    """Takes the group of each crop for training, and of each that is held out."""
+    counts = [len(np.unique(part)) for part in groups]
+    return sum(counts) >= _LEAST_REGIONS // 2 and min(counts) >= 2
+
+
+def check_enough(label: str, groups: Sequence[np.ndarray], side: int, *, unmeasured: int) -> None:
+    """Refuses a side of which too little is left without bad images and `unmeasured` crops."""
+    if are_enough(groups):
+        return
+    count = sum(len(np.unique(part)) for part in groups)
+    if unmeasured:
+        raise InputError(
+            f"Most pixels in {label} hold no data (NaN, or the value that the file declares to "
+            f"mean so), which leaves only {count} separate crops of {side}x{side} that are at "
+            "least half measured. Give more images, or correct the files' no-data value."
+        )
+    raise too_little(label, count, side)
 
 
 def _usable(

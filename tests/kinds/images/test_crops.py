@@ -137,7 +137,9 @@ def test_a_fourth_channel_is_data_unless_called_alpha():
     assert (task.a.train[0, 0, 0].tolist(), task.b.format.channels) == ([9, 9, 9, 0], 5)
     assert "--config.data.alpha" in task.notes[0]
     assert task.reduced is None
-    assert load(a, a, alpha=True)[0].a.train[0, 0, 0].tolist() == [255] * 3
+    a[:, 0, 0, 3] = 51
+    a[..., 3] |= 1
+    assert load(a, a, alpha=True)[0].a.train[0, 0, 0].tolist() == [206] * 3
 
 
 def test_a_stacks_pages_are_images(tmp_path):
@@ -173,10 +175,10 @@ def test_crops_are_cached_and_follow_the_files(tmp_path, cache_folder, monkeypat
 
 def test_bad_files_are_named_and_skipped_only_on_request(tmp_path):
     found = list(noise(45, 16, 16, 1, dtype="f4", high=2))
-    found[3][5, 5] = np.nan
+    found[3] = noise(16, 16, 2, dtype="f4", high=2)
     a = write(tmp_path / "a", found)
     (a / "empty.png").touch()
-    with pytest.raises(InputError, match=r"3\.tif \(.*NaN.*empty\.png"):
+    with pytest.raises(InputError, match=r"3\.tif \(2 channels.*empty\.png"):
         load(a, noise(40, 16, 16))
     task, _ = load(a, noise(40, 16, 16), skip_bad_files=True)
     assert len(task.a.train) + len(task.a.validation) == 44
