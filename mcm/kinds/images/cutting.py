@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -35,11 +36,15 @@ class _Seen(NamedTuple):
 
 
 class _Side(NamedTuple):
-    """A side's `crops` and their `groups`, for each part. `unmeasured` counts crops left out."""
+    """A side's `crops`, their filled `gaps` and their `groups`, each for the two parts.
+
+    `unmeasured` counts the crops that were left out for their gaps.
+    """
 
     plan: sampling.Plan
     screen: Screen
     crops: list[np.ndarray]
+    gaps: list[np.ndarray]
     groups: list[np.ndarray]
     unmeasured: int
     seen: dict[str, _Seen]
@@ -83,6 +88,8 @@ def cut_both(
     for at, limits in enumerate(wild.limits(*map(_evidence, sides))):
         if limits:
             sides[at] = _cut(plans[at], sides[at].screen._replace(limits=limits), size, "ab"[at])
+    _add_gaps(sides[0], like=sides[1])
+    _add_gaps(sides[1], like=sides[0])
     (arrays_a, facts_a), (arrays_b, facts_b) = map(_kept, "ab", sides)
     return arrays_a | arrays_b, {"usual": usual, "a": facts_a, "b": facts_b}
 
@@ -90,6 +97,7 @@ def cut_both(
 def _cut(plan: sampling.Plan, screen: Screen, size: int, key: str) -> _Side:
     jobs, counts = _jobs(plan, size, np.random.default_rng(ord(key)))
     crops = [np.zeros((count, size, size, screen.channels), screen.dtype) for count in counts]
+    gaps = [np.zeros((count, size, size), bool) for count in counts]
     groups = [np.full(count, -1) for count in counts]
     boxes, every = collections.defaultdict(list), [*plan.parts[0], *plan.parts[1]]
     for region in every:
@@ -110,6 +118,7 @@ def _cut(plan: sampling.Plan, screen: Screen, size: int, key: str) -> _Side:
             if 1 - left_out[box].mean() >= screening.LEAST_MEASURED:
                 crop = screening.filled(values[box], left_out[box])
                 crops[part][row], groups[part][row] = screen.in_common_form(crop), group
+                gaps[part][row] = left_out[box]
 
         def sampled(array: np.ndarray) -> np.ndarray:
             upright = array.swapaxes(0, 1) if is_turned else array
@@ -136,9 +145,10 @@ def _cut(plan: sampling.Plan, screen: Screen, size: int, key: str) -> _Side:
         else:
             seen[name] = result
     crops = [items[numbers >= 0] for items, numbers in zip(crops, groups, strict=True)]
+    gaps = [masks[numbers >= 0] for masks, numbers in zip(gaps, groups, strict=True)]
     groups = [numbers[numbers >= 0] for numbers in groups]
     unmeasured = sum(len(jobs[name]) for name in seen) - sum(map(len, crops))
-    return _Side(plan, screen, crops, groups, unmeasured, seen, bad)
+    return _Side(plan, screen, crops, gaps, groups, unmeasured, seen, bad)
 
 
 def _jobs(
@@ -157,6 +167,14 @@ def _jobs(
             for corner in regions.corners(region, size, share, generator):
                 jobs[region.name].append((part, next(rows), region.group, *corner))
     return jobs, counts
+
+
+def _add_gaps(side: _Side, *, like: _Side) -> None:
+    """Gives crops the other side's gaps too, or a rung would learn to imitate their filling."""
+    for crops, own, theirs in zip(side.crops, side.gaps, like.gaps, strict=True):
+        for crop, gap, added in zip(crops, own, itertools.cycle(theirs), strict=False):
+            if added.any() and not (gap | added).all():
+                crop[:] = screening.filled(crop, gap | added)
 
 
 def _evidence(side: _Side) -> wild.Evidence:

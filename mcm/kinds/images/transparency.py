@@ -15,7 +15,7 @@ _STROKE = 5  # pixels: anything thinner is a line
 _SURROUNDED = 0.9  # of the border of a cut-out's image is transparent
 _NEAR = 0.04  # of the range: a backdrop's distance from the background's level
 _LEAST_BACKDROP = 0.1  # of the pixels; photos can have less of that level by chance
-_SAMPLED = 4096
+_SAMPLED = 1024
 
 
 class Look(NamedTuple):

@@ -80,6 +80,14 @@ def test_nan_in_every_crop_keeps_the_colours(pattern):
     assert np.diff(side.crops, axis=2).std() == pytest.approx(np.diff(clean, axis=2).std(), 0.1)
 
 
+def test_the_filling_of_gaps_is_no_difference_between_the_sides():
+    a = scenes(dtype="f4")
+    a[:, np.indices((192, 192)).sum(0) % 24 < 5] = np.nan
+    task = load(a, scenes(dtype="f4", seed=1))
+    roughness = [np.diff(side.train, 2, axis=2).std() for side in (task.a, task.b)]
+    assert roughness[0] == pytest.approx(roughness[1], 0.05)
+
+
 def test_a_small_island_of_data_is_enough():
     a = np.full((1, 1536, 1536, 1), np.nan, "f4")
     a[:, :448, :448] = scenes(1, 448, dtype="f4")
