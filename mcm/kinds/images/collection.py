@@ -87,7 +87,10 @@ class Collection:
                 return None
             with tifffile.TiffFile(folder / file) as stack:
                 text = stack.pages.first.tags.valueof(no_data.TIFF_TAG)
-            return None if text is None else float(text)
+            try:
+                return None if text is None else float(text)
+            except ValueError:
+                raise BadImageError(f"its no-data value, {text!r}, is no number") from None
 
         return cls(
             label=str(folder),
