@@ -111,6 +111,49 @@ def test_a_users_file_is_kept_on_a_repeat(name, apply, tmp_path):
     assert (tmp_path / "out" / name).read_text() == "mine"
 
 
+@pytest.mark.parametrize("stop", [0, signal.SIGINT])
+def test_scores_keep_their_rows_numbers_when_some_are_dropped(stop, apply, tmp_path):
+    (tmp_path / "new/a.csv").write_text("1.5,1.5,1.5\n2.5,,1.5\n3.5,1.5,1.5\n")
+    flags = "--uncertainty=u.csv", "--drop_missing"
+    if stop:
+        apply(*flags, stop=stop)
+    assert apply(*flags).stdout == "Mapped 6 rows to out\n"
+    scores = (tmp_path / "u.csv").read_text().split()
+    assert scores[1:4] == ["a.csv,1,1.5", "a.csv,3,3.5", "b.csv,1,2.5"]
+
+
+def test_each_item_of_a_transposed_table_gets_a_score(apply, tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(15.0).reshape(3, 5))
+    done = apply("--input=a.npy", "--output=o.npy", "--transpose=yes", "--uncertainty=u.csv")
+    assert done.stdout == "Mapped 5 rows to o.npy\n"
+    assert (tmp_path / "u.csv").read_text().split()[1:] == [f"a.npy,{n + 1},{n}" for n in range(5)]
+
+
+def test_files_that_are_not_mapped_are_named(apply, tmp_path, caplog):
+    (tmp_path / "new/sub/plot.png").touch()
+    assert apply().stdout == "Mapped 6 rows to out\n"
+    assert "no table files: 'sub/plot.png'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "mapped", "unread"),
+    [
+        ("image", "a.png", "slide.SVS"),
+        ("image", "a.png", "brain.nii.gz"),
+        ("table", "a.csv", "old.xls"),
+        ("table", "a.csv", "b.csv.zst"),
+        ("cloud", "a.ply", "scan.laz"),
+    ],
+)
+def test_a_folder_with_data_that_cannot_be_read_is_refused(content, mapped, unread, tmp_path):
+    (tmp_path / "new").mkdir()
+    for name in mapped, unread:
+        (tmp_path / "new" / name).touch()
+    with pytest.raises(InputError, match=f"cannot read: '{unread}'. Move"):
+        mapping.map_files(print, content, input=tmp_path / "new", output=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 KILLED = """
 import os, pathlib, signal, sys
 from mcm.io import formats, mapping

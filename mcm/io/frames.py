@@ -1,26 +1,26 @@
-"""Tables with typed columns: frames of pandas, Polars or Arrow, and Parquet files.
+"""Tables with typed columns: frames of pandas, Polars or Arrow, and batches of such columns.
 
 Names and ids count as they do in a text file.
 """
 
 import dataclasses
-import json
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from mcm.errors import InputError
-from mcm.io.libraries import explained
+from mcm.io import carrying
 from mcm.io.options import UnsettledError, flag
 from mcm.io.table import (
+    MAX_COLUMNS,
     Chunk,
     Expected,
     ReadOptions,
     Table,
     bad_cell,
+    check_width,
     first_bad,
     listing,
     rows_per_chunk,
@@ -30,17 +30,11 @@ from mcm.io.text.columns import choose_columns, describe
 from mcm.io.text.header import Header, Row
 from mcm.io.text.numbers import is_missing
 
-_CHUNKS_PER_BATCH = 16  # Each column of a batch costs a few calls.
+CHUNKS_PER_BATCH = 16  # Each column of a batch costs a few calls.
+_SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 2**19, 13  # A very wide table is judged on fewer rows.
+VECTORS = "vectors"  # the template of a table that is one column of whole vectors
 
 Batch = Sequence[nw.Series]
-
-
-class _Places(NamedTuple):
-    """Those of the table's `others` among its source's columns, and any column of whole vectors."""
-
-    others: list[int]
-    vectors: str
-    schema: Any = None
 
 
 def is_frame(items: Any) -> bool:
@@ -51,6 +45,7 @@ def open_frame(
     native: Any, *, source: str, options: ReadOptions, expected: Expected | None
 ) -> Table:
     frame = _wrapped(native, source)
+    check_schema(frame, source, options, expected)
     labels, series = frame.columns, list(frame.iter_columns())
     if is_numbered := set(labels) == set(range(len(labels))):  # as made from an array
         labels, series = sorted(labels), sorted(series, key=lambda each: each.name)
@@ -59,31 +54,68 @@ def open_frame(
     if index is not None:  # It comes last, so that the columns keep their numbers.
         series.append(nw.from_native(index.to_flat_index().to_series(), series_only=True))
         names.append(str(index.name or ""))
-    step = _CHUNKS_PER_BATCH * rows_per_chunk(len(series) or 1)
+    step = CHUNKS_PER_BATCH * rows_per_chunk(len(series) or 1)
     batches = ([each[at : at + step] for each in series] for at in range(0, len(frame), step))
     levels = list(range(len(labels), len(names)))
-    table = _open(names, series, batches, levels, source, options, expected)
+    table = open_batches(names, series, batches, levels, source, options, expected)
     return table._replace(length=len(frame), columns=() if is_numbered else table.columns)
 
 
+def check_schema(
+    frame: nw.DataFrame, source: str, options: ReadOptions, expected: Expected | None
+) -> None:
+    """Refuses a table that is far too wide before the slow look at each of its columns."""
+    if len(frame.columns) > 2 * MAX_COLUMNS and not expected and options.transpose != "yes":
+        numeric = sum(dtype.is_numeric() for dtype in frame.schema.values())
+        check_width(numeric - len(options.ignored), source)
+
+
 def like_input(native: Any, table: Table, values: np.ndarray) -> Any:
-    """A frame of the same library, with its index, ids and other columns around the `values`."""
-    frame, places = _wrapped(native, table.source), table.template
-    backend, index = frame.implementation, nw.maybe_get_index(frame)
-    if places.vectors:
-        rows = list(values) if index is not None else values.tolist()
-        vectors = nw.new_series(places.vectors, rows, backend=backend)
-        return frame.with_columns(vectors).to_native()
-    mapped = nw.from_numpy(values, table.value_names, backend=backend)
-    if index is not None:
-        mapped.to_native().index = index
-    names = table.label_names(table.value_names)
-    labels = [
-        [frame[:, at].alias(name).to_frame()] if at < len(frame.columns) else []
-        for name, at in zip(names, places.others, strict=True)
-    ]
-    parts = [part for each in table.in_order(labels, [[mapped]]) for part in each]
-    return nw.concat(parts, how="horizontal").to_native()
+    """The same frame with `values` in place of those that were read.
+
+    A column that they leave as it was keeps its type.
+    """
+    frame = _wrapped(native, table.source)
+    backend, labels = frame.implementation, {str(label): label for label in frame.columns}
+    given = [labels.get(heading, heading) for heading in table.headings]
+    if table.template == VECTORS:
+        label = given[table.places[0]]
+        if is_same(frame.get_column(label), values):
+            return frame.clone().to_native()
+        cells = list(values) if backend.is_pandas_like() else values.tolist()
+        dtype = None
+        if frame.schema[label] == nw.Array:
+            dtype = nw.Array(nw.Float64, table.width)
+        return frame.with_columns(nw.new_series(label, cells, dtype, backend=backend)).to_native()
+
+    # An index is not among the frame's columns, and stays as it is.
+    placed = zip(table.other_places, carrying.other_names(table), strict=True)
+    others = [(at, name) for at, name in placed if 0 <= at < len(labels)]
+    names = [labels.get(name, name) for name in table.value_names]
+    of_b, changed, other_labels = set(names), [], []
+    for at, name in others:
+        other_labels.append(name if given[at] in of_b else given[at])
+        if given[at] in of_b:
+            changed.append(frame.get_column(given[at]).alias(name))
+    for name, at, column in zip(names, carrying.value_places(table), values.T, strict=True):
+        old = frame.get_column(given[at])
+        new = old if is_same(old, column) else nw.new_series(name, column, backend=backend)
+        changed.append(new.alias(name))
+    frame, names = frame.with_columns(changed), names + other_labels
+    positions = {label: at for at, label in enumerate(frame.columns)}
+    order = carrying.order(table, [at for at, _ in others])
+    result = frame[:, [positions[names[at]] for at in order]].to_native()
+    if hasattr(native, "attrs"):
+        result.attrs = native.attrs
+    return result
+
+
+def is_same(column: nw.Series, values: np.ndarray) -> bool:
+    """Whether a column that was read holds just these values, or vectors."""
+    if values.ndim == 2 and vector_width(column) != values.shape[1]:
+        return False
+    old = as_numbers(column, range(1, len(column) + 1), "", "", values.shape[1:])
+    return np.array_equal(old, values, equal_nan=True)
 
 
 def _wrapped(native: Any, source: str) -> nw.DataFrame:
@@ -94,86 +126,7 @@ def _wrapped(native: Any, source: str) -> nw.DataFrame:
     return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
 
 
-def open_parquet(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
-    import pyarrow as pa  # slow to import
-    from pyarrow import parquet
-
-    def batches(size: int) -> Iterator[Batch]:
-        with explained(path, "Parquet"), parquet.ParquetFile(path, pre_buffer=False) as file:
-            done = 0
-            for batch in file.iter_batches(size, use_threads=False):
-                if counted:
-                    ids = counted["start"] + counted["step"] * (done + np.arange(len(batch)))
-                    batch, done = batch.append_column(counted["name"], ids), done + len(batch)
-                yield list(nw.from_native(pa.table(batch)).iter_columns())
-
-    with explained(path, "Parquet"), parquet.ParquetFile(path) as file:
-        (schema, counted), length = _with_counted_ids(file.schema_arrow), file.metadata.num_rows
-        empty = list(nw.from_native(schema.empty_table()).iter_columns())
-    head = next(batches(SAMPLE_ROWS), empty)
-    stored = (schema.pandas_metadata or {}).get("index_columns", ())
-    levels = [schema.names.index(name) for name in stored if name in schema.names]
-    names = ["" if name.startswith("__index_level_") else name for name in schema.names]
-    width = sum(np.size(each[0]) if _holds_vectors(each) else 1 for each in head)
-    rest = batches(_CHUNKS_PER_BATCH * rows_per_chunk(width or 1))
-    table = _open(names, head, rest, levels, str(path), options, expected)
-    return table._replace(length=length, template=table.template._replace(schema=schema))
-
-
-def _with_counted_ids(schema: Any) -> tuple[Any, dict[str, Any]]:
-    """Gives a column to a named index that counts evenly, of which pandas stores only the range."""
-    import pyarrow as pa
-
-    metadata = schema.pandas_metadata or {}
-    index = next(iter(metadata.get("index_columns", ())), None)
-    if not isinstance(index, dict) or not (name := index["name"]) or name in schema.names:
-        return schema, {}
-    entry = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
-    columns = [*metadata["columns"], entry | {"metadata": None}]
-    changed = {"pandas": json.dumps(metadata | {"index_columns": [name], "columns": columns})}
-    return schema.append(pa.field(name, pa.int64())).with_metadata(changed), index
-
-
-def write_parquet(table: Table, path: Path) -> int:
-    """The ids and other columns keep their types, and an index of pandas stays an index."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    given = table.template if isinstance(table.template, _Places) else _Places([], "")
-    names, number = [given.vectors] if given.vectors else table.value_names, table.dtype
-    kind = pa.from_numpy_dtype(number)
-    fields = [pa.field(name, pa.list_(kind) if given.vectors else kind) for name in names]
-    labels, metadata = [pa.field(name, pa.string()) for name in table.label_names(names)], None
-    if given.schema:
-        kept = [given.schema.field(at) for at in given.others]
-        labels = [
-            old if old.name not in names else old.with_name(new.name)
-            for old, new in zip(kept, labels, strict=True)
-        ]
-        metadata = _pandas_metadata(given.schema, labels)
-    schema, count = pa.schema(table.in_order(labels, fields), metadata), 0
-    with parquet.ParquetWriter(path, schema) as writer:
-        for chunk in table.chunks:
-            values, beside = chunk.values.astype(number), table.labels(chunk)
-            if not given.schema:
-                beside = [[None if x is None else str(x) for x in column] for column in beside]
-            columns = table.in_order(beside, [list(values)] if given.vectors else values.T)
-            writer.write_table(pa.table(columns, schema=schema))
-            count += len(values)
-    return count
-
-
-def _pandas_metadata(schema: Any, kept: Sequence[Any]) -> dict[str, str] | None:
-    if not (metadata := schema.pandas_metadata):
-        return None
-    names = {field.name for field in kept}
-    index = [each for each in metadata["index_columns"] if isinstance(each, dict) or each in names]
-    columns = [each for each in metadata["columns"] if each["field_name"] in names]
-    changed = {"index_columns": index, "columns": columns, "column_indexes": []}
-    return {"pandas": json.dumps(metadata | changed)}
-
-
-def _open(
+def open_batches(
     names: list[str],
     head: Batch,
     batches: Iterable[Batch],
@@ -186,11 +139,17 @@ def _open(
     shown = [at for at in range(len(names)) if at not in levels]
     has_index = any(levels[1:] or names[at] or not head[at].dtype.is_integer() for at in levels)
     index = levels[0] if has_index else None
-    lists = [
-        names[at] for at in shown if _holds_vectors(head[at]) and names[at] not in options.ignored
-    ]
+    widths = {names[at]: vector_width(head[at]) for at in shown}
+    lists = [name for name, width in widths.items() if width and name not in options.ignored]
     if expected and not set(expected.columns).isdisjoint(names):
         lists = []  # They only accompany the columns that were trained on.
+    if lists and not set(lists) & {
+        name.strip() for name in (options.array, *options.array.split(","))
+    }:
+        # Whole numbers may also be tokens beside an embedding, or a box beside measurements.
+        fractions = [name for name in lists if _holds_fractions(head[names.index(name)])]
+        scalars = sum(head[at].dtype.is_float() for at in shown)
+        lists = fractions or [name for name in lists if widths[name] > scalars]
     vectors = options.part_among(lists, source) if lists[1:] else "".join(lists)
     if lists and not vectors:
         raise UnsettledError(
@@ -199,7 +158,8 @@ def _open(
         )
     if vectors:
         expected = Expected(1, (vectors,), expected.id_column if expected else "")
-    samples = [list(map(_as_text, head[at][:SAMPLE_ROWS].to_list())) for at in shown]
+    judged = min(max(_SAMPLE_CELLS // (len(shown) or 1), _MIN_SAMPLE_ROWS), SAMPLE_ROWS)
+    samples = [list(map(_as_text, head[at].head(judged).to_list())) for at in shown]
     body = [Row(line, list(cells)) for line, cells in enumerate(zip(*samples, strict=True), 1)]
     if index is not None and options.id_column == names[index]:
         options = dataclasses.replace(options, id_column="auto")
@@ -212,14 +172,15 @@ def _open(
         id_place = index
     rest = sorted(set(range(len(names))) - {*places, id_place})
     others = rest if id_place is None else [id_place, *rest]
-    width = len(head[places[0]][0]) if vectors else len(places)
+    width = widths[vectors] if vectors else len(places)
+    shape = (width,) if vectors else ()
 
     def chunks() -> Iterator[Chunk]:
         done = 0
         for batch in batches:
             lines = range(done + 1, (done := done + len(batch[0])) + 1)
             values = np.column_stack(
-                [_numbers(batch[at], lines, source, describe(at, names), width) for at in places]
+                [as_numbers(batch[at], lines, source, describe(at, names), shape) for at in places]
             )
             if bad := first_bad(values, options):
                 column = describe(places[0 if vectors else bad[1]], names)
@@ -244,36 +205,57 @@ def _open(
         headings=tuple(names),
         notes=tuple(notes),
         others=tuple(names[at] for at in others),
-        template=_Places(others, vectors),
+        places=tuple(places),
+        other_places=tuple(-1 if at == id_place == index else at for at in others),
+        template=VECTORS if vectors else None,
     )
 
 
-def _holds_vectors(column: nw.Series) -> bool:
-    if not len(column) or column.dtype not in (nw.List, nw.Array, nw.Object):
-        return False
-    first = np.asarray(column[:1].to_list()[0], object)
-    return first.ndim == 1 and len(first) > 0 and isinstance(first[0], float | np.floating)
+def vector_width(column: nw.Series) -> int:
+    """The length of its first vector of numbers, or 0 if it holds something else."""
+    vectors = _first_vectors(column)
+    if not vectors or vectors[0].dtype.kind not in "iuf":
+        return 0
+    is_ragged = len(set(map(len, vectors))) > 1  # as lists of tokens are
+    return 0 if is_ragged and not _holds_fractions(column) else len(vectors[0])
+
+
+def _holds_fractions(column: nw.Series) -> bool:
+    return _first_vectors(column)[0].dtype.kind == "f"
+
+
+def _first_vectors(column: nw.Series) -> list[np.ndarray]:
+    if column.dtype not in (nw.List, nw.Array, nw.Object):
+        return []
+    cells = column.drop_nulls()[:SAMPLE_ROWS].to_list()
+    cells = [cell for cell in cells if isinstance(cell, list | tuple | np.ndarray) and len(cell)]
+    if not cells or np.ndim(cells[0][0]):
+        return []
+    return [np.array([x for x in cell if x is not None]) for cell in cells]
 
 
 def _as_text(value: Any) -> str:
+    if isinstance(value, float):  # as most cells are
+        return str(value)
     if isinstance(value, list | np.ndarray):
         return "..."
     return "" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 
-def _numbers(column: nw.Series, lines: range, source: str, name: str, width: int) -> np.ndarray:
-    """A missing value becomes NaN. A column of vectors gives `width` values a row."""
+def as_numbers(
+    column: nw.Series, lines: range, source: str, name: str, shape: tuple[int, ...]
+) -> np.ndarray:
+    """A missing value becomes NaN. `shape` is that of a cell: nothing, or a vector's length."""
     if column.dtype.is_numeric() or column.dtype == nw.Boolean:
         return column.cast(nw.Float64).to_numpy().astype(float)
     cells = column.to_numpy()
-    shape = (width,) if any(np.ndim(cell) for cell in cells[:SAMPLE_ROWS]) else ()
     values = np.full((len(cells), *shape), np.nan)
     for at, cell in enumerate(cells):
         if np.ndim(cell) or not is_missing(_as_text(cell)):
             try:
                 values[at] = np.reshape(np.asarray(cell, float), shape)
             except (TypeError, ValueError):
-                wanted = f"{width} numbers" if shape else "a number"
+                wanted = f"{shape[0]} numbers" if shape else "a number"
                 problem = f"is {str(cell)[:40]!r}, not {wanted}"
                 where = f"{source}, row {lines[at]}, {name}"
                 raise bad_cell(where, problem, is_missing=False) from None

@@ -18,7 +18,8 @@ class Entry(NamedTuple):
         output: Its absolute path.
         written: Its size and modification time, by which a user's later change shows.
         source: The `stamp` that its input had before it was read.
-        listed: The numbers that a listing gives its items, with spaces between them.
+        listed: The numbers that a listing gives its items, with spaces between them, and a mark
+            for each that was left out.
     """
 
     output: str

@@ -16,12 +16,15 @@ from mcm.io import formats
 from mcm.io.formats import Content
 from mcm.io.journal import Journal, stamp
 from mcm.io.options import UnsettledError
+from mcm.io.table import Table
+from mcm.io.table import listing as listed_names
 from mcm.io.text import protect
 
 Suffix = str | Callable[[Path], str]
 Convert = Callable[[Path, list[str]], Iterable[tuple[str, Any]]]
 
 _PROSE_BYTES = 2**16
+_DROPPED = "-"
 _logger = logging.getLogger(__name__)
 
 
@@ -83,8 +86,12 @@ def map_files(
                 _logger.warning(f"Resuming: {kept:,} of {len(jobs):,} files are already mapped.")
             for name, mapped in convert(folder, list(left)) if left else ():
                 with journal.replacing(jobs[name]) as scratch:
-                    count += (items := writers[name](mapped, scratch))
-                    listed = _taken(listing.waiting, items) if listing else ""
+                    items, dropped = writers[name](mapped, scratch), []
+                    if isinstance(mapped, Table) and mapped.tally:  # Its rows may not be its items.
+                        dropped = mapped.tally.dropped
+                        items = mapped.tally.read - len(dropped)
+                    count += items
+                    listed = _taken(listing.waiting, items, dropped) if listing else ""
                     journal.add(jobs[name], scratch, source=left[name], items=items, listed=listed)
                 add_to_listing(name, listed)
         return count
@@ -108,15 +115,19 @@ def _listed(listing: Listing | None, journal: Journal) -> Iterator[Callable[[str
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["file", "item", listing.heading])
             yield lambda name, numbers: writer.writerows(
-                [protect(name), *numbered] for numbered in enumerate(numbers.split(), 1)
+                [protect(name), item, number]
+                for item, number in enumerate(numbers.split(), 1)
+                if number != _DROPPED
             )
         journal.add(listing.path, scratch)
 
 
-def _taken(waiting: list[float], count: int) -> str:
-    numbers = " ".join(f"{number:.4g}" for number in waiting[:count])
+def _taken(waiting: list[float], count: int, dropped: list[int]) -> str:
+    """An entry for each of the input's items, so that a dropped one shifts no other's number."""
+    scores, gaps = iter(waiting[:count]), set(dropped)
     del waiting[:count]
-    return numbers
+    items = range(1, count + len(gaps) + 1)
+    return " ".join(_DROPPED if item in gaps else f"{next(scores):.4g}" for item in items)
 
 
 def _jobs(
@@ -127,17 +138,16 @@ def _jobs(
     may_be_file = not (output.is_dir() or given.endswith(os.sep))
     if not input.exists():
         raise InputError(f"{input} does not exist. Check the path.")
-    if input.is_dir():
-        if output.is_file() or (may_be_file and _names_a_format(output)):
+    is_to_file = output.is_file() or (may_be_file and _names_a_format(output))
+    if input.is_dir() and output.resolve().is_relative_to(input.resolve()):
+        raise InputError(f"{output} is within the input folder. Give an --output outside it.")
+    if input.is_dir() and not (is_to_file and formats.is_file(input)):
+        if is_to_file:
             raise InputError(
                 f"{input} is a folder, so --output must be one too, not {output}. Give another "
                 "name, or end a new one with a slash."
             )
-        if output.resolve().is_relative_to(input.resolve()):
-            raise InputError(f"{output} is within the input folder. Give an --output outside it.")
-        # Office keeps a lock file, ~$NAME, beside a file that it has open.
-        folder, names = input, [n for n in formats.find(input, content) if "/~$" not in f"/{n}"]
-        names = [name for name in names if not _is_prose(folder, name, convert)]
+        folder, names = input, _to_map(input, content, convert)
         if not names:
             raise InputError(f"{input} holds nothing to map. Give files of: {known}.")
     else:
@@ -149,10 +159,29 @@ def _jobs(
         folder, names = input.parent, [input.name]
         # Where the output would keep its input's format, an unknown suffix is likely a slip.
         is_slip = not suffix and re.match(r"\.[A-Za-z]", output.suffix)
-        if output.is_file() or (may_be_file and (_names_a_format(output) or is_slip)):
+        if is_to_file or (may_be_file and is_slip):
             return folder, {input.name: output}
     outputs = _with_suffix(folder, names, suffix) if suffix else names
     return folder, {name: output / new for name, new in zip(names, outputs, strict=True)}
+
+
+def _to_map(folder: Path, content: Content, convert: Convert) -> list[str]:
+    """The files under a folder that hold `content`. No other is passed over in silence."""
+    # Office keeps a lock file, ~$NAME, beside a file that it has open.
+    found = [name for name in formats.files_under(folder) if "/~$" not in f"/{name}"]
+    others = [name for name in found if content not in formats.codecs(name)]
+    if unread := [name for name in others if formats.is_unread(name, content)]:
+        raise InputError(
+            f"{folder} holds {content} files that mcm cannot read: {listed_names(unread)}. Move "
+            f"them out of it, or convert them to one of: {', '.join(formats.suffixes(content))}."
+        )
+    names = [name for name in found if content in formats.codecs(name)]
+    if names and others:
+        _logger.warning(
+            f"Not mapped or copied, as they are no {content} files: {listed_names(others, 20)} "
+            f"in {folder}."
+        )
+    return [name for name in names if not _is_prose(folder, name, convert)]
 
 
 def _names_a_format(path: Path) -> bool:

@@ -2,16 +2,23 @@
 
 import gzip
 import io
+import itertools
 from pathlib import Path
 from typing import NamedTuple
 
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import numpy as np
 import safetensors.numpy
 from xopen import xopen
 
+from mcm.io import carrying
 from mcm.io.libraries import explained
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, listing, open_array, whole
+from mcm.io.table import Expected, ReadOptions, Table, listing, open_array, plain, whole
+
+
+class _Market(NamedTuple):
+    comment: str
 
 
 class _Tensor(NamedTuple):
@@ -23,18 +30,27 @@ def open_mtx(path: Path, *, options: ReadOptions, expected: Expected | None) -> 
     from scipy.io import mmread  # slow to import
 
     with explained(path, "a Matrix Market file"), xopen(path, "rb", threads=0) as file:
-        matrix = mmread(io.BytesIO(file.read()), spmatrix=False)
-    return open_array(matrix, source=str(path), options=options, expected=expected)
+        content = file.read()
+        matrix = mmread(io.BytesIO(content), spmatrix=False)
+    remarks = list(itertools.takewhile(lambda line: line[:1] == b"%", io.BytesIO(content)))
+    comment = "\n".join(line[1:].decode(errors="replace").rstrip() for line in remarks[1:])
+    table = open_array(matrix, source=str(path), options=options, expected=expected)
+    return table._replace(template=_Market(comment))
 
 
 def write_mtx(table: Table, path: Path, *, is_packed: bool = False) -> int:
     from scipy import sparse
     from scipy.io import mmwrite
 
-    values, content = whole(table).values, io.BytesIO()
-    mmwrite(content, sparse.coo_array(values.astype(table.dtype)), symmetry="general")
+    table = carrying.as_bare(table, "A .mtx file")
+    rows, content = whole(table), io.BytesIO()
+    if isinstance(table.template, _Market):
+        matrix, comment = carrying.matrix_like_input(table, rows), table.template.comment
+    else:
+        matrix, comment = sparse.coo_array(carrying.matrix(table, rows)), ""
+    mmwrite(content, matrix, comment=comment, symmetry="general")
     path.write_bytes(gzip.compress(content.getbuffer(), 6) if is_packed else content.getbuffer())
-    return len(values)
+    return len(rows.values)
 
 
 def open_safetensors(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
@@ -49,11 +65,17 @@ def open_safetensors(path: Path, *, options: ReadOptions, expected: Expected | N
         table = open_array(
             file.get_tensor(name), source=str(path), options=options, expected=expected
         )
-    return table._replace(template=_Tensor(path, name))
+        others = [other for other in names if other != name]
+        extras = [f"the tensors {listing(others)}"] if others else []
+        if described := sorted(set(file.metadata() or ()) - {"format"}):  # which is the framework
+            extras.append(f"the metadata {listing(described)}")
+    return table._replace(template=_Tensor(path, name), extras=lambda: extras)
 
 
 def write_safetensors(table: Table, path: Path) -> int:
     """Keeps the input's other tensors and its metadata."""
+    if not isinstance(table.template, _Tensor):
+        table = carrying.as_bare(table, "A .safetensors file")
     rows, name, tensors, metadata = whole(table), "values", {}, None
     if isinstance(table.template, _Tensor):
         source, name = table.template
@@ -63,6 +85,9 @@ def write_safetensors(table: Table, path: Path) -> int:
             for other in set(file.keys()) - {name}:
                 tensor = file.get_tensor(other)
                 tensors[other] = tensor[kept] if list(tensor.shape[:1]) == length else tensor
-    tensors[name] = rows.values.astype(table.dtype)
+        values = carrying.matrix_like_input(table, rows)
+    else:
+        values = plain(carrying.matrix(table, rows))
+    tensors[name] = np.ascontiguousarray(values)  # The library writes memory as it lies.
     path.write_bytes(safetensors.numpy.save(tensors, metadata))
     return len(rows.values)

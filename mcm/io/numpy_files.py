@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import io
 import itertools
 import math
 import os
@@ -17,8 +18,9 @@ import numpy.typing as npt
 from numpy.lib.npyio import NpzFile
 
 from mcm.errors import InputError
+from mcm.io import carrying
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, open_array, whole
+from mcm.io.table import Chunk, Expected, ReadOptions, Table, listing, open_array, plain, whole
 
 
 class Wanted(NamedTuple):
@@ -29,8 +31,17 @@ class Wanted(NamedTuple):
     layout: str
 
 
+class _Archive(NamedTuple):
+    """An input. `key` names its table, unless that is a SciPy matrix of the class `sparse`."""
+
+    path: Path
+    key: str
+    sparse: type | None
+
+
 _ROWS = Wanted((2,), "rows", "rows x columns")
 _SPARSE = frozenset(("format", "shape", "data"))  # the arrays in every file of SciPy's save_npz
+_SPARSE_PARTS = _SPARSE | {"indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
 
 
 def load(path: Path, wanted: Wanted, *, key: str | None = None) -> np.ndarray:
@@ -57,19 +68,25 @@ def stored_shape(path: Path, key: str) -> tuple[int, ...]:
 def open_table(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
     """An archive may name its columns and rows, in the arrays "columns" and "ids", or be sparse."""
     with _opened(path) as stored:
-        names = [] if isinstance(stored, np.ndarray) else list(_headers(stored))
-        is_sparse = set(names) > _SPARSE
-        if is_sparse:
+        if isinstance(stored, np.ndarray):
+            return open_array(stored, source=str(path), options=options, expected=expected)
+        names = list(_headers(stored))
+        if set(names) > _SPARSE:
             from scipy import sparse  # slow to import
 
             array = sparse.load_npz(path)
-    if not is_sparse:
-        key = options.part_among(names, str(path)) if len(names) > 1 else ""
-        array = load(path, _ROWS, key=key or options.npz_key)
+            archive, own = _Archive(path, "", type(array)), _SPARSE_PARTS
+        else:
+            key = options.part_among(names, str(path)) if len(names) > 1 else ""
+            key = _choose(path, stored, _ROWS, key or options.npz_key)
+            array, archive, own = stored[key], _Archive(path, key, None), frozenset([key])
+        others = [name for name in stored.files if name not in {*own, "columns", "ids"}]
     columns, ids = _labels(path, "columns", array.shape[1:]), _labels(path, "ids", array.shape[:1])
-    return open_array(
+    table = open_array(
         array, source=str(path), options=options, expected=expected, columns=columns or (), ids=ids
-    )._replace(template=_SPARSE if is_sparse else None)
+    )
+    extras = [f"the arrays {listing(others)}"] if others else []
+    return table._replace(template=archive, extras=lambda: extras)
 
 
 def write_npy(batches: Iterable[np.ndarray], path: Path, dtype: npt.DTypeLike = np.float64) -> int:
@@ -97,21 +114,72 @@ def write_npz(
 
 
 def write_npy_table(table: Table, path: Path) -> int:
-    batches = (chunk.values for chunk in table.chunks)
-    return write_npy(itertools.chain([np.empty((0, table.width))], batches), path, table.dtype)
+    table = carrying.as_bare(table, "A .npy file")
+    width = table.width + len(table.others[table.id_name is not None :])
+    batches = (plain(carrying.matrix(table, chunk)) for chunk in table.chunks)
+    return write_npy(itertools.chain([np.empty((0, width))], batches), path, table.dtype)
 
 
 def write_npz_table(table: Table, path: Path) -> int:
-    values, ids, *_ = whole(table)
-    if table.template is _SPARSE:
+    """Each of the other columns of a frame or a text table becomes an array of its name."""
+    is_copy = isinstance(table.template, _Archive)
+    if not is_copy:
+        carrying.check_nothing_lost(table, "A .npz file")
+    rows = whole(table)
+    arrays: dict[str, np.ndarray] = {}
+    has_ids = table.id_name is not None
+    names = carrying.other_names(table)[has_ids:]
+    if table.array is None:
+        for name, cells in zip(names, carrying.other_columns(table, rows)[has_ids:], strict=True):
+            while name in {"values", "columns", "ids", *arrays}:
+                name += "_input"
+            arrays[name] = carrying.as_array(cells)
+    if table.columns:
+        arrays["columns"] = np.array(carrying.matrix_names(table))
+    if is_copy:
+        _write_like_input(table, rows, arrays, path)
+    else:
+        arrays |= {"ids": np.array(rows.ids, str)} if has_ids else {}
+        with zipfile.ZipFile(path, "w") as archive:
+            _add(archive, {"values": plain(carrying.matrix(table, rows)), **arrays})
+    return len(rows.values)
+
+
+def _write_like_input(table: Table, rows: Chunk, arrays: dict[str, np.ndarray], path: Path) -> None:
+    """Copies all other members. An array with an entry for each row loses any dropped rows."""
+    source, key, sparse_class = table.template
+    values = carrying.matrix_like_input(table, rows)
+    if sparse_class:
         from scipy import sparse
 
-        with path.open("wb") as file:
-            sparse.save_npz(file, sparse.csr_matrix(values, dtype=table.dtype))
-        return len(values)
-    labels = {"columns": np.array(table.columns)} if table.columns else {}
-    labels |= {} if table.id_name is None else {"ids": np.array(ids, str)}
-    return write_npz([values], path, table.dtype, **labels)
+        content = io.BytesIO()
+        sparse.save_npz(content, sparse_class(values), compressed=False)
+        arrays |= np.load(io.BytesIO(content.getbuffer()))
+    else:
+        arrays[key] = values
+    replaced = {*arrays, "columns", *(_SPARSE_PARTS if sparse_class else ())}
+    with _opened(source) as stored:
+        assert isinstance(stored, NpzFile) and stored.zip is not None
+        members = {name.removesuffix(".npy"): name for name in stored.zip.namelist()}
+        if len(rows.values) != table.length:
+            kept = [line - 1 for line in rows.lines]
+            for name, (shape, _) in _headers(stored).items():
+                if name not in replaced and shape[:1] == (table.length,):
+                    arrays[name] = stored[name][kept]
+        with zipfile.ZipFile(path, "w", stored.zip.infolist()[0].compress_type) as archive:
+            for name, member in members.items():
+                if name in arrays:
+                    _add(archive, {name: arrays.pop(name)})
+                elif name not in replaced:
+                    archive.writestr(member, stored.zip.read(member))
+            _add(archive, arrays)
+
+
+def _add(archive: zipfile.ZipFile, arrays: dict[str, np.ndarray]) -> None:
+    """As np.savez does, whose own arguments would clash with a column named "file"."""
+    for name, array in arrays.items():
+        with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 class RowFile:

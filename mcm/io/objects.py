@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mcm.io import annotated, frames
+from mcm.io import annotated, carrying, frames
 from mcm.io.table import Chunk, Expected, ReadOptions, Table, as_rows, open_array
 
 
@@ -19,16 +19,20 @@ def open_object(
     items: Any, *, label: str, options: ReadOptions, expected: Expected | None
 ) -> Table:
     reading: dict[str, Any] = {"options": options, "expected": expected}
+    is_by_name = bool(expected and expected.columns)
     if frames.is_frame(items):
-        return frames.open_frame(items, source=f"Frame {label}", **reading)
+        table = frames.open_frame(items, source=f"Frame {label}", **reading)
+        return table._replace(is_by_name=is_by_name)
     if annotated.is_annotated(items):
-        return annotated.open_annotated(items, source=f"AnnData {label}", **reading)
+        table = annotated.open_annotated(items, source=f"AnnData {label}", **reading)
+        return table._replace(is_by_name=is_by_name)
     rows = items if is_table(items) else as_rows(items, source=f"Array {label}")
     return open_array(rows, source=f"Array {label}", **reading)
 
 
 def like(labelled: Any, table: Table, outputs: Chunk) -> Any:
     """`table` is `labelled` as it was opened, but with the width and columns of the `outputs`."""
+    table = carrying.named(table)
     if frames.is_frame(labelled):
         return frames.like_input(labelled, table, outputs.values)
     return annotated.like_input(table, outputs)

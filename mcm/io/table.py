@@ -1,7 +1,7 @@
 """An opened table, whatever holds it: a file of any format, or an array."""
 
+import collections
 import dataclasses
-import itertools
 import mmap
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +12,8 @@ import numpy as np
 from mcm import memory
 from mcm.errors import InputError
 from mcm.io.options import Options, UnsettledError, flag
+
+MAX_COLUMNS = 4096
 
 _CELLS_PER_CHUNK = 2**17
 _CHUNKS_PER_RELEASE = 16
@@ -114,6 +116,14 @@ def whole(table: "Table") -> Chunk:
 Choose = Callable[[int, list[str]], np.ndarray]
 
 
+@dataclasses.dataclass
+class Tally:
+    """How many items have been read so far, and the numbers from 1 of those that were left out."""
+
+    read: int = 0
+    dropped: list[int] = dataclasses.field(default_factory=list)
+
+
 class Table(NamedTuple):
     """`chunks` can be read once. `id_name` is None without ids, and empty for unnamed ones.
 
@@ -123,9 +133,15 @@ class Table(NamedTuple):
         read_chosen: Gives chunks of only some rows, where that spares reading the rest.
         dtype: The precision that it is written in.
         others: The names of the columns that hold no values. Any ids come first.
-        keeps_others: Whether even a plain text file gets them.
+        places, other_places: Where the values that were read, and the `others`, are among the
+            `headings`. Ids that stand outside the columns are at -1.
+        is_by_name: Whether its columns were matched to a training table's by their names.
+        has_mixed_types: Whether the cells of one of the `others` may differ in type.
+        extras: Describes what its file holds beside its columns, such as other sheets.
+        keeps_others: Whether an output must hold its other columns and its extras.
         template: What a writer of the same format needs in order to write a file like this one.
-        matrix: All the values, where they can be transposed without reading them.
+        array: Its source, if that is a matrix. It holds the other columns, and chunks do not.
+        tally: For an output, the input's items. It is complete once the chunks have been read.
     """
 
     source: str
@@ -139,39 +155,32 @@ class Table(NamedTuple):
     read_chosen: Callable[[Choose], Iterator[Chunk]] | None = None
     dtype: type[np.floating] = np.float64
     others: tuple[str, ...] = ()
-    keeps_others: bool = False
+    places: tuple[int, ...] = ()
+    other_places: tuple[int, ...] = ()
+    is_by_name: bool = False
+    has_mixed_types: bool = False
+    extras: Callable[[], Sequence[str]] = tuple
+    keeps_others: bool = True
     template: Any = None
-    matrix: Any = None
+    array: Any = None
+    tally: Tally | None = None
 
     @property
     def value_names(self) -> list[str]:
         return list(self.columns or map(str, range(self.width)))
 
-    def label_names(self, taken: Iterable[str]) -> list[str]:
-        """Distinct names for the ids and other columns, none of which is `taken` by the values."""
-        has_ids, used, names = self.id_name is not None, set(taken), []
-        others = [name or "index" for name in self.others[has_ids:]]
-        for at, name in enumerate([self.id_name or "id"] * has_ids + others):
-            while name in used:
-                name += "_id" if has_ids and at == 0 else "_input"
-            used.add(name)
-            names.append(name)
-        return names
-
-    def labels(self, chunk: Chunk) -> list[list[Any]]:
-        """The columns that `label_names` names, in the types that their source gave them."""
-        if self.others and chunk.others is not None:
-            return chunk.others.T.tolist()
-        return [] if self.id_name is None else [chunk.ids]
-
-    def in_order(self, labels: Sequence[Any], values: Iterable[Any]) -> list[Any]:
-        """As outputs have them: ids, values, and then the other columns."""
-        has_ids = self.id_name is not None
-        return [*labels[:has_ids], *values, *labels[has_ids:]]
-
 
 def rows_per_chunk(width: int) -> int:
     return max(1, _CELLS_PER_CHUNK // width)
+
+
+def check_width(width: int, source: str) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has {width:,} columns, over the limit of {MAX_COLUMNS:,}. "
+            f"If each column is an item, set {flag('transpose', 'yes')}. Otherwise reduce the "
+            f"columns first, as with PCA; {flag('array', 'X_pca')} reads those that AnnData holds."
+        )
 
 
 def match_columns(names: Sequence[str], expected: Expected, *, source: str) -> list[int]:
@@ -210,17 +219,17 @@ def open_array(
     if isinstance(rows, np.ndarray | list) or len(rows.shape) != 2 or not rows.shape[1]:
         rows = as_rows(array, source=source)
     _check_real(rows.dtype, source)
-    if len(set(columns)) < len(columns):
-        repeated = [name for name, same in itertools.groupby(sorted(columns)) if [*same][1:]]
-        raise InputError(
-            f"{source} has several columns named {listing(repeated)}. Give each its own name."
-        )
     places = list(range(rows.shape[1]))
     if expected and expected.columns and columns:
         places = match_columns(columns, expected, source=source)
     elif not expected or expected.width != rows.shape[1]:
         ignored = set(options.ignored)
         places = [at for at in places if not {str(at + 1), *columns[at : at + 1]} & ignored]
+    counts = collections.Counter(columns)
+    if repeated := sorted({columns[at] for at in places if columns and counts[columns[at]] > 1}):
+        raise InputError(
+            f"{source} has several columns named {listing(repeated)}. Give each its own name."
+        )
 
     is_whole = places == list(range(rows.shape[1]))
 
@@ -241,38 +250,45 @@ def open_array(
                 _release_pages(array)
             yield chunk._replace(values=values)
 
-    left_out = rows.shape[1] - len(places)
+    headings, has_ids = tuple(columns) or ("",) * rows.shape[1], ids is not None
+    left_out = sorted(set(range(rows.shape[1])) - set(places))
     return Table(
         source=source,
         width=len(places),
         chunks=chunks(),
         columns=tuple(columns[at] for at in places) if columns else (),
         id_name=None if ids is None else "id",
-        headings=tuple(columns) or ("",) * rows.shape[1],
-        notes=(f"{left_out} more columns left out",) if left_out else (),
+        headings=headings,
+        notes=(f"{len(left_out)} more columns left out",) if left_out else (),
         length=rows.shape[0],
         read_chosen=chunks,
-        matrix=rows if is_whole and hasattr(rows, "T") else None,
+        others=("",) * has_ids + tuple(headings[at] for at in left_out),
+        places=tuple(places),
+        other_places=(-1,) * has_ids + tuple(left_out),
+        array=rows,
     )
 
 
 def transposed(table: Table, *, options: ReadOptions, expected: Expected | None = None) -> Table:
-    """Its ids become the columns' names, and those become ids. Other columns are left out."""
-    if (values := table.matrix) is not None and table.id_name is None:
-        names: list[str] = []
-    else:
-        values, names, *_ = whole(table)
+    """Its ids become the columns' names, and those become ids.
+
+    The template holds the table as it is stored, and its rows' labels, to turn an output back.
+    """
+    is_bare = hasattr(table.array, "T") and not table.others  # and so need not be read
+    rows = Chunk(table.array, [], range(1, table.array.shape[0] + 1)) if is_bare else whole(table)
     turned = open_array(
-        values.T,
+        rows.values.T,
         source=table.source,
         options=options,
         expected=expected,
-        columns=names,
+        columns=rows.ids,
         ids=table.columns or None,
     )
-    notes = (*table.notes, "then transposed", *turned.notes)
     return turned._replace(
-        notes=notes, headings=turned.headings + table.headings, dtype=table.dtype
+        notes=(*table.notes, "then transposed", *turned.notes),
+        headings=turned.headings + table.headings,
+        dtype=table.dtype,
+        template=(table, rows),
     )
 
 

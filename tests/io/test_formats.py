@@ -48,15 +48,7 @@ def test_ids_and_other_columns_come_back_in_the_same_format(name, tmp_path):
     assert domain(path, **IGNORED).digest == domain(PLAIN).digest
     before, after = (getattr(pd, f"read_{kind}")(each) for each in (path, doubled(path, **IGNORED)))
     before[NAMES] *= 2
-    before["site"] = "'" * (kind == "csv") + before["site"]
     pd.testing.assert_frame_equal(after, before)
-
-
-def test_plain_text_gets_the_other_columns_on_request(tmp_path):
-    FRAME.to_csv(path := tmp_path / "a.csv", index=False)
-    assert list(pd.read_csv(doubled(path, **IGNORED))) == ["sample_id", *NAMES]
-    kept = doubled(path, tmp_path / "kept.csv", {"keep_columns": True}, **IGNORED)
-    assert list(pd.read_csv(kept)) == list(FRAME)
 
 
 @pytest.mark.parametrize("index", [IDS, pd.Index(range(60, 0, -1), name="cell"), range(5, 65)])
@@ -85,8 +77,8 @@ def test_a_workbook_with_titles_and_several_sheets(tmp_path):
     with pytest.raises(InputError, match=r"several sheets.*--config\.data\.array=notes"):
         domain(path)
     sheet = openpyxl.load_workbook(doubled(path, array="lab"))["lab"]
-    assert [cell.value for cell in sheet[2]] == ["=s0", *(2 * VALUES[0])]
-    assert sheet["A2"].data_type == "s"
+    assert [cell.value for cell in sheet[4]] == ["=s0", *(2 * VALUES[0])]
+    assert (sheet["A1"].value, sheet["A4"].data_type) == ("Results", "s")
 
 
 @pytest.mark.parametrize("part", ["", "counts", "X_lsi,X_pca"])
@@ -175,7 +167,9 @@ def test_incomplete_rows_are_dropped_on_request_and_counted(name, tmp_path, capl
         domain(path)
     task, _ = loading.load(a=path, b=VALUES, drop_missing=True, native=True)
     assert any("2 of the 60 rows" in note for note in task.notes)
-    doubled(path, tmp_path / "out.npy", {"drop_missing": True}, drop_missing=True)
+    doubled(
+        path, tmp_path / "out.npy", {"drop_missing": True, "keep_columns": False}, drop_missing=True
+    )
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), 2 * frame.dropna())
     assert "2 of the 60 rows" in caplog.text
 
@@ -190,7 +184,7 @@ def mapping(tmp_path_factory):
 def test_a_frame_is_mapped_by_its_names_and_keeps_its_labels(mapping, library):
     given = library(FRAME[FRAME.columns[::-1]].set_axis(IDS))
     found = mapping(given)
-    assert (type(found), list(found.columns)) == (type(given), ["sample_id", *NAMES, "site", "day"])
+    assert (type(found), list(found.columns)) == (type(given), list(given.columns))
     assert list(found["sample_id"]) == list(FRAME["sample_id"])
     assert list(getattr(found, "index", IDS)) == IDS
     np.testing.assert_allclose(found[NAMES].to_numpy(), 2 * VALUES + 1, atol=0.4)
@@ -203,8 +197,16 @@ def test_a_frame_is_mapped_by_its_names_and_keeps_its_labels(mapping, library):
 def test_other_objects_are_mapped(mapping):
     data = anndata.AnnData(PLAIN[NAMES[::-1]].set_axis(IDS), obs=pd.DataFrame({"n": 1}, IDS))
     found = mapping(data)
-    assert (list(found.var_names), list(found.obs_names), list(found.obs)) == (NAMES, IDS, ["n"])
-    for outputs in (found.X, mapping(sparse.coo_array(VALUES)), mapping(pd.DataFrame(VALUES))):
+    assert (list(found.var_names), list(found.obs_names), list(found.obs)) == (
+        NAMES[::-1],
+        IDS,
+        ["n"],
+    )
+    for outputs in (
+        found.X[:, ::-1],
+        mapping(sparse.coo_array(VALUES)),
+        mapping(pd.DataFrame(VALUES)),
+    ):
         np.testing.assert_array_equal(outputs, mapping(VALUES))
     np.testing.assert_allclose(mapping(jnp.bfloat16(VALUES)), mapping(VALUES), rtol=0.01)
     assert mcm.match(mapping, data, found, k=1).ids[:, 0].tolist() == IDS
@@ -263,7 +265,7 @@ def test_any_index_in_parquet_gives_the_ids_and_no_values(index, tmp_path):
 def test_an_unnamed_index_gets_a_name_in_other_formats(tmp_path):
     PLAIN.iloc[[*range(1, 60), 0]].to_parquet(path := tmp_path / "a.parquet")
     assert list(pd.read_csv(doubled(path, tmp_path / "a.csv.gz"))) == [*NAMES, "index"]
-    assert anndata.read_h5ad(doubled(path, tmp_path / "a.h5ad")).obs["index"].iloc[0] == "1"
+    assert anndata.read_h5ad(doubled(path, tmp_path / "a.h5ad")).obs["index"].iloc[0] == 1
 
 
 @pytest.mark.parametrize(("name", "counts"), [("a.txt", "60 3\n"), ("a.vec", "")])
@@ -282,9 +284,9 @@ def test_anndata_with_more_columns_in_another_order_keeps_what_describes_them(ma
     data = anndata.AnnData(PLAIN.assign(hdl=1.0).iloc[:, ::-1].set_axis(IDS))
     data.var["place"], data.layers["raw"] = range(4), data.X
     found = mapping(data)
-    assert list(found.var["place"]) == [3, 2, 1]
-    np.testing.assert_array_equal(found.layers["raw"], VALUES)
-    np.testing.assert_array_equal(found.X, mapping(VALUES))
+    assert list(found.var["place"]) == [0, 1, 2, 3]
+    np.testing.assert_array_equal(found.layers["raw"], data.X)
+    np.testing.assert_array_equal(found.X[:, ::-1], np.c_[mapping(VALUES), np.ones(60)])
 
 
 def test_tables_without_values_are_refused(mapping, tmp_path):

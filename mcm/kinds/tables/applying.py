@@ -11,7 +11,8 @@ import numpy as np
 
 from mcm import progress
 from mcm.errors import InputError
-from mcm.io.table import Chunk, ReadOptions, Table, joined, rows_per_chunk, transposed
+from mcm.io import carrying, formats
+from mcm.io.table import Chunk, Table, Tally, joined, rows_per_chunk
 from mcm.kinds.kind import Mapper
 from mcm.kinds.tables.format import column_name
 from mcm.kinds.tables.loading import TableOptions, open_table
@@ -38,20 +39,29 @@ def convert(
     options: TableOptions,
     *,
     float32: bool = False,
-    keep_columns: bool = False,
+    keep_columns: bool = True,
 ) -> Iterator[tuple[str, Table]]:
-    """Maps each table a chunk at a time, and keeps its ids and its other columns."""
-    for name, table in opened(mapper, folder, names, options):
+    """Maps each table a chunk at a time, and carries through all else that it holds."""
+    is_transposed = mapper.source.reading(options).transpose == "yes"
+
+    def output_for(name: str) -> Table:
+        table = open_table(folder / name, options, mapper.source)._replace(tally=Tally())
         output = table._replace(
             width=mapper.target.shape[0],
             columns=mapper.target.columns,
             chunks=mapped(mapper, table),
             dtype=np.float32 if float32 else np.float64,
-            keeps_others=keep_columns,
-            matrix=None,
+            is_by_name=bool(mapper.source.columns),
         )
-        is_transposed = mapper.source.reading(options).transpose == "yes"
-        yield name, transposed(output, options=ReadOptions()) if is_transposed else output
+        return carrying.named(output if keep_columns else carrying.without_others(output))
+
+    for name in names[1:]:  # A folder's files are refused before anything is written.
+        output, check = output_for(name), formats.codecs(name)["table"].check
+        if check and not is_transposed:
+            check(output)
+    for name in names:
+        output = output_for(name)
+        yield name, carrying.turned_back(output) if is_transposed else output
 
 
 def opened(
@@ -65,12 +75,13 @@ def opened(
 
 def mapped(mapper: Mapper, table: Table) -> Iterator[Chunk]:
     calls = rows_per_chunk(max(table.width, *mapper.target.shape)) // _ROWS_PER_CALL
-    warning, read, lost = "", 0, 0
+    warning, tally = "", table.tally or Tally()
     with progress.rows("Mapping", table.source, table.length) as bar:
         for chunk in regrouped(table.chunks, max(calls, 1) * _ROWS_PER_CALL, table.width):
             bar.update(len(chunk.values))
             is_complete = ~np.isnan(chunk.values).any(axis=1)
-            read, lost = read + len(is_complete), lost + int((~is_complete).sum())
+            tally.dropped += (tally.read + 1 + np.flatnonzero(~is_complete)).tolist()
+            tally.read += len(is_complete)
             if not is_complete.any():
                 continue
             chunk = chunk if is_complete.all() else chunk.take(np.flatnonzero(is_complete))
@@ -78,9 +89,9 @@ def mapped(mapper: Mapper, table: Table) -> Iterator[Chunk]:
                 _logger.warning(f"Unfamiliar values in {table.source}: {warning}")
             mapper.on_inputs(chunk.values)
             yield chunk._replace(values=_outputs(mapper, chunk, table.source))
-    if lost:
+    if lost := len(tally.dropped):
         _logger.warning(
-            f"Missing values: {lost:,} of the {read:,} rows of {table.source} were left out."
+            f"Missing values: {lost:,} of the {tally.read:,} rows of {table.source} were left out."
         )
 
 

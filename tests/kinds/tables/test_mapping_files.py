@@ -30,13 +30,17 @@ def apply(input, output, function=subtract, source=SOURCE, target=TARGET, **argu
     ("content", "source", "mapped"),
     [
         (CLEAN, SOURCE, MAPPED),
-        ("Y;remark;id;x\n1;ok;b;5\n1;;a;1,5\n", SOURCE, MAPPED),
+        ("Y;remark;id;x\n1;ok;b;5\n1;;a;1,5\n", SOURCE, "remark;id;difference\nok;b;4,0\n;a;0,5\n"),
         ("b,5,1\na,1.5,1\n", SOURCE, MAPPED),
         ("5,1\n", SOURCE, "difference\n4.0\n"),
         ("id,x,y\n", SOURCE, "id,difference\n"),
         ("t,x,y\n7,5,1\n", dataclasses.replace(SOURCE, id_column="t"), "t,difference\n7,4.0\n"),
         ("7,5,1\n", dataclasses.replace(UNNAMED, id_column="1"), "id,difference\n7,4.0\n"),
-        ("9,5,1\n", dataclasses.replace(UNNAMED, ignore_columns="1"), "difference\n4.0\n"),
+        (
+            "9,5,1\n",
+            dataclasses.replace(UNNAMED, ignore_columns="1"),
+            "column_1,difference\n9,4.0\n",
+        ),
         ("5,1\n", dataclasses.replace(UNNAMED, ignore_columns="1"), "difference\n4.0\n"),
         ("x;y\n1.500;1\n", dataclasses.replace(SOURCE, decimal="point"), "difference\n0.5\n"),
     ],
@@ -48,7 +52,7 @@ def test_keeps_order_and_ids_and_reads_as_training_did(content, source, mapped, 
 
 @pytest.mark.parametrize("suffix", [".csv", ".TSV", ".txt", ".npy", ".npz"])
 def test_each_kind_of_output_reads_back(suffix, save, tmp_path, read):
-    apply(save(CLEAN), tmp_path / f"out{suffix}")
+    apply(save(CLEAN), tmp_path / f"out{suffix}", keep_columns=suffix != ".npy")
     labels = ((), []) if suffix == ".npy" else (("difference",), ["b", "a"])
     assert read(tmp_path / f"out{suffix}") == ([[4.0], [0.5]], *labels)
 
