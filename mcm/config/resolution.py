@@ -18,11 +18,16 @@ from mcm.experiments.backbones import PROJECTED
 from mcm.io import frames
 from mcm.kinds import KINDS, loading
 from mcm.kinds.opening import load_mapping
+from mcm.kinds.tables.names import DoubtfulColumnsError
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.records import Record
 
 _GIVEN, _DEFAULT, _ALIKE, _RECORDED = "given", "default", "sides that look alike", "run.json"
 _STOP_EARLY, _LAYOUT_ONLY = "train.stop_early", "layout_only"
+_AS_STORED = (
+    "This run began by taking every number for a measurement, and goes on so. To leave ids, codes "
+    "and heaps of zeros unmoved, train in a new --workdir."
+)
 _PRESET = "the paper's preset"
 # A stage that depends on one of these reads it, so a value that none has read had no effect.
 _OF_TRAINING = ("network.", "loss.", "train.", "lam", "search", "start_from_g")
@@ -59,7 +64,22 @@ def prepare(
     keys.override(reading, _preset_data(config))
 
     def on(ladder: str) -> tuple[Run, Record | None]:
-        data = reading.data.to_dict() | arrays
+        """A run on tables that an earlier release began goes on with them as it read them."""
+        try:
+            run, recorded = load(ladder)
+        except DoubtfulColumnsError:
+            run, recorded = load(ladder, as_stored=True)
+            if not _took_tables_as_stored(recorded):
+                raise
+        else:
+            is_own_table = run.task.kind == "vectors" and not run.task.is_built_in
+            if not (is_own_table and _took_tables_as_stored(recorded)) or config.data.as_stored:
+                return run, recorded
+            run, recorded = load(ladder, as_stored=True)
+        return run._replace(notes=[*run.notes, _AS_STORED]), recorded
+
+    def load(ladder: str, **options: Any) -> tuple[Run, Record | None]:
+        data = reading.data.to_dict() | arrays | options
         task, pairs = loading.load(two_sided=two_sided, native=ladder == "full", **data)
         identity = run_directory.identity(task, sides="ab" if two_sided else "a")
         name = f"{config.name or config.experiment}-{task.name}"
@@ -129,6 +149,10 @@ def _default_ladder(config: ConfigDict, arrays: dict[str, np.ndarray]) -> str:
         g = load_mapping(export)
         own = getattr(g.source, "native", False) or g.architecture["family"] == "table"
     return "full" if own and not validation.paper_only(config) else "paper"
+
+
+def _took_tables_as_stored(recorded: Record | None) -> bool:
+    return bool(recorded and recorded["data"].get("A's as_stored", True))
 
 
 def _ladder_of(recorded: Record) -> str:

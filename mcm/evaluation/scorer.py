@@ -165,6 +165,8 @@ class Scorer:
         )
 
     def _as_b(self, items: np.ndarray) -> np.ndarray:
+        if self.task.kind == "vectors":  # whose encoding would drop the codes
+            return items
         return self.task.b.format.decode(self.task.b.format.encode(items))
 
 

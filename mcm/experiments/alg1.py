@@ -14,7 +14,7 @@ from mcm.data.domains import Pairs
 from mcm.errors import InputError
 from mcm.evaluation import checks
 from mcm.evaluation.verdict import Check
-from mcm.experiments import evidence, round_trips, search, stages
+from mcm.experiments import evidence, refutation, round_trips, search, stages
 from mcm.experiments.study import Result, Study
 from mcm.kinds.opening import load_mapping
 from mcm.reporting import report
@@ -138,6 +138,8 @@ def write_report(
     rows = rows or study.score(pairs)
     own, seeds = [row for row in rows if row["role"] != "restart"], study.with_role("g", "g_repeat")
     by_item = evidence.of_networks(study, final, seeds, rows)
+    if final:
+        refutation.examine(study, final, pairs, rows)
     lead = study.before_and_after(final.mapping, pairs) if final else []
     shown = [report.results(own), *map(report.of_table, tables), *sections]
     if trained := study.with_role("candidate", "g", "h"):

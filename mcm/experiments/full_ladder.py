@@ -9,7 +9,7 @@ from mcm.data.domains import Pairs
 from mcm.evaluation import checks, distances
 from mcm.evaluation.checks import images as image_checks
 from mcm.evaluation.verdict import Check
-from mcm.experiments import evidence, low_stages, search, whole_images
+from mcm.experiments import evidence, low_stages, refutation, search, whole_images
 from mcm.experiments.anchored_rungs import AnchorCheck
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
@@ -220,6 +220,7 @@ def _write_report(
         check.judge(final)
         baselines["ridge_on_anchors"] = low.fit(RIDGE, None)
     rows = study.score(pairs, baselines)
+    refutation.examine(study, final, pairs, rows)
     shown = {"result": final.mapping} | {role.replace("_", " "): m for role, m in baselines.items()}
     sections = [
         rung,

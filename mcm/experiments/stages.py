@@ -152,17 +152,22 @@ def supplied(study: Study, export: Path) -> Result:
     return study.result(directory, mappings)
 
 
-def derived(study: Study, name: str, source: Result, changed: Mapping) -> Result:
-    """Saves a mapping that was made from another, and from the anchors, without training."""
+def derived(study: Study, name: str, source: Result, changed: dict[str, Mapping]) -> Result:
+    """Saves mappings, by direction, that were made from another and the anchors."""
     directory = study.directory(f"{name}-{source.directory.name}")
+    folders = {direction: directory / exports.FOLDERS[direction] for direction in changed}
 
     def work() -> records.Record:
-        exports.save(directory / exports.FOLDERS[FORWARD], changed)
+        for direction, folder in folders.items():
+            exports.save(folder, changed[direction])
         return {}
 
+    def has_both(record: records.Record) -> bool:  # Earlier releases saved no reverse.
+        return all(folder.is_dir() for folder in folders.values())
+
     fingerprint = {"seed": source.mapping.seed, "g": exports.digest(source.export)}
-    records.complete(directory, fingerprint, work, fields={})
-    return study.result(directory, {FORWARD: load_mapping(directory / exports.FOLDERS[FORWARD])})
+    records.complete(directory, fingerprint, work, fields={}, is_final=has_both)
+    return study.result(directory, {way: load_mapping(folder) for way, folder in folders.items()})
 
 
 def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[Result]:

@@ -47,6 +47,7 @@ from mcm.runtime import (
 )
 from mcm.runtime.mapping import FORWARD, Mapping, Repeats
 from mcm.runtime.records import Record
+from mcm.runtime.rows import map_rows
 
 _WAIT_SECONDS, _VIEWED = 5, 1000
 _Fit = Callable[..., "Result"]
@@ -280,6 +281,9 @@ class Study:
             raise StagesRemainError
 
         def against_truth(mapping: Mapping) -> Scores:
+            if self.task.kind == "vectors" and not mapping.noise_size:  # no bound may stop this
+                on_rows = functools.partial(map_rows, mapping, mapping.map_encoded)
+                return self.scorer.against_truth(on_rows, pairs)
             sizes: Any = {"full_size": True} if mapping.is_tiled else {}
             return self.scorer.against_truth(lambda items: mapping(items, **sizes), pairs)
 

@@ -19,12 +19,38 @@ from mcm.kinds.tables.rungs import TableLadder
 from mcm.runtime import hosts
 from mcm.runtime.mapping import Mapping
 
+_SMALL_MOVE, _NAMED = 0.25, 5  # deviations, and columns
 _AMONG = 0.1  # how much further from B than g leaves them rows may lie, and be among its own
 
 
 @progress.clock("Checking the mapping")
 def gather(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float) -> Facts:
     return Facts(**hosts.by_leader(lambda: dataclasses.asdict(_facts(low, tried, rung, g, limit))))
+
+
+def moves(low: TableLadder, mapping: Mapping) -> str:
+    """Says which columns a map by column moves most, and by how much, in the user's units."""
+    source, target = low.data.formats
+    x = low.data.rows[0][:SAMPLE]
+    before = source.in_units(x)[:, low.pairing.source]
+    after = target.decode(mapping.map_encoded(x))[:, low.pairing.target]
+    sizes = np.sqrt(np.square(after - before).mean(0)) / target.spreads[list(low.pairing.target)]
+    moved = [at for at in np.argsort(-sizes, kind="stable") if sizes[at] > _SMALL_MOVE]
+    if not moved:
+        return f"It moves no column by over {_SMALL_MOVE:g} of B's standard deviation."
+    headings = [column_name(target.columns, at) for at in low.pairing.target]
+    parts = [f"{headings[at]} {_move(before[:, at], after[:, at])}" for at in moved[:_NAMED]]
+    parts += [f"and {len(moved) - _NAMED:,} more"] if len(moved) > _NAMED else []
+    return f"On average it moves {'; '.join(parts)}."
+
+
+def _move(before: np.ndarray, after: np.ndarray) -> str:
+    shift = f"by {after.mean() - before.mean():+z,.4g}"
+    return (
+        f"{shift}, with {after.std() / before.std():.3g} times the spread"
+        if before.std()
+        else shift
+    )
 
 
 def _facts(low: TableLadder, tried: Climbed, rung: LowRung, g: Result, limit: float) -> Facts:

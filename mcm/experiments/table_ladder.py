@@ -12,7 +12,16 @@ from mcm.data.domains import Pairs
 from mcm.evaluation import checks
 from mcm.evaluation.checks import tables as table_checks
 from mcm.evaluation.verdict import Check
-from mcm.experiments import alg1, evidence, low_stages, search, stages, table_choice, table_evidence
+from mcm.experiments import (
+    alg1,
+    evidence,
+    low_stages,
+    refutation,
+    search,
+    stages,
+    table_choice,
+    table_evidence,
+)
 from mcm.experiments.search import Climbed
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import LowRung
@@ -20,6 +29,7 @@ from mcm.kinds.tables import anchors, folds, rungs
 from mcm.kinds.tables.rungs import TableLadder
 from mcm.reporting import report
 from mcm.runtime import hosts
+from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 
 _STALLED = 0.85  # of the last depth's distance: a depth that leaves more ends the climb
 
@@ -53,13 +63,15 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         *["A and B already share coordinates: their columns are correlated in the same way."]
         * low.shares_coordinates,
     ]
-    repeats = study.repeats(g.fold_exports)
+    repeats, backward = study.repeats(g.fold_exports), g.mappings[BACKWARD]
     g, final, predicted = _deepened(study, low, rung, g, facts)
     study.checks += table_checks.of_rung(facts, limit=study.limit)
     study.examine(lambda: evidence.of_training(study, final, g))
     study.assumptions += table_checks.assumptions(facts)
     if low.anchors:
-        final = _held_by_anchors(study, low, final, predicted)
+        final = _held_by_anchors(study, low, final, predicted, backward)
+    if not facts.searched:
+        study.findings.append(table_evidence.moves(low, final.mapping))
     # Every choice is made before the pairs are first passed on.
     return _write_report(
         study, low, tried, g, final, pairs, repeats=repeats, disagreement=facts.disagreement
@@ -165,7 +177,9 @@ def _by_halves(study: Study, known: anchors.KnownPairs, train: _Train) -> np.nda
     return outputs
 
 
-def _held_by_anchors(study: Study, low: TableLadder, final: Result, predicted: Any) -> Result:
+def _held_by_anchors(
+    study: Study, low: TableLadder, final: Result, predicted: Any, backward: Mapping
+) -> Result:
     """Moves the mapping towards the anchors' ridge fit, unless it is clearly better than that."""
     assert low.anchors
     blend = low.anchors.blend(predicted)
@@ -187,8 +201,8 @@ def _held_by_anchors(study: Study, low: TableLadder, final: Result, predicted: A
         study.assumptions[:] = [checks.TYPICAL_ANCHORS]
     if blend.share == 1:
         return final
-    mapping = blend.applied_to(final.mapping)
-    return study.add("anchored", stages.derived(study, "anchored", final, mapping))
+    mixed = {FORWARD: blend.applied_to(final.mapping), BACKWARD: low.anchors.blend_back(backward)}
+    return study.add("anchored", stages.derived(study, "anchored", final, mixed))
 
 
 def _from_supplied(study: Study, pairs: Pairs | None) -> dict[str, Any]:
@@ -214,6 +228,7 @@ def _write_report(
 ) -> dict[str, Any]:
     baselines = low.baselines()
     rows = study.score(pairs, baselines)
+    refutation.examine(study, final, pairs, rows)
     points = {result.facts["rung"]: result for result in tried.values()}
     networks = [result for result in study.results if result.mapping.depth]
     points |= {r.label: low_stages.on_held_out(study, r) for r in networks if r.role != "anchored"}

@@ -62,20 +62,32 @@ class TableMapping(DenseMapping):
     "unit" undoes the scaling of the columns and gives each row a length of 1. `columns`, if any,
     then picks and orders the columns. "curves" passes each through a broken line of `knots`
     pieces, "gain" scales and shifts each, and "affine" mixes them. If `anchored`, the result
-    is a share of all that, plus an affine map of the input.
+    is a share of all that, plus an affine map of the input. `heaps` holds some columns of the input
+    and the same number of the output. One value of each always gives one value of its twin.
     """
 
     parts: Sequence[str] = ()
     columns: Sequence[int] = ()
     knots: int = 0
     anchored: bool = False
+    heaps: Sequence[Sequence[int]] = ()
 
     @nn.compact
     def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
         def fitted(name: str, *rows: int) -> jax.Array:
             return jax.lax.stop_gradient(self.param(name, initializers.ones, (*rows, x.shape[1])))
 
+        def keep_heaps(rows: jax.Array, columns: Sequence[int]) -> jax.Array:
+            places = np.array(columns)
+            on_heap = jnp.isclose(inputs[:, np.array(self.heaps[0])], heap_inputs, 1e-6, 0)
+            return rows.at[:, places].set(jnp.where(on_heap, heap_outputs, rows[:, places]))
+
         inputs = x
+        if self.heaps:
+            heap_inputs, heap_outputs = (
+                jax.lax.stop_gradient(self.param(name, initializers.ones, (len(self.heaps[0]),)))
+                for name in ("heap_inputs", "heap_outputs")
+            )
         if "unit" in self.parts:
             x = x * fitted("unit_factor") + fitted("unit_offset")
             x *= jax.lax.rsqrt(jnp.square(x).sum(1, keepdims=True) + 1e-20)
@@ -90,11 +102,15 @@ class TableMapping(DenseMapping):
             x = fitted("level") + (jnp.clip(x[:, None] - starts, low, high) * slopes).sum(1)
         if "gain" in self.parts:
             x = x * fitted("gain") + fitted("offset")
+        if self.heaps:
+            # The columns are now in the order that `columns` gave them.
+            order = list(self.columns or range(inputs.shape[1]))
+            x = keep_heaps(x, [order.index(at) for at in self.heaps[0]])
         x = self._layers(x, noise, nn.Dense, mix="affine" in self.parts)
-        if not self.anchored:
-            return x
-        share = self.param("share", initializers.ones, (1,))
-        return share * x + nn.Dense(self.outputs, name="anchored")(inputs)
+        if self.anchored:
+            share = self.param("share", initializers.ones, (1,))
+            x = share * x + nn.Dense(self.outputs, name="anchored")(inputs)
+        return keep_heaps(x, self.heaps[1]) if self.heaps else x
 
 
 class DenseCritic(nn.Module):

@@ -19,12 +19,14 @@ from mcm.data.domains import Format, array_digest
 from mcm.errors import InputError
 from mcm.io import files
 from mcm.networks import families
-from mcm.runtime import records, tiles
+from mcm.runtime import decoding, records, rows, tiles
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 
 FOLDERS = {FORWARD: "mapping", BACKWARD: "reverse_mapping"}  # within a stage's
 DESCRIPTION_FILE = "mapping.json"
 _WEIGHTS_FILE = "weights.npz"
+# Of the outputs' spread: loose enough for the reduced-precision products of accelerators.
+_PROBES, _TOLERANCE = 3, 0.02
 
 
 def save(directory: Path, mapping: Mapping) -> None:
@@ -97,18 +99,21 @@ def write_portable(mapping: Mapping, path: Path) -> None:
 
     def function(batch: jax.Array, *noise: jax.Array) -> jax.Array:
         encoded = (jax.lax.optimization_barrier(batch - coarse) - fine) / factor[None]
-        if not (mapping.takes_any_size and cast(Any, source).least_padding):
+        if source.kind == "vectors":
+            encoded = jnp.where(cast(Any, source).is_unmeasured(batch), 0, encoded)
+            outputs, is_cut = decoding.decoded(mapping, batch, apply(encoded, *noise))
+            return jnp.where(is_cut, jnp.nan, outputs)  # A file cannot stop with a message.
+        if not mapping.takes_any_size:
             return mapping.target.decode(apply(encoded, *noise))
-        mask = jnp.arange(batch.shape[1])[None] < cast(Any, source).sizes(batch)[:, None]
-        return jnp.where(
-            mask[..., None], mapping.target.decode(apply(encoded, *noise, mask=mask)), 0
-        )
+        mask = cast(Any, source).is_point(batch)
+        outputs = mapping.target.decode(apply(encoded, *noise, mask=mask))
+        gaps = jnp.where(jnp.isnan(batch).any(2, keepdims=True), jnp.nan, 0)
+        return jnp.where(mask[..., None], outputs, gaps)
 
     generator = np.random.default_rng(0)
-    probes = [offset + factor * generator.random((3, *source.shape))]
+    probes = [offset + factor * generator.random((_PROBES, *source.shape))]
     needs_noise = mapping.noise_size and not network.own_noise
-    probes += [generator.normal(size=(3, mapping.noise_size))] if needs_noise else []
-    probes = [probe.astype(np.float32) for probe in probes]
+    probes += [generator.normal(size=(_PROBES, mapping.noise_size))] if needs_noise else []
 
     count, *size = jax.export.symbolic_shape("batch, height, width")
     shapes = [(count, *probe.shape[1:]) for probe in probes]
@@ -121,15 +126,31 @@ def write_portable(mapping: Mapping, path: Path) -> None:
     with _without_source_locations():
         content = exporter(*arguments).serialize()
 
-    expected = mapping(probes[0], noise=probes[1] if needs_noise else 0)
-    exported = jax.export.deserialize(content).call(*probes)
-    # Loose enough for the reduced-precision products that accelerators use by default.
-    if not np.allclose(exported, expected, rtol=1e-5, atol=0.01 * np.ptp(expected)):
+    exported = jax.export.deserialize(content).call(*(x.astype(np.float32) for x in probes))
+    if not _agrees(mapping, probes, np.asarray(exported)):
         raise InputError(
-            "In float32, as one file computes, this mapping gives other outputs. Copy the "
-            "mapping's folder instead, and open it with mcm.load."
+            "In float32, as one file computes, this mapping gives other outputs. That happens if "
+            "values are large beside their spread, as times are. Subtract a round number before "
+            "training, or copy the mapping's folder and open it with mcm.load."
         )
     files.write_bytes(path, bytes(content))
+
+
+def _agrees(mapping: Mapping, probes: list[np.ndarray], exported: np.ndarray) -> bool:
+    """The mapping gets the probes unrounded, as rounding them is a part of the file's error."""
+    inputs, noise = probes[0], probes[1] if probes[1:] else 0
+    if mapping.source.kind not in ("vectors", "sets"):
+        expected = mapping(inputs.astype(np.float32), noise=noise)
+        return np.allclose(exported, expected, rtol=1e-5, atol=_TOLERANCE * np.ptp(expected))
+    target: Any = mapping.target
+    if mapping.source.kind == "sets":
+        expected = mapping(inputs, noise=noise)
+        spread = np.ptp(expected.reshape(-1, expected.shape[-1]), axis=0).max()
+        return np.allclose(exported, expected, rtol=0, atol=_TOLERANCE * spread)
+    drawn = noise if probes[1:] else None
+    expected = rows.map_rows(mapping, functools.partial(mapping.map_encoded, noise=drawn), inputs)
+    is_off = abs(exported - expected) > _TOLERANCE * target.spreads
+    return not np.delete(is_off, [at for at, _ in target.codes], axis=1).any()
 
 
 @contextlib.contextmanager

@@ -89,7 +89,7 @@ class Mapping:
             self.check_has_sizes("full_size")
         if self.source.kind == "vectors":
             network = functools.partial(self._map_with_noise, noise=noise)
-            return rows.map_table(network, self.source, self.target, batch)
+            return rows.map_table(self, network, batch)
         batch = plain(batch)
         if self.source.kind == "images" and (full_size is None or full_size):
             return image_arrays.at_full_size(self, batch, noise)
@@ -138,7 +138,7 @@ class Mapping:
         def gaps(first: Any, second: Any) -> Any:
             if isinstance(first, list):  # of items of several sizes
                 return [gaps(x[None], y[None])[0] for x, y in zip(first, second, strict=True)]
-            return (np.abs(first - second) / units).mean(tuple(range(1, first.ndim)))
+            return np.nanmean(np.abs(first - second) / units, tuple(range(1, first.ndim)))
 
         return np.mean(list(itertools.starmap(gaps, itertools.combinations(outputs, 2))), 0)
 
@@ -151,7 +151,7 @@ class Mapping:
             return sets.map_sets(self, batch, noise)
         network = functools.partial(self._map_with_noise, noise=noise)
         if self.source.kind == "vectors":
-            return rows.map_rows(network, self.source, self.target, batch)
+            return rows.map_rows(self, network, batch)
         return self.target.decode(network(self.source.encode(batch)))
 
     @functools.cached_property

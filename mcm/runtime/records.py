@@ -13,7 +13,7 @@ from mcm.errors import BusyError, InputError, McmError
 from mcm.io import files, locks
 from mcm.runtime import buckets, hosts
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 FORMAT_VERSION = 1  # of runs, checkpoints and exported mappings
 
 CHECKPOINTS, FINGERPRINT_FILE, RESULT_FILE = "checkpoints", "stage.json", "result.json"

@@ -127,6 +127,9 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
             found = (r["mapping"] for r in summary["rows"] if (r["role"], r["depth"]) == wanted)
             chosen = next(found, summary["mapping"])
             stage = (path / (chosen or "")).parent
+            final = (path / (summary["mapping"] or "")).parent
+        if reverse and summary["mapping"] and (final / exports.FOLDERS[BACKWARD]).is_dir():
+            stage = final  # which may hold the anchors' fit, as g's does not
         if chosen and not reverse:
             return path / chosen
         if chosen is None and succeeded:

@@ -102,7 +102,7 @@ def test_a_bend_in_each_column_is_a_curve_that_stays_non_negative(tmp_path):
     mapping, summary = _fit(*files, tmp_path / "run")
     assert "curve" in summary["rung"]
     assert _errors(mapping(test), np.sqrt(test)).max() < 0.01
-    assert mapping(test - 1).min() == 0
+    assert mapping(test - 1)[:, 2].min() == 0  # where B heaps against it
     mcm.export_file(mapping, tmp_path / "g.jax")
     exported = jax.export.deserialize(bytearray((tmp_path / "g.jax").read_bytes()))
     np.testing.assert_allclose(exported.call(np.float32(test)), mapping(test), atol=1e-3)
@@ -132,16 +132,15 @@ def test_a_shift_by_a_whole_step_is_not_taken_for_other_proportions(tmp_path):
     assert np.abs(mapping(test) - test - [8, 0]).max() < 1.5
 
 
-def test_renamed_columns_are_paired_by_their_first_word_or_with_a_warning(tmp_path):
+def test_columns_are_paired_by_their_names_without_units(tmp_path):
     a, other, test = _skewed(4)
     files = (
         _save(tmp_path / "a.csv", ["weight_kg", "height_cm", "age"], a),
-        _save(tmp_path / "b.csv", ["years", "Height (in)", "weight_lb"], 2 * other[:, ::-1]),
+        _save(tmp_path / "b.csv", ["Age [years]", "Height (in)", "weight_lb"], 2 * other[:, ::-1]),
     )
     mapping, summary = _fit(*files, tmp_path / "run")
     assert _errors(mapping(test), 2 * test[:, ::-1]).max() < 0.03
-    (warning,) = summary["warnings"]
-    assert "only their order or first word pairs 'age' with 'years'." in warning
+    assert summary["verdict"] == "trust"
 
 
 @pytest.mark.parametrize("spread", [0.001, 0.2])

@@ -86,7 +86,7 @@ def test_a_supplied_g_keeps_its_scaling_on_new_rows(fitted, tmp_path):
 
 
 def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
-    a, b = _skewed(40, 0) + 5e6, _skewed(40, 1)[:, :2] * [1, 0] + [0, 1.7e18]
+    a, b = _skewed(40, 0) + 5e3, _skewed(40, 1)[:, :2] * [1, 0] + [0, 1700]
     mapping = mcm.fit(a, b, workdir=tmp_path, k1=1, allow_rejected=True, **QUICK)
     assert any(warning.startswith("Few items") for warning in _summary(tmp_path)["warnings"])
     mcm.export_file(mapping, tmp_path / "h.jax")

@@ -37,7 +37,7 @@ class Facts:
         thinned: Whether the rung sets the populations' proportions aside.
         shared_rows: The share of the rows that is left at common proportions.
         predicted_columns: Those of B that no column of A stands for.
-        guessed_columns: The names of columns that were paired only by their order or first word.
+        guessed_columns: The names of columns that were paired only by their order.
         overruled: Whether the anchors ruled out an unlike map that matches B.
         may_be_proportions: Whether other proportions of classes could explain what it changes.
         bend: If layers were added, how far they moved the rung's outputs.
@@ -206,7 +206,7 @@ def _columns(facts: Facts, step: str) -> Iterator[Check]:
     if guessed := facts.guessed_columns:
         pairs = _listed([f"{a!r} with {b!r}" for a, b in guessed])
         if facts.by_name or not facts.is_in_order:
-            finding = f"Columns guessed: only their order or first word pairs {pairs}."
+            finding = f"Columns guessed: only their order pairs {pairs}."
             yield Check("check", finding, _NAME_THEM)
     elif not (facts.by_name or facts.is_in_order):
         yield Check(

@@ -60,7 +60,7 @@ class KnownPairs:
     """Encoded anchors, of which each fold leaves out its share. `found` are outputs for them."""
 
     def __init__(self, anchors: Anchors, data: Folds) -> None:
-        self._data, (self._source, target) = data, data.formats
+        self._given, self._data, (self._source, target) = anchors, data, data.formats
         x, y = self._source.encode(anchors.a), target.encode(anchors.b)
         # Replicates become one anchor, or one that is left out would be predicted from its twin.
         near = squared_distances(x, x) <= _REPLICATE * 2 * data.rows[0].var(0).sum()
@@ -72,6 +72,12 @@ class KnownPairs:
         # An error is the mean of that in B's own units and that with every column alike.
         own = target.factors**2 * data.rows[1].var(0)
         self._weights = (own / own.sum() + (own > 0) / (own > 0).sum()) / 2
+
+    def blend_back(self, backward: Mapping) -> Mapping:
+        """Mixes the rung from B to A with the ridge fit in that direction, as `blend` does."""
+        swapped = KnownPairs(Anchors(self._given.b, self._given.a), self._data.swapped())
+        blend = swapped.blend(outputs(backward, swapped.x))
+        return backward if blend.share == 1 else blend.applied_to(backward)
 
     def as_given(self, kept: np.ndarray) -> Anchors | None:
         """Some of them, in the user's units."""
@@ -166,8 +172,7 @@ class KnownPairs:
         if share < 1:
             finding += (
                 f" The final mapping takes {1 - share:.0%} of its outputs from that fit, which "
-                f"gives {left:.3f}. Its outputs may vary less than B's rows do. --reverse does not "
-                "use that fit, so for the other direction, train with the sides swapped."
+                f"gives {left:.3f}. Its outputs may vary less than B's rows do."
             )
         is_missed = bool(left > _USELESS and not self.are_held(mixed))
         is_settled, column = self._settle(mixed), self._missed_column(mixed)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcm import align
-from mcm.kinds.tables.columns import Pairing
 from mcm.kinds.tables.format import TableFormat
+from mcm.kinds.tables.names import Pairing
 
 Params = dict[str, Any]
 Rows = tuple[np.ndarray, np.ndarray]  # of A, and of B
 
 _MOST_KNOTS, _CURVE_ROWS = 32, 10_000
 _TAIL = 4.0  # deviations, at which values are cut off before they are averaged
-_ROWS_PER_AXIS = 4
+_ROWS_PER_AXIS, _FEWEST_OFF_HEAP = 4, 8
 
 
 class Fit(NamedTuple):
@@ -33,7 +33,8 @@ def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: 
     if source != list(range(a.shape[0])):
         settings["columns"] = source
     gain, unmoved = a.factors[source] / b.factors[target], np.array(a.mean)[source]
-    (centre_x, spread_x), (centre_y, spread_y) = _moments(x), _moments(y)
+    heaps_x, heaps_y = a.encoded_heaps()[source], b.encoded_heaps()[target]
+    (centre_x, spread_x), (centre_y, spread_y) = _off_heaps(x, heaps_x), _off_heaps(y, heaps_y)
     if method != "shift" and method != "nothing":
         gain = np.divide(spread_y, spread_x, out=gain * (spread_y > 0), where=spread_x > 0)
     params: Params = {"gain": gain, "offset": centre_y - centre_x * gain}
@@ -45,7 +46,8 @@ def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: 
     steps = []
     if method == "transport":
         axes = min(len(x), len(y), 256 * _ROWS_PER_AXIS) // _ROWS_PER_AXIS
-        steps.append(align.gaussian_transport(x * gain + params["offset"], y, axes=axes))
+        rescaled = np.where(x == heaps_x, heaps_y, x * gain + params["offset"])
+        steps.append(align.gaussian_transport(rescaled, y, axes=axes))
     if len(target) < b.shape[0]:
         matrix, offset = align.ridge(y, rows[1])
         matrix[:, target], offset[target] = np.eye(len(target)), 0
@@ -56,7 +58,21 @@ def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: 
             lambda f, g: align.Affine(f.matrix @ g.matrix, g(f.offset)), steps
         )
         params |= _dense(chained)
+    has_heap = np.isfinite(heaps_x) & np.isfinite(heaps_y)
+    if has_heap.any():
+        settings["heaps"] = np.array([source, target])[:, has_heap].tolist()
+        params |= {"heap_inputs": heaps_x[has_heap], "heap_outputs": heaps_y[has_heap]}
     return Fit(settings, params)
+
+
+def _off_heaps(rows: np.ndarray, heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The moments of each column without its heap, unless that leaves too few to go by."""
+    centre, spread = _moments(rows)
+    for at in np.flatnonzero(np.isfinite(heaps)):
+        rest = rows[rows[:, at] != heaps[at], at : at + 1]
+        if len(rest) >= _FEWEST_OFF_HEAP:
+            (centre[at],), (spread[at],) = _moments(rest)
+    return centre, spread
 
 
 def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Two tables' rows in folds, and what can be measured of a mapping on them without pairs."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
@@ -28,7 +29,7 @@ class Folds:
     """
 
     def __init__(self, task: Task) -> None:
-        sides = task.a, task.b
+        self._task, sides = task, (task.a, task.b)
         self.formats = cast(tuple[TableFormat, TableFormat], (task.a.format, task.b.format))
         a, b = (np.vstack([side.held_out(), side.sample(_MOST_ROWS)]) for side in sides)
         self.rows: Rows = a, b
@@ -41,6 +42,9 @@ class Folds:
         self.shared = functools.cache(self._shared)
         self._axes = functools.cache(self._find_axes)
         self._own: dict[tuple[object, ...], tuple[float, float]] = {}
+
+    def swapped(self) -> "Folds":
+        return Folds(dataclasses.replace(self._task, a=self._task.b, b=self._task.a))
 
     def seen(self, fold: int | None) -> Rows:
         """The rows that a fold is fitted to, or with None all of them."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,26 @@ _CONSTRAINTS: dict[str, Any] = {
     "non_negative": (),
     "row_length": 0.0,
     "row_sum": 0.0,
+    "heaps": (),
 }
+_UNMEASURED = ("codes", "marks", "has_placeholders", "as_stored")
 _RANGES = ("low", "high", "magnitudes")
-_STATISTICS = (*_RANGES, "deviations")
+_STATISTICS = (*_RANGES, "deviations", "zero_shares")
+_LEAST_ZERO_SHARE = 0.01  # that training may have missed
+_UNLIKELY = 1e-5  # the chance of a column of zeros, below which it was not measured
+_SAME = 1e-6  # the relative gap that float32 leaves between equal values
 _FAR = 10  # widths of a column's range, for one cell
 _TOO_SMALL = 100  # times
 _FEWEST_CELLS, _JUDGED_ROWS = 8, 32  # for what is said of a whole batch
+
+
+class Mark(NamedTuple):
+    """A value that stands for no measurement, and how the other side writes it."""
+
+    column: int
+    value: float
+    other_column: int
+    other_value: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +55,14 @@ class TableFormat:
         low, high: Each column's range over the training rows. Early exports have none.
         magnitudes: The geometric mean of each column's absolute values, without its zeros.
         deviations: Each column's standard deviation, or a usual one for a constant column.
+        zero_shares: The share of the training rows that are 0 in each column, if any are.
+        codes: The columns that no network sees, each with the other side's that it is copied to.
+        marks: Values that a network sees as their column's mean, and that pass through.
+        heaps: Columns with a value that the rungs by column keep, and `decode` gives exactly.
+        has_placeholders: Whether training left out rows of zeros.
+        as_stored: Whether training was told to look for none of those.
+        checked: Whether its bounds rest on evidence. Releases before 0.2 took any column without a
+            negative value for one that can have none.
     """
 
     kind: ClassVar[str] = "vectors"
@@ -56,18 +78,27 @@ class TableFormat:
     array: str = ""
     transposed: bool = False
     constant: tuple[int, ...] = ()
-    non_negative: tuple[int, ...] = ()
+    non_negative: tuple[int, ...] = dataclasses.field(default=(), compare=False)
     row_length: float = 0.0
     row_sum: float = 0.0
     low: tuple[float, ...] = dataclasses.field(default=(), compare=False)
     high: tuple[float, ...] = dataclasses.field(default=(), compare=False)
     magnitudes: tuple[float, ...] = dataclasses.field(default=(), compare=False)
     deviations: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    zero_shares: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    codes: tuple[tuple[int, int], ...] = ()
+    marks: tuple[Mark, ...] = ()
+    heaps: tuple[tuple[int, float], ...] = ()
+    has_placeholders: bool = False
+    as_stored: bool = dataclasses.field(default=False, compare=False)
+    checked: bool = dataclasses.field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         # JSON returns lists, which neither hash nor equal the tuples that were stored.
         for name in ("columns", "mean", "column_scales", "constant", "non_negative", *_STATISTICS):
             object.__setattr__(self, name, tuple(getattr(self, name)))
+        for name, entry in (("codes", tuple), ("marks", Mark._make), ("heaps", tuple)):
+            object.__setattr__(self, name, tuple(map(entry, getattr(self, name))))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,7 +107,7 @@ class TableFormat:
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The fields that records leave out, so that those of earlier versions still match."""
-        later = (*_CONSTRAINTS, *_STATISTICS, "array", "transposed")
+        later = (*_CONSTRAINTS, *_STATISTICS, *_UNMEASURED, "array", "transposed", "checked")
         return tuple(name for name in later if not getattr(self, name))
 
     @property
@@ -110,10 +141,46 @@ class TableFormat:
                 "Give the columns that it was trained on, in the same order."
             )
         check_finite(rows, source="The input")
-        return centred(rows, self.mean, self.factors)
+        return centred(self.measurements(rows), self.mean, self.factors)
+
+    def measurements(self, rows: np.ndarray) -> np.ndarray:
+        """The rows with their column's mean in place of each code and mark."""
+        if not (self.codes or self.marks):
+            return rows
+        return np.where(self.is_unmeasured(rows), np.array(self.mean), rows)
+
+    def is_unmeasured(self, rows: Any) -> Any:
+        """Which cells hold a code or a mark. Works on JAX arrays too."""
+        found = self._among(tuple(at for at, _ in self.codes))
+        for marks in self.mark_layers:
+            values = np.full(self.shape, np.nan)
+            values[[mark.column for mark in marks]] = [mark.value for mark in marks]
+            found = found | (rows == values)
+        return found
+
+    def is_placeholder(self, rows: Any) -> Any:
+        """A row of zeros is one if training met some, or if every real row has a length."""
+        is_expected = bool(self.has_placeholders or self.row_length or self.row_sum)
+        return (rows == 0).all(axis=1) & is_expected
+
+    def encoded_heaps(self) -> np.ndarray:
+        """Each column's heap as a network sees it, or NaN."""
+        return ((self.heap_values - np.array(self.mean)) / self.factors).astype(np.float32)
 
     def decode(self, outputs: Any) -> Any:
+        return self.constrained(self.in_units(outputs))
+
+    def in_units(self, outputs: Any) -> Any:
+        """Undoes the scaling, and gives a heap its value with no error of rounding."""
         rows = outputs * self.factors + np.array(self.mean)
+        if not self.heaps:
+            return rows
+        heaps = self.encoded_heaps()
+        on_heap = abs(outputs - heaps) <= _SAME * abs(heaps)
+        return rows.__array_namespace__().where(on_heap, self.heap_values, rows)
+
+    def constrained(self, rows: Any) -> Any:
+        """Makes rows in the user's units keep the rules."""
         xp = rows.__array_namespace__()
         if self.non_negative:
             rows = xp.maximum(rows, np.where(self._among(self.non_negative), 0, -np.inf))
@@ -129,6 +196,9 @@ class TableFormat:
         """A sentence on inputs that lie far outside the training rows, or else nothing."""
         rows = as_rows(batch, source="The input")
         if not (self.low and len(rows)) or rows.shape[1:] != self.shape:
+            return ""
+        rows = self.measurements(rows[~self.is_placeholder(rows)])
+        if not len(rows):
             return ""
         low, high, magnitudes = self._ranges
         least, most = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
@@ -150,6 +220,12 @@ class TableFormat:
         if (small := small & (is_all_small | (counted.sum(axis=0) >= _FEWEST_CELLS))).any():
             at = int(small.argmax())
             return self._remark(at, f"reaches only {peaks[at]:.4g} in size, a tiny part of")
+        # A column that was not measured is often filled with zeros.
+        shares = np.maximum(self.zero_shares or 0, _LEAST_ZERO_SHARE)
+        could_be_zero = (low <= 0) & (high >= 0) & (not self.checked)
+        is_filled = (peaks == 0) & (shares ** len(rows) < _UNLIKELY) & ~could_be_zero & (low < high)
+        if is_filled.any():
+            return self._remark(int(is_filled.argmax()), "holds only zeros, unlike")
         return ""
 
     def _remark(self, at: int, finding: str) -> str:
@@ -162,6 +238,21 @@ class TableFormat:
     @functools.cached_property
     def _ranges(self) -> np.ndarray:
         return np.array([self.low, self.high, self.magnitudes])
+
+    @functools.cached_property
+    def heap_values(self) -> np.ndarray:
+        """Each column's, or NaN."""
+        values = np.full(len(self.mean), np.nan)
+        for at, value in self.heaps:
+            values[at] = value
+        return values
+
+    @functools.cached_property
+    def mark_layers(self) -> list[list[Mark]]:
+        """The marks in groups that name each column once. A column can have one at either end."""
+        first = {mark.column: mark for mark in self.marks}
+        rest = [mark for mark in self.marks if first[mark.column] != mark]
+        return [layer for layer in (list(first.values()), rest) if layer]
 
     def _among(self, columns: tuple[int, ...]) -> np.ndarray:
         return np.bincount(np.array(columns, int), minlength=len(self.mean)) > 0
@@ -182,7 +273,9 @@ def ranges(rows: np.ndarray) -> dict[str, Any]:
     counts = np.count_nonzero(sizes, axis=0)
     logs = np.log(np.where(sizes > 0, sizes, 1)).sum(axis=0) / np.maximum(counts, 1)
     found = rows.min(axis=0), rows.max(axis=0), np.exp(logs) * (counts > 0)
-    return {name: tuple(values.tolist()) for name, values in zip(_RANGES, found, strict=True)}
+    fields = {name: tuple(values.tolist()) for name, values in zip(_RANGES, found, strict=True)}
+    zero_shares = 1 - counts / len(sizes)
+    return fields | {"zero_shares": tuple(zero_shares.tolist()) if zero_shares.any() else ()}
 
 
 def centred(rows: np.ndarray, mean: tuple[float, ...], scale: np.ndarray | float) -> np.ndarray:

@@ -6,40 +6,26 @@ import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mcm.data import splits
 from mcm.data.builtin import synthetic
-from mcm.data.domains import Anchors, Domain, Pairs, Task, array_digest
+from mcm.data.domains import Anchors, Domain, Pairs, Task
 from mcm.errors import InputError
 from mcm.io import formats, objects
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, listing, rows_per_chunk, transposed
+from mcm.io.table import Expected, ReadOptions, Table, listing, transposed
 from mcm.kinds.kind import Loaded, Source, Sources
-from mcm.kinds.tables import constraints, outliers
-from mcm.kinds.tables.format import WIDE, TableFormat, column_name, ranges
+from mcm.kinds.tables import codes, names, outliers, preparing
+from mcm.kinds.tables.format import TableFormat
+from mcm.kinds.tables.preparing import TableOptions
 from mcm.kinds.tables.rows import Rows, read_all, read_sample, sample_size
 
 MAX_COLUMNS = 4096
-_DEAD = 1e-11  # of the median variance
 _GENERATED_ROWS = 5000
 _MAX_ANCHORS = 5000
-_NAMED_CELLS = 3
-
-
-@dataclasses.dataclass(frozen=True)
-class TableOptions(ReadOptions):
-    """How the files are read, and what training makes of their rows.
-
-    Attributes:
-        standardize: Scale each column on its own, for columns with unrelated units.
-        paired: Whether rows of A and B with one id, or number, are the same item.
-    """
-
-    standardize: bool = False
-    paired: splits.Paired = "auto"
 
 
 def takes_path(path: Path) -> bool:
@@ -69,22 +55,19 @@ def load_sides(sources: Sources, options: TableOptions, *, native: bool = False)
     if options.drop_missing:
         (rows_a, rows_b), dropped = zip(*map(_complete, (rows_a, rows_b)), strict=True)
         sampled += dropped
+    if not options.as_stored:
+        (rows_a, rows_b), empty = zip(*map(_without_placeholders, (rows_a, rows_b)), strict=True)
+        sampled += empty
     if disjoint:
         rows_a, rows_b = _disjoint_halves(rows_a, rows_b)
-    try:
-        a, wild_a = _load_domain("a", rows_a, table_a, for_a, native)
-        b, wild_b = _load_domain("b", rows_b, table_b, for_b, native)
-    except InputError as error:
-        raise type(error)(f"{error} {hint}".strip()) from None
-    notes = [_describe("A", table_a, a), _describe("B", table_b, b), *sampled, hint, note, wild_a]
-    notes += [] if sources.one_sided else [wild_b]
+    notes: list[str] = []
 
     def matched(key: str, given: tuple[Source, Source]) -> tuple[Rows, Rows]:
-        formats: tuple[Any, Any] = a.format, b.format
+        sides = zip(given, (table_a, table_b), (for_a, for_b), "ab", strict=True)
         inputs, targets = _pair_up(
             *(
-                read_all(open_table(source, _of_side(options, side), trained, f"{key}_{side}"))
-                for source, trained, side in zip(given, formats, "ab", strict=True)
+                read_all(open_table(source, own, preparing.layout(table, own), f"{key}_{side}"))
+                for source, table, own, side in sides
             )
         )
         kept = np.flatnonzero(inputs.is_complete & targets.is_complete)
@@ -99,10 +82,25 @@ def load_sides(sources: Sources, options: TableOptions, *, native: bool = False)
         inputs, targets = matched("pairs", sources.pairs)
         kept = splits.scored_pairs(len(inputs.values))
         pairs = Pairs(inputs.values[kept], targets.values[kept])
-    if sources.anchors:
-        anchors, remarks = _anchors(matched("anchors", sources.anchors), (a, b), native)
+    known = matched("anchors", sources.anchors) if sources.anchors else None
+    sides = _side(rows_a, table_a, options), _side(rows_b, table_b, options)
+    unmeasured = _find_unmeasured(*sides, known, options, one_sided=sources.one_sided)
+    try:
+        (a, b), wild = preparing.domains(
+            (rows_a, rows_b),
+            (table_a, table_b),
+            (for_a, for_b),
+            unmeasured,
+            native=native,
+        )
+    except InputError as error:
+        raise type(error)(f"{error} {hint}".strip()) from None
+    opening = [_describe("A", table_a, a), _describe("B", table_b, b), *sampled, hint, note]
+    opening += [codes.describe(unmeasured[0], table_a.columns), *wild[: 2 - sources.one_sided]]
+    if known:
+        anchors, remarks = _anchors(known, (a, b), native)
         notes += [*remarks, _describe_overlap(anchors, pairs)]
-    told = tuple(filter(None, notes))
+    told = tuple(filter(None, [*opening, *notes]))
     return Task(sources.name, a, b, told, anchors, for_full_ladder=native), pairs
 
 
@@ -165,15 +163,64 @@ def _describe_orientation(a: Table, b: Table, evidence: str, options: TableOptio
 
 
 def _check_named_columns(options: TableOptions, *tables: Table) -> None:
-    names = dict.fromkeys(name for table in tables for name in table.headings if name)
-    known = {*names, *(str(at + 1) for table in tables for at in range(len(table.headings)))}
+    headings = dict.fromkeys(name for table in tables for name in table.headings if name)
+    known = {*headings, *(str(at + 1) for table in tables for at in range(len(table.headings)))}
     id_column = [] if options.id_column in ("auto", "none", "") else [options.id_column]
-    for key, wanted in (("id_column", id_column), ("ignore_columns", options.ignored)):
+    measured = [] if options.measured == "all" else _names_in(options.measured)
+    named = {"id_column": id_column, "ignore_columns": options.ignored}
+    named |= {"codes": _names_in(options.codes), "measured": measured}
+    for key, wanted in named.items():
         if unknown := [name for name in wanted if name not in known]:
             raise InputError(
                 f"data.{key} names {listing(unknown)}, which neither table has. Give a column's "
-                f"number from 1{f', or its name: {listing(list(names))}' if names else ''}."
+                f"number from 1{f', or its name: {listing(list(headings))}' if headings else ''}."
             )
+
+
+def _side(rows: Rows, table: Table, options: TableOptions) -> codes.Side:
+    """Finds the columns that the options name among those that hold values."""
+
+    def places(listed: str) -> set[int]:
+        wanted = _names_in(listed)
+        in_file = {name for at, name in enumerate(table.headings) if str(at + 1) in wanted}
+        headings = table.columns or [str(at + 1) for at in range(table.width)]
+        return {at for at, name in enumerate(headings) if name in in_file or name in wanted}
+
+    measured = range(table.width) if options.measured == "all" else places(options.measured)
+    return codes.Side(rows.values, table.columns, table.source, places(options.codes), measured)
+
+
+def _names_in(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def _find_unmeasured(
+    a: codes.Side,
+    b: codes.Side,
+    anchors: tuple[Rows, Rows] | None,
+    options: TableOptions,
+    *,
+    one_sided: bool,
+) -> tuple[codes.Unmeasured, codes.Unmeasured]:
+    too_few = min(len(a.values), len(b.values)) < splits.MIN_ITEMS  # which is refused later
+    if options.as_stored or one_sided or too_few:
+        return codes.Unmeasured(), codes.Unmeasured()
+    if not anchors:  # which would show how the columns are related
+        names.check_names(a, b)
+    known = [side.values for side in anchors or ()]
+    return codes.find(a, b, asks_about_ids=options.id_column != "none", anchors=known)
+
+
+def _without_placeholders(rows: Rows) -> tuple[Rows, str]:
+    """The rows that are not all zeros, and a note on the rest."""
+    is_empty = codes.placeholders(rows.values)
+    if not is_empty.any():
+        return rows, ""
+    note = (
+        f"Placeholders: {is_empty.sum():,} of the rows of {Path(rows.source).name} hold only "
+        f"zeros, first row {rows.lines[is_empty][0]}. They were left out, and such rows stay zeros."
+    )
+    return rows.take(np.flatnonzero(~is_empty))._replace(has_placeholders=True), note
 
 
 def _describe(side: str, table: Table, domain: Domain) -> str:
@@ -194,89 +241,6 @@ def _complete(rows: Rows) -> tuple[Rows, str]:
     lost = f"{len(rows.values) - len(kept.values):,} of the {len(rows.values):,} rows read"
     kept = kept._replace(source=f"{rows.source}, without its incomplete rows,")
     return kept, f"Missing values: {lost} from {name} lack one, and were left out."
-
-
-def _load_domain(
-    side: str, rows: Rows, table: Table, options: TableOptions, native: bool
-) -> tuple[Domain, str]:
-    """Also returns the note on its wild cells."""
-    train_rows, held_out = splits.split_rows(len(rows.values), source=rows.source, side=side)
-    rows = rows.reorder(np.concatenate([train_rows, held_out]))
-    values = rows.values
-    train, validation = values[: len(train_rows)], values[len(train_rows) :]
-    # Exports keep the names and the choice of scaling, so a change to either is a change of data.
-    reading = np.array([*table.columns, f"standardize={options.standardize}"])
-    digest = array_digest(train, validation, reading)
-    wild = outliers.find(values)
-    if len(wild.rows) and any(map(constraints.find(values).get, ("row_sum", "row_length"))):
-        wild = outliers.Wild(*(part[:0] for part in wild))  # A slip would have broken that rule.
-    outcome = "Each was replaced by its column's median"
-    if not native:
-        outcome = "They were kept, and can ruin the mapping. Correct them or remove their rows"
-    note = _describe_wild(rows._replace(source=table.source), wild, table.columns, outcome)
-    if native:
-        values[wild.rows, wild.columns] = wild.medians
-    table_format = _fit_format(train, table, options, native)
-    if native:
-        table_format = dataclasses.replace(table_format, **constraints.find(values, wild.rows))
-    return Domain(train, validation, table_format, digest), note
-
-
-def _describe_wild(rows: Rows, wild: outliers.Wild, columns: tuple[str, ...], outcome: str) -> str:
-    if not (count := len(wild.rows)):
-        return ""
-    cells = []
-    for at in np.argsort(rows.lines[wild.rows], kind="stable")[:_NAMED_CELLS]:
-        row, column = wild.rows[at], wild.columns[at]
-        name = f" (id {rows.all_ids[rows.places[row]][:40]!r})" if rows.all_ids else ""
-        value = rows.values[row, column]
-        cells.append(f"row {rows.lines[row]}{name}, {column_name(columns, column)} is {value:g}")
-    cells += [f"and {count - len(cells):,} more"] if count > len(cells) else []
-    found = "1 cell far from the rest of its column"
-    if count > 1:
-        found = f"{count:,} cells far from the rest of their columns"
-    return f"Outliers: {Path(rows.source).name} has {found}: {'; '.join(cells)}. {outcome}."
-
-
-def _fit_format(
-    train: np.ndarray, table: Table, options: TableOptions, native: bool
-) -> TableFormat:
-    varies = train.max(axis=0) > train.min(axis=0)
-    if not varies.any():
-        raise InputError(
-            f"{table.source} is constant: all its training rows are equal. Give rows that differ."
-        )
-    step = rows_per_chunk(table.width)
-    with np.errstate(all="ignore"):
-        mean = np.where(varies, train.mean(axis=0), train[0])
-        variance = np.zeros(table.width)
-        for start in range(0, len(train), step):
-            variance += np.square(train[start : start + step] - mean).sum(axis=0) / len(train)
-        # A constant column has no scale of its own, and takes a usual one.
-        usual = np.median(variance[varies])
-        # So does an embedding's dead unit, whose rounding errors would otherwise count in full.
-        is_live = varies & ((variance > _DEAD * usual) | (table.width < WIDE) | (not native))
-        deviations = np.sqrt(np.where(is_live, variance, usual))
-        column_scales = np.where(native | (varies & options.standardize), deviations, 1.0)
-        scale = float(np.sqrt(np.mean(variance / column_scales**2)))
-    if not 0 < scale < np.inf:
-        raise InputError(
-            f"{table.source} has values too large or too small to square. Change their units."
-        )
-    return TableFormat(
-        columns=table.columns,
-        mean=tuple(mean.tolist()),
-        scale=scale,
-        column_scales=tuple(column_scales.tolist()) if options.standardize or native else (),
-        id_column="" if table.id_name is None else table.id_name or options.id_column,
-        decimal=options.decimal,
-        ignore_columns=options.ignore_columns,
-        npz_key=options.npz_key,
-        array=options.array,
-        transposed=options.transpose == "yes",
-        deviations=tuple(deviations.tolist()),
-        **ranges(train),
-    )
 
 
 def _disjoint_halves(a: Rows, b: Rows) -> Iterator[Rows]:
@@ -325,10 +289,16 @@ def _anchors(
     for rows, domain in zip((side.take(kept) for side in sides), domains, strict=True):
         # A few anchors do not show what is usual, so they are judged among training rows.
         usual = domain.train[np.arange(min(len(domain.train), 2000))]
-        wild = outliers.find(np.concatenate([rows.values, usual]))
-        wild = outliers.Wild(*(part[wild.rows < len(kept)] for part in wild))
+        form = cast(TableFormat, domain.format)
+        values = form.measurements(np.concatenate([rows.values, usual]))
+        wild = outliers.find(values)
+        # Training's own wild cells were replaced, so what is left in its range is a rare group.
+        cells = values[wild.rows, wild.columns]
+        low, high = np.array([form.low, form.high])[:, wild.columns]
+        is_familiar = native & (low <= cells) & (cells <= high)
+        wild = outliers.Wild(*(part[(wild.rows < len(kept)) & ~is_familiar] for part in wild))
         outcome = "Such anchors were left out" if native else "Correct them or remove their rows"
-        notes.append(_describe_wild(rows, wild, getattr(domain.format, "columns", ()), outcome))
+        notes.append(preparing.describe_wild(rows, wild, form.columns, outcome))
         is_sound[wild.rows] = not native
     if not len(kept := kept[is_sound]):
         raise InputError(f"No anchor is left. Correct them. {' '.join(filter(None, notes))}")

@@ -20,6 +20,7 @@ from mcm.kinds.tables.loading import TableOptions, open_table
 if TYPE_CHECKING:
     from mcm.runtime.mapping import Mapping
 
+_NEVER = 1e30  # a handicap, by which a row of zeros is the last match of any
 SCORES = ("auto", "cosine", "standardized", "euclidean")
 _VALUES_PER_PASS = 2**23  # of the mapped rows and their matches, for one pass over the candidates
 _TEXT = [
@@ -184,6 +185,7 @@ class _Search:
                     best = _Best.of_none(len(queries), min(self.k, len(values)))
                 # But for a query's own length, this product is minus half the squared distance.
                 offsets = 0 if self.score == "cosine" else np.square(points).sum(axis=1) / 2
+                offsets = offsets + _NEVER * self.target.is_placeholder(values)
                 for start in range(0, len(queries), _TILE):
                     gains = queries[start : start + _TILE] @ points.T
                     gains -= offsets
@@ -195,9 +197,10 @@ class _Search:
         order = np.lexsort((best.rows, -best.gains))
         gains, rows, names = (np.take_along_axis(part, order, axis=1) for part in best)
         if self.score == "cosine":
-            scores = np.clip(gains, -1, 1)
+            scores = np.where(gains < -_NEVER / 2, 0, np.clip(gains, -1, 1))
         else:
             scores = np.sqrt(np.maximum(np.square(queries).sum(axis=1)[:, None] - 2 * gains, 0))
+            scores[gains < -_NEVER / 2] = np.inf
         return Matches(rows, names if self.has_ids else None, scores, self.score, input_ids)
 
 

@@ -1,5 +1,6 @@
 """Finds wild cells: slips, and sentinels such as -999, which lie far beyond a column's own tail."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,38 @@ def find(values: np.ndarray) -> Wild:
     suspects = np.flatnonzero(limits < np.inf)
     rows, places = np.nonzero(np.abs(values[:, suspects] - medians[suspects]) >= limits[suspects])
     return Wild(rows, suspects[places], medians[suspects[places]])
+
+
+def shared_groups(
+    wild: Wild, values: np.ndarray, others: np.ndarray, twins: dict[int, int]
+) -> np.ndarray:
+    """Which wild cells form a rare group that the other side has too, and so are data.
+
+    `twins` are the other side's columns, by this side's.
+    """
+    is_shared = np.zeros(len(wild.rows), bool)
+    cells = values[wild.rows, wild.columns]
+    signs = np.sign(cells - wild.medians)
+    has_any = functools.cache(lambda: _has_far_group(others) or _has_far_group(-others))
+    for column, sign in set(zip(wild.columns.tolist(), signs.tolist(), strict=True)):
+        group = (wild.columns == column) & (signs == sign)
+        if len(np.unique(cells[group])) < 2:  # one slip, or one code for a missing value
+            continue
+        twin = others[:, [twins[column]]] if column in twins else None
+        is_shared[group] = has_any() if twin is None else _has_far_group(sign * twin)
+    return is_shared
+
+
+def is_far_above(values: np.ndarray) -> np.ndarray:
+    """Which cells lie far above the bulk of their columns."""
+    low, middle, high = np.quantile(values, (0.05, 0.5, 0.95), axis=0)
+    return values > middle + _MIN_JUMP * np.maximum(high - middle, middle - low)
+
+
+def _has_far_group(values: np.ndarray) -> bool:
+    is_far = is_far_above(values)
+    columns = np.flatnonzero(is_far.sum(axis=0) >= 2)
+    return any(np.ptp(values[is_far[:, at], at]) > 0 for at in columns)
 
 
 def _breaks_the_tail(distances: np.ndarray, rank: int, width: int) -> bool:

@@ -20,6 +20,7 @@ class Rows(NamedTuple):
         lines: Each row's number as a user counts it, from 1 and with any header.
         total: How many items the whole table has.
         all_ids: The ids of all those, or nothing if the table has none.
+        has_placeholders: Whether rows of zeros were left out.
     """
 
     source: str
@@ -28,6 +29,7 @@ class Rows(NamedTuple):
     lines: np.ndarray
     total: int
     all_ids: list[str]
+    has_placeholders: bool = False
 
     @property
     def ids(self) -> list[str]:

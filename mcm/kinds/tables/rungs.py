@@ -11,7 +11,7 @@ from mcm.data.domains import Task
 from mcm.evaluation.distances import DISTINCT
 from mcm.evaluation.patches import Estimate
 from mcm.kinds.ladder import LowRung, Tried
-from mcm.kinds.tables import columns, fitting
+from mcm.kinds.tables import columns, fitting, names
 from mcm.kinds.tables.anchors import KnownPairs
 from mcm.kinds.tables.fitting import Fit, Rows
 from mcm.kinds.tables.folds import Folds
@@ -58,7 +58,7 @@ class TableLadder:
         self.data, self._seed = Folds(task), seed
         self.folds, self._formats = self.data.count, self.data.formats
         self.anchors = KnownPairs(task.anchors, self.data) if task.anchors else None
-        self.pairing = columns.pair_columns(*self._formats)
+        self.pairing = names.pair_columns(*self._formats)
         self.shares_coordinates = columns.share_coordinates(self.data.rows, self.pairing)
         # Whether anything but their places says so.
         self.columns_correspond = self.pairing.by_name or self.shares_coordinates

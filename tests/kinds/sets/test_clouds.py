@@ -18,7 +18,7 @@ from mcm.kinds import loading
 from mcm.kinds import sets as kind
 from mcm.kinds.kind import Mapper
 from mcm.kinds.sets.format import SetFormat
-from mcm.runtime.mapping import Mapping
+from mcm.runtime.mapping import Mapping, Repeats
 
 MATRIX = np.array([[2.0, 1, 0], [0, 1, 0], [0, 0, -3]])
 FORMAT = SetFormat(8, (1.0, 2.0, 3.0), 2.0, unequal=True, least_padding=2)
@@ -135,11 +135,21 @@ def test_missing_points_keep_their_places_and_move_no_other(mapping, filler, tmp
     scan, wanted = with_gaps(cloud, filler), with_gaps(expected(cloud), filler)
     np.testing.assert_allclose(mapping([scan])[0], wanted, atol=1e-4)
     np.testing.assert_allclose(mapping(scan[None])[0], wanted, atol=1e-4)
+    mcm.export_file(mapping, tmp_path / "h.jax")
+    exported = jax.export.deserialize(bytearray((tmp_path / "h.jax").read_bytes()))
+    np.testing.assert_allclose(exported.call(np.float32(scan[None]))[0], wanted, atol=1e-4)
     np.savetxt(tmp_path / "in.xyz", np.c_[scan, np.tile([0.6, 0, 0.8], (12, 1))])
     kind.KIND.map_files(kind.KIND.mapper_of(mapping, 0), tmp_path / "in.xyz", tmp_path / "out.ply")
     normals = np.tile(trimesh.unitize(np.linalg.inv(MATRIX) @ [0.6, 0, 0.8]), (9, 1))
     wanted = np.c_[wanted, with_gaps(normals, [0.6, 0, 0.8])]
     np.testing.assert_allclose(np.loadtxt(tmp_path / "out.ply", skiprows=10), wanted, atol=1e-4)
+
+
+def test_uncertainty_passes_missing_points_by(mapping):
+    shifted = dataclasses.replace(mapping, target=dataclasses.replace(FORMAT, mean=(2, 3, 4)))
+    repeats = Repeats([mapping, shifted], [2, 2, 2], reverse=False)
+    judged = dataclasses.replace(mapping, open_repeats=lambda: repeats)
+    assert judged.uncertainty([with_gaps(clouds(1, 9, 9)[0], np.nan)]) == pytest.approx([0.5])
 
 
 def test_a_point_that_lacks_one_coordinate_is_missing(mapping):

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from mcm.kinds.tables import columns
-from mcm.kinds.tables.format import TableFormat
 
 
 @pytest.mark.parametrize("width", [3, 8, 40])
@@ -17,16 +16,3 @@ def test_what_a_method_fits_confirms_nothing():
     x, y = np.random.default_rng(0).normal(size=(2, 600, 5)) * [1, 2, 4, 8, 16]
     assert columns.order_is_confirmed(x, y + 1, "shift")
     assert not columns.order_is_confirmed(x, y + 1, "rescaling")
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs", "is_guessed"),
-    [
-        ("weight_kg", "Weight (pounds)", False),
-        ("glucose_mg_dl", "glucose_mmol_l", False),
-        ("total_cholesterol", "total_protein", True),
-    ],
-)
-def test_a_shared_first_word_is_a_guess_unless_units_follow_it(ours, theirs, is_guessed):
-    a, b = (TableFormat(names, (0, 0), 1) for names in (("age", ours), (theirs, "age")))
-    assert columns.pair_columns(a, b) == ((1, 0), (0, 1), True, ((ours, theirs),) * is_guessed)

@@ -64,7 +64,7 @@ def test_decoding_enforces_what_every_row_satisfies(constraints, expected):
     outputs = np.float32([[3, -4, 1], [-1, -1, 1], [0, 0, 0]])
     np.testing.assert_allclose(constrained.decode(outputs), expected, rtol=1e-14)
     np.testing.assert_allclose(jax.jit(constrained.decode)(outputs), expected, rtol=1e-6)
-    assert constrained.unconstrained == plain != constrained
+    np.testing.assert_array_equal(constrained.unconstrained.decode(outputs), outputs)
     assert TableFormat(**json.loads(json.dumps(dataclasses.asdict(constrained)))) == constrained
 
 

@@ -50,7 +50,7 @@ def test_names_a_wild_cell_and_replaces_it_only_for_the_full_ladder(native, save
     path = save(text(a, (f"s{row}" for row in range(len(a)))))
     task = load(path, native=native)
     assert task.notes[-1].startswith("Outliers: table.csv has 1 cell")
-    assert "row 9 (id 's7'), column 'y' is 9999." in task.notes[-1]
+    assert "row 9, column 'y'." in task.notes[-1]
     assert task.a.digest == load(path, native=not native).a.digest
     a[7, 1] = np.sort(a[:, 1])[150] if native else 9999
     np.testing.assert_array_equal(np.sort(all_rows(task.a), axis=0), np.sort(a, axis=0))
@@ -62,7 +62,7 @@ def test_finds_sentinels_and_slips_of_several_sizes():
     wild = outliers.find(a)
     assert np.c_[wild.rows, wild.columns].tolist() == np.argwhere(a != A).tolist()
     task = load(a)
-    assert "row 1, column 2 is -999; row 2" in task.notes[-1]
+    assert "row 1, column 2; row 2" in task.notes[-1]
     assert "and 6 more" in task.notes[-1]
     np.testing.assert_allclose(task.a.format.column_scales, [0.1, 30, 1], rtol=0.15)
 
@@ -102,7 +102,7 @@ UNIT /= np.linalg.norm(UNIT, axis=1, keepdims=True)
 def test_finds_a_constant_length_or_sum(b, length, total):
     found = load(b=b).b.format
     assert (found.row_length, found.row_sum) == (length, total)
-    assert found.non_negative == tuple(np.flatnonzero(b.min(axis=0) >= 0))
+    assert found.non_negative == (tuple(range(b.shape[1])) if total else ())
 
 
 @pytest.mark.parametrize("native", [False, True])
@@ -122,7 +122,7 @@ def test_an_anchor_with_a_wild_cell_is_left_out():
     task = load(anchors=(A[:2], known))
     assert task.anchors.b.tolist() == [[1, 1]]
     assert "anchors_b has 1 cell" in task.notes[-1]
-    with pytest.raises(InputError, match=r"No anchor is left.*row 1, column 2 is 9999"):
+    with pytest.raises(InputError, match=r"No anchor is left.*row 1, column 2"):
         load(anchors=(A[:1], known[:1]))
     with pytest.raises(InputError, match="2 and 1 rows"):
         load(anchors=(A[:2], B[:1]))
