@@ -64,7 +64,7 @@ def _write_images(folder: Path, count: int, side: int) -> None:
 
 def photos(folder: Path, side: int) -> Commands:
     _write_images(folder, 4, side)
-    return {"train": train("a", "b"), "apply": apply("a/a0.jpg", "--full_size")}
+    return {"train": train("a", "b"), "apply": apply("a/a0.jpg")}
 
 
 def squares(folder: Path, side: int, *settings: str) -> Commands:

@@ -106,7 +106,7 @@ def measure(name: str, seed: int, task: Path | None, case: Path) -> dict[str, An
     if not task:
         final = next(row for row in summary["rows"] if row["mapping"] == summary["mapping"])
         return result | {key: final["metrics"][key] for key in ("top1", "l1")}
-    flags = [f"--mapping={run}", f"--input={task / 'testA'}", f"--output={outputs}", "--full_size"]
+    flags = [f"--mapping={run}", f"--input={task / 'testA'}", f"--output={outputs}"]
     _run(log, "mcm.apply", "--allow_rejected", *flags)
     return result | score(_read(outputs), task) | {"baselines": baselines(task)}
 

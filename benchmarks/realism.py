@@ -95,7 +95,7 @@ def main() -> None:
     show("the true images", judge.truths)
     show("other true images", np.roll(judge.truths, 1, axis=0))
     for path in arguments.mappings:
-        show(path, mcm.load(path, allow_rejected=True)(judge.inputs))
+        show(path, mcm.load(path, allow_rejected=True)(judge.inputs, full_size=False))
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
         seconds = time.process_time() - began
         if mapping:
             inputs, is_images = sample.inputs, task.score is PSNR
-            outputs = 255 * mapping(inputs, full_size=True) if is_images else mapping(inputs)
+            outputs = 255 * mapping(inputs) if is_images else mapping(inputs)
             by_pair = task.score.by_pair(outputs, sample.targets).tolist()
             foresight = _foresight(
                 mapping.uncertainty(inputs), -task.score.sign * np.array(by_pair)

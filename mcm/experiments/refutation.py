@@ -28,7 +28,7 @@ def examine(study: Study, final: Result, pairs: Pairs | None, rows: Sequence[Row
 def _of_table(final: Result, pairs: Pairs) -> Iterator[Check]:
     source, target = (cast(TableFormat, f) for f in (final.mapping.source, final.mapping.target))
     pairing = names.pair_columns(source, target)
-    unchanged = {}
+    unchanged: dict[int, np.ndarray] = {}
     if pairing.by_name or {"gain", "curves"} & set(final.mapping.architecture.get("parts", ())):
         unchanged = dict(zip(pairing.target, pairs.inputs.T[list(pairing.source)], strict=True))
     outputs = map_rows(final.mapping, final.mapping.map_encoded, pairs.inputs)

@@ -284,8 +284,8 @@ class Study:
             if self.task.kind == "vectors" and not mapping.noise_size:  # no bound may stop this
                 on_rows = functools.partial(map_rows, mapping, mapping.map_encoded)
                 return self.scorer.against_truth(on_rows, pairs)
-            sizes: Any = {"full_size": True} if mapping.is_tiled else {}
-            return self.scorer.against_truth(lambda items: mapping(items, **sizes), pairs)
+            call = functools.partial(mapping, full_size=mapping.is_tiled)
+            return self.scorer.against_truth(call, pairs)
 
         for result in self.results:
             result.metrics |= against_truth(result.mapping) if result.direction == FORWARD else {}
@@ -440,7 +440,7 @@ class Study:
                     path = self.workdir / run_directory.TABLES / f"{table.name}.{suffix}"
                     files.write_bytes(path, render(table).encode(errors="replace"))
             place = buckets.shown(self.workdir.absolute())
-            command = report.apply_command(place, self.task.kind) if final else ""
+            command = report.apply_command(place) if final else ""
             path = self.workdir / run_directory.REPORT_FILE
             report.write(path, summary=summary, sections=sections, lead=lead, command=command)
             verdicts.withdraw(self.workdir / run_directory.STAGES)

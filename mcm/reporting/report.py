@@ -87,10 +87,10 @@ def write(
     files.write_bytes(path, page.encode(errors="replace"))
 
 
-def apply_command(workdir: str, kind: str) -> str:
+def apply_command(workdir: str) -> str:
     place = privacy.run_place(workdir) or "RUN"
     flags = [f"--mapping={shlex.quote(place)}", "--input=NEW", "--output=MAPPED"]
-    return " ".join(["python -m mcm.apply", *flags, *["--full_size"] * (kind == "images")])
+    return " ".join(["python -m mcm.apply", *flags])
 
 
 def results(rows: Sequence[Row], caption: str = _ROLES) -> Section:

@@ -147,7 +147,7 @@ def _agrees(mapping: Mapping, probes: list[np.ndarray], exported: np.ndarray) ->
         expected = mapping(inputs, noise=noise)
         spread = np.ptp(expected.reshape(-1, expected.shape[-1]), axis=0).max()
         return np.allclose(exported, expected, rtol=0, atol=_TOLERANCE * spread)
-    drawn = noise if probes[1:] else None
+    drawn = probes[1] if probes[1:] else None
     expected = rows.map_rows(mapping, functools.partial(mapping.map_encoded, noise=drawn), inputs)
     is_off = abs(exported - expected) > _TOLERANCE * target.spreads
     return not np.delete(is_off, [at for at, _ in target.codes], axis=1).any()

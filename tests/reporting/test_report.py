@@ -40,9 +40,9 @@ def test_users_text_stays_text(tmp_path):
 def test_the_command_names_the_run_as_one_word(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     workdir = "runs/my run; $(rm it's)"
-    assert shlex.split(report.apply_command(str(tmp_path / workdir), "images"))[3:] == [
+    assert shlex.split(report.apply_command(str(tmp_path / workdir)))[3:] == [
         f"--mapping={workdir}",
-        *("--input=NEW", "--output=MAPPED", "--full_size"),
+        *("--input=NEW", "--output=MAPPED"),
     ]
 
 
@@ -51,7 +51,7 @@ def test_the_command_names_the_run_as_one_word(tmp_path, monkeypatch):
 def test_the_command_names_no_folder_above_the_run(workdir, here, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", "/home/jane")
     monkeypatch.chdir(here or tmp_path)
-    assert shlex.split(report.apply_command(workdir, "sets"))[3] == "--mapping=RUN"
+    assert shlex.split(report.apply_command(workdir))[3] == "--mapping=RUN"
 
 
 def test_a_report_names_files_but_not_their_folders(tmp_path):

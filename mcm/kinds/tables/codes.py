@@ -124,7 +124,8 @@ def placeholders(values: np.ndarray) -> np.ndarray:
     zeros = others - np.count_nonzero(values, axis=0)
     expected = len(values) * np.prod((zeros + 1) / (others + 1))
     has_near_misses = np.count_nonzero(values, axis=1)[~is_empty].min() <= values.shape[1] / 2
-    return is_empty & (expected < _CHANCE * is_empty.sum() and not has_near_misses)
+    is_no_accident = expected < _CHANCE * is_empty.sum() and not has_near_misses
+    return np.logical_and(is_empty, is_no_accident)
 
 
 def describe(found: Unmeasured, columns: tuple[str, ...]) -> str:
