@@ -98,8 +98,8 @@ def _described(data: Any, read: str, parts: tuple[str, ...]) -> list[str]:
 
 def _is_in_place(table: Table) -> bool:
     """Whether B's columns are those that were read, so that what describes them still applies."""
-    read = {table.headings[place] for place in table.places}
-    return table.width == len(read) and (not table.columns or set(table.columns) == read)
+    has_its_names = not table.columns or None not in carrying.namesakes(table)
+    return table.width == len(table.places) and has_its_names
 
 
 def check(table: Table) -> None:

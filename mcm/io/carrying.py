@@ -33,15 +33,28 @@ def without_others(table: Table) -> Table:
     )
 
 
-def value_places(table: Table) -> list[int]:
-    """Each of B's columns takes the place of its namesake, or else of the next one that was read.
+def namesakes(table: Table) -> list[int | None]:
+    """For each of B's columns, the place of one that was read under its name, in any case."""
+    if not table.columns:
+        return [None] * table.width
+    exact, of_b = {table.headings[place]: place for place in table.places}, set(table.columns)
+    folded = {name.casefold(): place for name, place in exact.items() if name not in of_b}
+    return [
+        exact[name] if name in exact else folded.pop(name.casefold(), None)
+        for name in table.columns
+    ]
 
-    Those for which no place is left share the last.
+
+def value_places(table: Table, *, as_trained: bool = False) -> list[int]:
+    """Each of B's columns takes the place of its namesake, or else the first that is left.
+
+    Those for which none is left share the last. With `as_trained`, or where B has no names to tell
+    its columns by, the places are handed out in the order of the training table's columns.
     """
-    by_name = {table.headings[place]: place for place in table.places if table.columns}
-    taken = [by_name.get(name) for name in table.value_names]
-    namesakes, last = set(taken), max(table.places)
-    spare = (place for place in table.places if place not in namesakes)
+    taken = namesakes(table)
+    used, last = set(taken), max(table.places)
+    places = table.places if as_trained or not table.columns else sorted(table.places)
+    spare = (place for place in places if place not in used)
     return [next(spare, last) if place is None else place for place in taken]
 
 

@@ -70,10 +70,15 @@ def _fits_input(table: Table) -> bool:
     return len(free) == table.width and not is_taken and bool(sheet.header or not table.columns)
 
 
+def _places(table: Table) -> list[int]:
+    """Formulas count on a column's place, so B's first takes that of A's first, wherever it is."""
+    return carrying.value_places(table, as_trained=True)
+
+
 def _new_names(table: Table) -> dict[int, str]:
     if table.template.has_vectors or not table.template.header:
         return {}
-    named = zip(carrying.value_places(table), table.value_names, strict=True)
+    named = zip(_places(table), table.value_names, strict=True)
     return {at: name for at, name in named if name != table.headings[at]}
 
 
@@ -82,7 +87,7 @@ def _write_into_copy(table: Table, path: Path) -> int:
     if sheet.has_vectors:
         places, values = list(table.places), carrying.as_vector_cells(table, rows)
     else:
-        places, values = carrying.value_places(table), rows.values.astype(table.dtype)
+        places, values = _places(table), rows.values.astype(table.dtype)
     edits = sheet_edits.Edits(
         sheet.header, _new_names(table), sheet.first, places, list(rows.lines), values
     )

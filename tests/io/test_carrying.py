@@ -242,12 +242,13 @@ def test_a_mapping_that_does_nothing_gives_back_frames_and_anndata(seed):
     ("names", "header", "row"),
     [
         (("height", "temp", "weight"), "height,id,temp,site,weight", "1.0,x,2.0,Oslo,3.0"),
-        (("t", "w", "h"), "h,id,t,site,w", "3.0,x,1.0,Oslo,2.0"),
+        (("t", "w", "h"), "t,id,w,site,h", "1.0,x,2.0,Oslo,3.0"),
+        (("Temp", "Weight", "Height"), "Height,id,Temp,site,Weight", "3.0,x,1.0,Oslo,2.0"),
         (("t", "height"), "height,id,t,site", "2.0,x,1.0,Oslo"),
-        (("a", "b", "c", "site"), "c,id,a,site_input,b,site", "3.0,x,1.0,Oslo,2.0,4.0"),
+        (("a", "b", "c", "site"), "a,id,b,site_input,c,site", "1.0,x,2.0,Oslo,3.0,4.0"),
     ],
 )
-@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx", "frame"])
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", "frame"])
 def test_bs_columns_take_the_places_of_those_read(names, header, row, suffix, tmp_path):
     given = pd.DataFrame({"height": [7.5], "id": "x", "temp": 8.5, "site": "Oslo", "weight": 9.5})
     settings = {
@@ -257,7 +258,7 @@ def test_bs_columns_take_the_places_of_those_read(names, header, row, suffix, tm
     if suffix == "frame":
         found = call(given, **settings)
     else:
-        kind = {".xlsx": "excel"}.get(suffix, suffix[1:])
+        kind = suffix[1:]
         getattr(given, f"to_{kind}")(tmp_path / f"in{suffix}", index=False)
         found = getattr(pd, f"read_{kind}")(apply(tmp_path / f"in{suffix}", **settings))
     found = found.astype(dict.fromkeys(names, float))
@@ -368,6 +369,13 @@ def test_a_workbook_that_cannot_take_bs_columns_stops_its_whole_folder(tmp_path)
     assert not (tmp_path / "out").exists()
 
 
+def test_formulas_still_point_at_the_same_measurement_under_bs_name(tmp_path):
+    FRAME[["height", "temp", "weight"]].assign(f="=B2").to_excel(tmp_path / "in.xlsx", index=False)
+    output = apply(tmp_path / "in.xlsx", target=form(("t", "w", "h")))
+    rows = list(openpyxl.load_workbook(output).active.values)
+    assert rows[:2] == [("h", "t", "w", "f"), (341, 29, 140.5, "=B2")]
+
+
 def test_excel_tables_and_shared_formulas_are_not_broken(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "in.xlsx") as book:
         FRAME.to_excel(book, sheet_name="Data", index=False)
@@ -423,7 +431,7 @@ def test_a_transposed_table_keeps_its_other_rows(tmp_path):
     found = apply(path, source=form(transposed=True)).read_text()
     assert found.split()[:3] == ["gene,s1,s2", "height,3.0,4.0", "G1,3,4.50"]
     found = apply(path, source=form(transposed=True), target=form(("t", "w", "h"))).read_text()
-    assert found.split() == ["gene,s1,s2", "h,3.0,4.0", "G1,3.0,4.5", "t,10.0,12.0", "w,14.0,16.0"]
+    assert found.split() == ["gene,s1,s2", "t,10.0,12.0", "G1,3.0,4.5", "w,14.0,16.0", "h,3.0,4.0"]
 
 
 def test_a_transposed_table_keeps_its_other_columns(tmp_path):

@@ -30,7 +30,7 @@ def apply(input, output, function=subtract, source=SOURCE, target=TARGET, **argu
     ("content", "source", "mapped"),
     [
         (CLEAN, SOURCE, MAPPED),
-        ("Y;remark;id;x\n1;ok;b;5\n1;;a;1,5\n", SOURCE, "remark;id;difference\nok;b;4,0\n;a;0,5\n"),
+        ("Y;remark;id;x\n1;ok;b;5\n1;;a;1,5\n", SOURCE, "difference;remark;id\n4,0;ok;b\n0,5;;a\n"),
         ("b,5,1\na,1.5,1\n", SOURCE, MAPPED),
         ("5,1\n", SOURCE, "difference\n4.0\n"),
         ("id,x,y\n", SOURCE, "id,difference\n"),
