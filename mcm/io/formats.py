@@ -86,9 +86,9 @@ FORMATS: dict[str, dict[Content, Codec]] = {
     ".ply": {"cloud": Codec(clouds.read_ply, clouds.write_ply)},
     **{suffix: {"image": _LOSSLESS} for suffix in (".png", ".bmp", ".tif", ".tiff")},
     **{suffix: {"image": _LOSSY} for suffix in (".jpg", ".jpeg", ".webp")},
-    **{suffix: {"image": _READ_ONLY} for suffix in (".jpe", ".jfif", ".gif")},
-    **{suffix: {"image": _READ_ONLY} for suffix in (".pbm", ".pgm", ".ppm", ".pnm")},
-    **{suffix: {"image": _READ_ONLY} for suffix in (".heic", ".heif", ".avif")},
+    **{suffix: {"image": _LOSSLESS} for suffix in (".gif", ".pgm", ".ppm", ".pnm")},
+    **{suffix: {"image": _LOSSY} for suffix in (".jpe", ".jfif", ".heic", ".heif", ".avif")},
+    ".pbm": {"image": _READ_ONLY},  # which cannot hold grey
 }
 
 # Well-known formats that have no reader here. In a folder to be mapped, such a file was meant too.

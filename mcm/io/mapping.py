@@ -212,19 +212,20 @@ def _is_prose(folder: Path, name: str, convert: Convert) -> bool:
 
 
 def _with_suffix(folder: Path, names: list[str], suffix: Suffix) -> list[str]:
-    """Replaces each name's suffix, or adds to it where names share a stem."""
+    """Replaces each name's suffix by another, or adds that where names share a stem."""
+    new = {name: suffix if isinstance(suffix, str) else suffix(folder / name) for name in names}
     # Compared without case, since many file systems do so.
     stems = collections.Counter(formats.stem(name).casefold() for name in names)
     taken = {stem for stem, count in stems.items() if count == 1}
     outputs = []
     for name in names:
         stem = formats.stem(name)
-        if stems[stem.casefold()] > 1:
+        if stems[stem.casefold()] > 1 and stem + new[name] != name:
             stem = name
-            while stem.casefold() in taken:
+            while stem.casefold() in taken or stems[stem.casefold()]:
                 stem += "_"
             taken.add(stem.casefold())
-        outputs.append(stem + (suffix if isinstance(suffix, str) else suffix(folder / name)))
+        outputs.append(stem + new[name])
     return outputs
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcm import memory, progress
 from mcm.errors import InputError
-from mcm.io import formats, image_files, images, pixels
+from mcm.io import image_files, images, pixels
 from mcm.io.image_files import Original
 from mcm.io.picture import Picture
 from mcm.io.pixels import BadImageError, Header
@@ -36,8 +36,8 @@ def suffix(mapper: Mapper, path: Path, *, full_size: bool = True) -> str:
     except BadImageError:  # `convert` reports it.
         dtype = "uint8"
     for choice in (path.suffix, ".png"):
-        format, codec = image_files.FORMATS.get(choice.lower()), formats.codecs(f"a{choice}")
-        if format and codec["image"].write and format.holds(mapper.target.channels, dtype):
+        format = image_files.FORMATS.get(choice.lower())
+        if format and format.holds(mapper.target.channels, dtype):
             return choice
     return ".tif"
 

@@ -170,8 +170,6 @@ def test_every_format_is_tried():
 
 @pytest.mark.parametrize(("name", "mode", "settings", "error"), BY_PILLOW)
 def test_a_file_keeps_all_but_its_colours(tmp_path, name, mode, settings, error):
-    if not formats.codecs(name)["image"].write:
-        pytest.skip("This format is only read.")
     path = save(tmp_path / name, mode, settings)
     form = GREY if mode == "L" else COLOUR
     assert apply(doing_nothing(form), path, tmp_path / "same").read_bytes() == path.read_bytes()

@@ -39,8 +39,15 @@ def test_shared_stems_do_not_collide(tmp_path, save):
     for value, name in enumerate(["a.bmp", "a.png", "a.bmp.tif", "b.tif"]):
         save(tmp_path / "in" / name, value)
     invert(tmp_path / "in", tmp_path / "out", full_size=False)
-    expected = {"a.bmp_.png": 255, "a.png.png": 254, "a.bmp.png": 253, "b.png": 252}
+    expected = {"a.bmp_.png": 255, "a.png": 254, "a.bmp.png": 253, "b.png": 252}
     assert contents(tmp_path / "out") == expected
+
+
+def test_files_that_share_a_stem_keep_their_names(tmp_path, save):
+    for value, name in enumerate(["a.bmp", "a.png", "a.tif"]):
+        save(tmp_path / "in" / name, value)
+    invert(tmp_path / "in", tmp_path / "out")
+    assert contents(tmp_path / "out") == {"a.bmp": 255, "a.png": 254, "a.tif": 253}
 
 
 def test_one_image_goes_to_a_file_or_a_folder(tmp_path, save):
