@@ -129,6 +129,11 @@ def as_array(cells: list[Any]) -> np.ndarray:
 
 def check_nothing_lost(table: Table, output: str, *, holds_columns: bool = True) -> None:
     """For an `output`, as messages call it, that is not made from a copy of its input."""
+    if table.code_page:
+        raise InputError(
+            f"{table.source} is not in UTF-8, so its letters could come out garbled in another "
+            "format. Save it again as CSV in UTF-8, or give an --output that ends in .csv."
+        )
     others = other_names(table)[table.id_name is not None :]
     _refuse_loss(table, output, [] if holds_columns else others)
 

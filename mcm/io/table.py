@@ -139,6 +139,8 @@ class Table(NamedTuple):
         has_mixed_types: Whether the cells of one of the `others` may differ in type.
         extras: Describes what its file holds beside its columns, such as other sheets.
         keeps_others: Whether an output must hold its other columns and its extras.
+        code_page: What a text file that is not Unicode was read as. Nothing shows whether that
+            gives the right letters, but writing them the same way gives the same bytes.
         template: What a writer of the same format needs in order to write a file like this one.
         array: Its source, if that is a matrix. It holds the other columns, and chunks do not.
         tally: For an output, the input's items. It is complete once the chunks have been read.
@@ -162,6 +164,7 @@ class Table(NamedTuple):
     extras: Callable[[], Sequence[str]] = tuple
     keeps_others: bool = True
     template: Any = None
+    code_page: str = ""
     array: Any = None
     tally: Tally | None = None
 

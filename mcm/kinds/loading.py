@@ -137,8 +137,8 @@ def _kind_of(source: Source, npz_key: str) -> str:
     else:
         path = Path(source).expanduser()
         if found := [name for name, kind in KINDS.items() if kind.takes_path(path)]:
-            # Images take any folder, and sets only one that holds clouds.
-            return "sets" if "sets" in found else found[0]
+            # Images take any folder, and the others only one that holds their files.
+            return next((name for name in found if name != "images"), "images")
         with files.reading(path):
             if not (codec := formats.codecs(path).get("array")) or not codec.shape:
                 raise InputError(

@@ -51,7 +51,8 @@ def open_text(path: Path, *, options: ReadOptions, expected: Expected | None) ->
     else:
         chunks = summaries.without_summaries(chunks, source)
     table = layout.table(chunks, notes if layout.header.width > 1 else [])
-    return table._replace(template=TextFile(path, dialect, layout))
+    code_page = "" if dialect.encoding.lower().startswith("utf") else dialect.encoding
+    return table._replace(template=TextFile(path, dialect, layout), code_page=code_page)
 
 
 def _sample(path: Path, dialect: Dialect) -> list[Row]:

@@ -48,6 +48,16 @@ def with_places(table: Table) -> Table:
 
 
 def write_text(table: Table, path: Path, *, suffix: str, compression: str | None = None) -> int:
+    try:
+        return _write(table._replace(code_page=""), path, suffix, compression, table.code_page)
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"The output for {table.source} would have {error.object[error.start]!r} beside text "
+            "that is not in UTF-8. Save every file again as CSV in UTF-8."
+        ) from None
+
+
+def _write(table: Table, path: Path, suffix: str, compression: str | None, code_page: str) -> int:
     source = table.template if isinstance(table.template, TextFile) else None
     words = source if source and source.dialect.words else None
     # A column that gives both ids and values has no one place to keep.
@@ -57,7 +67,7 @@ def write_text(table: Table, path: Path, *, suffix: str, compression: str | None
         packed: Any = raw
         if compression:
             packed = stack.enter_context(xopen(raw, "wb", format=compression, threads=0))
-        encoding = "utf-8-sig" if has_mark else "utf-8"
+        encoding = code_page or ("utf-8-sig" if has_mark else "utf-8")
         file = stack.enter_context(io.TextIOWrapper(packed, encoding, newline=""))
         if suffix == ".vec" or (suffix == ".txt" and words):
             return _write_words(table, file, path.parent, words)

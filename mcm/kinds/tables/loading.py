@@ -16,21 +16,20 @@ from mcm.data.domains import Anchors, Domain, Pairs, Task
 from mcm.errors import InputError
 from mcm.io import formats, objects
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, listing, transposed
+from mcm.io.table import Expected, ReadOptions, Table, check_width, listing, transposed
 from mcm.kinds.kind import Loaded, Source, Sources
 from mcm.kinds.tables import codes, names, outliers, preparing
 from mcm.kinds.tables.format import TableFormat
 from mcm.kinds.tables.preparing import TableOptions
 from mcm.kinds.tables.rows import Rows, read_all, read_sample, sample_size
 
-MAX_COLUMNS = 4096
 _GENERATED_ROWS = 5000
 _MAX_ANCHORS = 5000
 
 
 def takes_path(path: Path) -> bool:
     """A file that may hold any array is told by its shape instead."""
-    return path.is_file() and formats.codecs(path).keys() == {"table"}
+    return formats.is_file(path) and formats.codecs(path).keys() == {"table"}
 
 
 def load_sides(sources: Sources, options: TableOptions, *, native: bool = False) -> Loaded:
@@ -118,7 +117,9 @@ def open_table(
             f"{flag('transpose', options.transpose)} is for training. Set it to yes or no."
         )
     if options.transpose == "yes":
-        stored = dataclasses.replace(options, ignore_columns="")
+        # A number counts the transposed table's columns, and a name may be one of the file's own.
+        by_name = ",".join(name for name in options.ignored if not name.isdigit())
+        stored = dataclasses.replace(options, ignore_columns=by_name)
         table = transposed(_open(source, stored, None, label), options=options, expected=expected)
     else:
         table = _open(source, options, expected, label)
@@ -130,12 +131,7 @@ def open_table(
         )
     if table.width == 0:
         raise InputError(f"{table.source} has no columns but ids and ignored ones. Keep some.")
-    if table.width > MAX_COLUMNS:
-        raise InputError(
-            f"{table.source} has {table.width:,} columns, over the limit of {MAX_COLUMNS:,}. "
-            f"If each column is an item, set {flag('transpose', 'yes')}. Otherwise reduce the "
-            f"columns first, as with PCA; {flag('array', 'X_pca')} reads those that AnnData holds."
-        )
+    check_width(table.width, table.source)
     return table
 
 

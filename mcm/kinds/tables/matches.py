@@ -104,7 +104,8 @@ def match_files(
         for name, table in applying.opened(mapper, folder, names, options):
             id_name = "row" if table.id_name is None else table.id_name
             chunks = _as_lines(search.all(mapper, table))
-            yield name, Table(table.source, len(headings), chunks, headings, id_name)
+            lines = Table(table.source, len(headings), chunks, headings, id_name)
+            yield name, lines._replace(code_page=table.code_page or search.code_page)
 
     return mapping.map_files(
         convert,
@@ -143,6 +144,7 @@ class _Search:
     k: int
     score: str
     has_ids: bool = dataclasses.field(init=False)
+    code_page: str = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.k, numbers.Integral) or self.k < 1:
@@ -153,7 +155,8 @@ class _Search:
             raise InputError("Matches count rows, so none can be dropped. Remove incomplete ones.")
         if self.score == "auto":
             self.score = "cosine" if self.target.row_length else "standardized"
-        self.has_ids = self._open().id_name is not None
+        table = self._open()
+        self.has_ids, self.code_page = table.id_name is not None, table.code_page
 
     def all(self, mapper: Mapper, table: Table) -> Iterator[Matches]:
         size = max(1, _VALUES_PER_PASS // (self.target.shape[0] + 8 * self.k))

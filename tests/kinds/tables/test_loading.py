@@ -1,11 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from mcm.data.domains import MAX_PAIRS
 from mcm.data.splits import split_rows
 from mcm.errors import InputError
+from mcm.io.table import MAX_COLUMNS
 from mcm.kinds import loading, tables
-from mcm.kinds.tables.loading import MAX_COLUMNS
 
 A = np.random.default_rng(0).normal(size=(100, 2)) * [1, 30] + 5
 B = np.random.default_rng(1).normal(size=(60, 3))
@@ -162,3 +163,12 @@ def test_refuses_pickled_and_damaged_files(tmp_path, save):
     for path in (tmp_path / "objects.npy", cut, save("", "empty.npy"), save("PK\3\4", "cut.npz")):
         with pytest.raises(InputError, match=r"damaged.*pickled"):
             load(path)
+
+
+def test_trains_on_a_folder_of_parquet_parts(tmp_path):
+    (folder := tmp_path / "a.parquet").mkdir()
+    (folder / "_SUCCESS").touch()
+    for number, part in enumerate(np.split(A, 2)):
+        pd.DataFrame(part, columns=["x", "y"]).to_parquet(folder / f"part-{number}.snappy.parquet")
+    side = load(a=folder)[0].a
+    np.testing.assert_array_equal(np.sort(np.r_[side.train, side.validation], 0), np.sort(A, 0))

@@ -122,7 +122,7 @@ def test_a_file_format_is_one_table_entry(save, tmp_path, monkeypatch):
 
     monkeypatch.setitem(formats.FORMATS, ".json", {"table": formats.Codec(read, write)})
     path = save(json.dumps([[row, 1] for row in range(50)]), "in/rows.json")
-    assert loading.load(a=path, b=path)[0].kind == "vectors"
+    assert loading.load(a=path, b=path, as_stored=True)[0].kind == "vectors"
     assert apply(tmp_path / "in", tmp_path / "out") == 50
     assert json.loads((tmp_path / "out/rows.json").read_text())[5] == [4]
 
@@ -171,3 +171,20 @@ def test_an_ambiguous_file_names_the_flag_of_apply(save, tmp_path):
         apply(path, tmp_path / "out.npy")
     apply(path, tmp_path / "out.npy", decimal="comma")
     assert np.load(tmp_path / "out.npy").tolist() == [[1499]]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("Zoë", "cp1252"), ("Москва", "cp1251"), ("東京都", "cp932"), ("Wałęsa", "cp1250")],
+)
+def test_letters_in_any_code_page_come_back_as_they_were(word, encoding, save, tmp_path):
+    path = save(CLEAN.replace("\n", f"\n{word}", CLEAN.count("\n") - 1).encode(encoding))
+    apply(path, tmp_path / "out.csv")
+    ids, outputs = (
+        [line.split(",")[0] for line in file.read_text(encoding).splitlines()]
+        for file in (path, tmp_path / "out.csv")
+    )
+    assert outputs == ids
+    for suffix in ("parquet", "xlsx", "npz", "h5ad"):
+        with pytest.raises(InputError, match="as CSV in UTF-8"):
+            apply(path, tmp_path / f"out.{suffix}")
