@@ -229,7 +229,7 @@ def test_an_output_named_like_a_file_never_becomes_a_folder(input, tmp_path):
 
     (tmp_path / "new").mkdir()
     (tmp_path / "new/a.png").touch()
-    for output in ("o.gif", "o.csv", "o.PDF"):
+    for output in ("o.svg", "o.csv", "o.PDF"):
         with pytest.raises(InputError, match="slash"):
             convert(output)
     for output in ("v1.2/", "o.pdf/", "mapped.h"):

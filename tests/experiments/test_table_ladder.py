@@ -41,7 +41,7 @@ def test_every_column_is_right_whatever_its_units_and_despite_a_wild_cell(tmp_pa
     mapping, summary = _fit(a, other * [1e3, 2, 1e-5] + 1, tmp_path)
     assert _errors(mapping(test), test * [1e3, 2, 1e-5] + 1).max() < 0.02
     assert (summary["rung"], summary["k1"]) == ("a rescaling of each column", 0)
-    assert any("9999" in note for note in summary["notes"])
+    assert any("row 18, column 1" in note for note in summary["notes"])
     assert summary["warned"] == []
     back = mcm.load(tmp_path, reverse=True)
     assert _errors(back(test * [1e3, 2, 1e-5] + 1), test).max() < 0.02

@@ -150,7 +150,9 @@ def test_a_table_with_an_item_in_each_column(tmp_path):
     genes = pd.DataFrame(np.tile(VALUES, 15), IDS, [f"gene{at}x" for at in range(45)])
     genes.T.to_csv(path := tmp_path / "a.csv")
     genes.T.add_prefix("b").to_csv(other := tmp_path / "b.csv")
-    assert "--config.data.transpose=yes" in " ".join(loading.load(a=path, b=other)[0].notes)
+    assert "--config.data.transpose=yes" in " ".join(
+        loading.load(a=path, b=other, measured="all")[0].notes
+    )
     task, _ = loading.load(a=path, b=genes.add_prefix("b", axis=0), transpose="a")
     assert (task.a.digest, task.b.format.columns) == (domain(genes).digest, tuple(genes))
     found = pd.read_csv(doubled(path, transpose="yes"), index_col=0).rename_axis(None)

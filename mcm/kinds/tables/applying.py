@@ -96,11 +96,9 @@ def mapped(mapper: Mapper, table: Table) -> Iterator[Chunk]:
 
 
 def _outputs(mapper: Mapper, chunk: Chunk, source: str) -> np.ndarray:
+    measured = mapper.source.measurements(chunk.values)
     with np.errstate(over="ignore"):
-        sizes = (
-            abs(mapper.source.measurements(chunk.values) - mapper.source.mean)
-            / mapper.source.factors
-        )
+        sizes = abs(measured - mapper.source.mean) / mapper.source.factors
     if sizes.max() > _LARGEST:
         row, column = np.unravel_index(sizes.argmax(), sizes.shape)
         raise InputError(

@@ -83,8 +83,8 @@ def load_sides(sources: Sources, options: TableOptions, *, native: bool = False)
         pairs = Pairs(inputs.values[kept], targets.values[kept])
     known = matched("anchors", sources.anchors) if sources.anchors else None
     sides = _side(rows_a, table_a, options), _side(rows_b, table_b, options)
-    unmeasured = _find_unmeasured(*sides, known, options, one_sided=sources.one_sided)
     try:
+        unmeasured = _find_unmeasured(*sides, known, options, one_sided=sources.one_sided)
         (a, b), wild = preparing.domains(
             (rows_a, rows_b),
             (table_a, table_b),
