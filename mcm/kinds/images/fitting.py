@@ -98,11 +98,12 @@ def descend(
 ) -> Params:
     """Lowers the patch distance. `target` gives what to match, at some scales."""
     network = families.build(architecture | {"valid": True, "noise": 1})
-    scales = trained_scales(crops.shape[1]) if network.reach else [patches.PIXELS]
+    is_spatial = network.reach or "noise" in architecture["parts"]
+    scales = trained_scales(crops.shape[1]) if is_spatial else [patches.PIXELS]
     items: Items = crops.reshape(-1, crops.shape[3])
     shape: tuple[int, ...] = (_PIXEL_SHEETS, 8, 8)
-    if network.reach:
-        items, shape = windows(lambda: crops, crops.shape[1], network.reach), (_WINDOWS,)
+    if is_spatial:
+        items, shape = windows(lambda: crops, crops.shape[1], network.reach or 0), (_WINDOWS,)
     generator, fixed = np.random.default_rng(seed), jax.device_put({"target": target(scales)})
 
     def rows() -> Iterator[dict[str, np.ndarray]]:

@@ -31,6 +31,7 @@ AFFINE = LowRung("affine", "an affine map of colours", ("affine",))
 RIDGE = LowRung("ridge", "an affine map of colours fitted to the anchors", ("affine",))
 COLOUR = LowRung("colour", "a colour network", ("affine", "colour"), effort=2)
 SMOOTHING = LowRung("smoothing", "a Gaussian blur of one pixel", ("blur",))
+NOISE = LowRung("noise", "added noise", ("noise",), effort=1)
 BLUR = LowRung("blur", "a round blur and noise", ("blur", "noise"), effort=1)
 EDGES = LowRung("edges", "a drawing made by a filter bank", ("constant", "filters"), effort=1)
 FILTERS = LowRung("filters", "a filter bank", ("filters",), effort=1)
@@ -193,9 +194,13 @@ class LocalLadder:
 
 def _blurs(tried: Tried, ways: Sequence[bool]) -> Iterator[LowRung]:
     colour = tried.best(lambda rung: rung.name != RIDGE.name)  # descent would lose the anchors
-    yield from (BLUR._replace(reverse=way) for way in ways)
+    plain = [BLUR._replace(reverse=way) for way in ways]
+    # If B is only noisier, a blur from B to A matches too, and its h would sharpen A's noise.
+    if plain[0].reverse:
+        plain.insert(0, NOISE)
+    yield from plain
     if colour and colour != NOTHING:
-        yield from (_composed(BLUR._replace(reverse=way), colour) for way in ways)
+        yield from (_composed(rung, colour) for rung in plain)
     if blur := tried.best(lambda rung: "blur" in rung.parts):
         yield _grown(blur, "shape", "a round", "any")
 

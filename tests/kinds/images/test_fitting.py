@@ -1,12 +1,16 @@
 """The closed forms, which are also the report's classical baselines, against references."""
 
+import types
+
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import exposure
 
 from mcm.data.builtin import photos
-from mcm.evaluation.patches import Side
-from mcm.kinds.images import fitting
+from mcm.evaluation.patches import PatchEvaluator, Side
+from mcm.kinds.images import crops, fitting, rungs
+from mcm.networks import local
 from mcm.networks.local import LocalMapping
 
 A = photos.part("a")[:40].astype(np.float32) / 255
@@ -40,9 +44,32 @@ def test_the_affine_rung_finds_a_symmetric_mixing_of_colours():
 
 @pytest.mark.parametrize(("side", "expected"), [(64, 52), (49, 69), (20, 40)])
 def test_windows_have_a_margin_and_come_from_one_crop(side, expected):
-    crops = np.arange(5.0)[:, None, None, None] * np.ones((5, side, side, 1))
-    windows = fitting.windows(lambda: crops, side, 10)[
+    flat = np.arange(5.0)[:, None, None, None] * np.ones((5, side, side, 1))
+    windows = fitting.windows(lambda: flat, side, 10)[
         np.random.default_rng(0).integers(2**62, size=50)
     ]
     assert windows.shape == (50, expected, expected, 1)
     assert not np.ptp(windows, axis=(1, 2, 3)).any() and set(windows[:, 0, 0, 0]) == {*range(5)}
+
+
+def test_noise_alone_is_tried_before_a_blur_from_b_to_a_and_finds_its_level():
+    generator = np.random.default_rng(0)
+    a, b = (
+        ndimage.gaussian_filter(generator.normal(0.5, 1, (200, 16, 16)), (0, 3, 3), mode="wrap")
+        + generator.normal(0, level, (200, 16, 16))
+        for level in (0.03, 0.05)
+    )
+    task = crops.task("noisier", list(a.clip(0, 1)), list(b.clip(0, 1)))
+    evaluator = PatchEvaluator(Side.of(task.a), Side.of(task.b))
+    ladder = rungs.LocalLadder(task, evaluator, steps=150, seed=0)
+    # A is the harder target, so the way from B to A is preferred.
+    tried = types.SimpleNamespace(
+        best=lambda allows: rungs.NOTHING if allows(rungs.NOTHING) else None,
+        distance=lambda rung: 1 if rung else 2,
+    )
+    first, second, *_ = list(ladder.tiers(tried))[1]
+    assert (first, second) == (rungs.NOISE, rungs.BLUR._replace(reverse=True))
+    fit = ladder.fit(first, None)
+    inputs = task.a.held_out()
+    np.testing.assert_allclose(fit.map_encoded(inputs), inputs, atol=1e-6)
+    assert np.mean(local.noise_levels(fit.weights["params"])) == pytest.approx(0.04, rel=0.2)
