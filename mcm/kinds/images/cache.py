@@ -1,6 +1,6 @@
 """Decodes a collection once, into a file that later runs reuse.
 
-An entry is one row of uint8 pixels for each name, then a JSON index, then that index's length in
+An entry is one row of pixels for each name, then a JSON index, then that index's length in
 8 bytes. It is named SLOT-STATE: the slot says which images and which preprocessing, and the state
 changes with the files. A new state replaces the slot's old one. A task's crops are kept in the
 same way, as a NumPy archive.
@@ -56,7 +56,7 @@ def load(images: Collection, format: ImageFormat, *, cache_dir: str) -> Entry:
         with locks.acquire(folder / f"{slot}.lock"):
             return _load_or_build(folder / f"{slot}-{state}.images", slot, images, format)
     except OSError as error:
-        gigabytes = len(images.names) * math.prod(format.stored_shape) / 1e9
+        gigabytes = len(images.names) * _row_bytes(format) / 1e9
         raise _no_room(f"{gigabytes:.2g} GB of decoded images", folder, error) from None
 
 
@@ -122,7 +122,7 @@ def _write(file: IO[bytes], images: Collection, format: ImageFormat) -> None:
     for name, result in zip(images.names, images.prepared(format, "Decoding"), strict=True):
         if isinstance(result, BadImageError):
             bad[name] = str(result)
-            file.write(bytes(math.prod(format.stored_shape)))
+            file.write(bytes(_row_bytes(format)))
         else:
             pixels = result.tobytes()
             digest.update(pixels)
@@ -133,23 +133,27 @@ def _write(file: IO[bytes], images: Collection, format: ImageFormat) -> None:
 
 
 def _read(file: IO[bytes], images: Collection, format: ImageFormat) -> Entry:
-    file.seek(len(images.names) * math.prod(format.stored_shape))
+    file.seek(len(images.names) * _row_bytes(format))
     tail = file.read()
     if len(tail) != int.from_bytes(tail[-8:]) + 8:
         raise ValueError("The cache entry is not whole.")
     index = json.loads(tail[:-8])
     good = np.flatnonzero([name not in index["bad"] for name in images.names])
-    rows = RowFile(file, (len(images.names), *format.stored_shape), np.uint8)
+    rows = RowFile(file, (len(images.names), *format.stored_shape), format.dtype)
     return Entry(rows.select(good), index["digest"], index["bad"])
 
 
 def _is_sound(entry: Entry, format: ImageFormat) -> bool:
     """Whether the pixels still have the digest that they were written with."""
     digest, count = hashlib.sha256(str(format.stored_shape).encode()), len(entry.images)
-    step = max(_BYTES_AT_ONCE // math.prod(format.stored_shape), 1)
+    step = max(_BYTES_AT_ONCE // _row_bytes(format), 1)
     for start in range(0, count, step):
         digest.update(entry.images[np.arange(start, min(start + step, count))].data)
     return digest.hexdigest() == entry.digest
+
+
+def _row_bytes(format: ImageFormat) -> int:
+    return math.prod(format.stored_shape) * np.dtype(format.dtype).itemsize
 
 
 def _hash(texts: Iterable[str]) -> str:

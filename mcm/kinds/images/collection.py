@@ -222,6 +222,10 @@ class Collection:
         """Yields each image's pixels, or what is wrong with it, with a progress bar."""
 
         def prepare(name: str) -> np.ndarray:
+            if format.is_deep:
+                values = self.pixels(name).over(format.background)
+                encoded = format.encode(pixels.with_channels(values, format.channels)[None])
+                return format.store(encoded[0], format.dtype)
             image = self.read(name, format.min_side)
             # As in `encode`, rows of an array that have the stored shape count as prepared.
             if self.numbered and (*image.size, len(image.mode)) == format.stored_shape:

@@ -79,7 +79,7 @@ def cut(
             f"{len(validation)} crops of {'x'.join(map(str, train.shape[1:]))} at native scale."
         )
         if form.dtype != "uint8":
-            about += f" Its {form.dtype} values run from black at {black:g} to white at {white:g}."
+            about += about_levels(form)
         skipped = check_bad((side["label"], side["bad"]), skip=True)
         digest = array_digest(train, validation, *groups, np.array(side["checksum"]))
         domain = Domain(train, validation, form, digest, groups, even)
@@ -101,6 +101,10 @@ def levels(dtype: str, low: float, high: float) -> tuple[float, float]:
         return 0, high * 1.125 if is_float else 2 ** int(high).bit_length() - 1
     black, white = low - span / 8, high + span / 8
     return (black, white) if is_float else (math.floor(black), math.ceil(white))
+
+
+def about_levels(form: ImageFormat) -> str:
+    return f" Its {form.dtype} values run from black at {form.black:g} to white at {form.white:g}."
 
 
 def check_not_blank(label: str, *parts: Any) -> None:

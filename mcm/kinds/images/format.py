@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 from PIL import Image, ImageFilter, ImageOps
+from scipy import ndimage
 
 from mcm.data.domains import as_array
 from mcm.errors import InputError
@@ -40,7 +41,8 @@ class ImageFormat:
         palette: "cityscapes" if the colours stand for those classes, else empty.
         native: Takes images of any size, channels and depth as they are. `size`, `fit` and
             `nearest` then only say how outputs are shrunk, where that is asked for.
-        dtype, black, white: The type of a native side's values, and those that encode to 0 and 1.
+        dtype, black, white: The type of a native or deep side's values, and those that encode to
+            0 and 1.
         known: For each channel, the range of nearly all of a native side's values, if recorded.
     """
 
@@ -61,8 +63,13 @@ class ImageFormat:
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The fields that records leave out, so that those of earlier versions still match."""
-        levels = () if self.native else ("native", "dtype", "black", "white")
-        return levels if self.known else (*levels, "known")
+        levels = () if self.native or self.is_deep else ("dtype", "black", "white")
+        return (*levels, *(name for name in ("native", "known") if not getattr(self, name)))
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether its squares keep the side's own type and units, rather than 8 bits."""
+        return not self.native and self.dtype != "uint8"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,6 +112,8 @@ class ImageFormat:
             items = items[..., None]
         if self.native:
             return self._encode_native(items)
+        if self.is_deep:
+            return self._encode_deep(items)
         if items.shape[1:] != self.stored_shape:
             prepared = [self.prepare(images.from_array(item)) for item in items]
             items = np.array(prepared, np.uint8).reshape(-1, *self.stored_shape)
@@ -168,7 +177,7 @@ class ImageFormat:
         if self.native:
             return picture.measured()
         values = picture.flattened(self.background)
-        return values / np.float32(picture.white) if picture.white else values
+        return values / np.float32(picture.white) if picture.white and not self.is_deep else values
 
     def check_values(self, values: np.ndarray) -> None:
         """Refuses floats that are not finite, or that leave [0, 1] although the side's did not."""
@@ -210,6 +219,15 @@ class ImageFormat:
             plane = pixels.resized(output[..., [channel]], *into.shape[:2], nearest=self.nearest)
             for rows in pixels.strips(plane):
                 into[rows, :, channel] = store(plane[rows, :, 0], into.dtype)
+
+    def _encode_deep(self, items: np.ndarray) -> np.ndarray:
+        """As `prepare` does, but in floats."""
+        encoded = self._encode_native(items).clip(0, 1)
+        if items.shape[1:] == self.stored_shape:
+            return encoded
+        if self.thicken_edges:
+            encoded = ndimage.minimum_filter(encoded, (1, 3, 3, 1))
+        return np.array([self.shrink(x) for x in encoded], np.float32).reshape(-1, *self.shape)
 
     def _encode_native(self, items: np.ndarray) -> np.ndarray:
         self.check_values(items)

@@ -199,7 +199,16 @@ def _adopt(task: Task, g: Mapping, export: Path) -> Task:
                     f"The g in {export} was trained on images of {side} with {field} {was}, not "
                     f"{now}. Set --config.data.{key} as for that g, or leave out --config.g."
                 )
+        if _levels(theirs) != _levels(ours):
+            raise InputError(
+                f"The g in {export} was trained on images of {side} as {_levels(theirs)}, not "
+                f"{_levels(ours)}. Give images like those, or leave out --config.g."
+            )
     return task
+
+
+def _levels(form: Any) -> str:
+    return f"{form.dtype} from {form.black:g} to {form.white:g}"
 
 
 def _adopt_rung(task: Task, g: Mapping, export: Path) -> Task:

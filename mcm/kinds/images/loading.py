@@ -16,7 +16,7 @@ from mcm.errors import InputError
 from mcm.io import formats, pixels
 from mcm.io.numpy_files import Wanted
 from mcm.io.options import Options
-from mcm.kinds.images import cache, crops, layouts, pairing, tfds
+from mcm.kinds.images import cache, crops, layouts, pairing, squares, tfds
 from mcm.kinds.images.collection import Collection, Side, Sides, check_bad, in_parallel
 from mcm.kinds.images.format import GREY_TOLERANCE, LARGEST, ImageFormat, usual_size
 from mcm.kinds.images.layouts import PRESETS
@@ -178,7 +178,13 @@ def _as_squares(sides: Sides, known: _Known, disjoint: bool, options: ImageOptio
     train = _training(sides, disjoint)
     for images in train:  # Refuses a small B before spending minutes on A.
         splits.split_rows(len(images.names), source=images.label, side="a")
-    return _squares(sides, known, train, _detected_formats(sides, options), options)
+    surveys = squares.survey(train, cache_dir=options.cache_dir)
+    forms = squares.with_depth(_detected_formats(sides, surveys, options), surveys)
+    for at, side in enumerate((sides.a, sides.b)):
+        if forms[at].is_deep and not (options.channels or side.train.channels):
+            count = squares.channels(forms[at], surveys[at])
+            forms[at] = dataclasses.replace(forms[at], channels=count)
+    return _squares(sides, known, train, forms, surveys, options)
 
 
 def _squares(
@@ -186,19 +192,21 @@ def _squares(
     known: _Known,
     train: Sequence[Collection],
     forms: Sequence[ImageFormat],
+    surveys: Sequence[squares.Survey],
     options: ImageOptions,
 ) -> Loaded:
-    skip = options.skip_bad_files
-    load_pairs = functools.partial(pairing.load_pairs, forms=forms, skip=skip)
+    skip, screens = options.skip_bad_files, [survey.screen for survey in surveys]
+    load_pairs = functools.partial(pairing.load_pairs, forms=forms, screens=screens, skip=skip)
     pairs = load_pairs(*known.tests) if known.tests else None
     entries = [
-        cache.load(images, format, cache_dir=options.cache_dir)
-        for images, format in zip(train, forms, strict=True)
+        cache.load(survey.kept(images), format, cache_dir=options.cache_dir)
+        for images, format, survey in zip(train, forms, surveys, strict=True)
     ]
     labels = [images.label for images in train]
     skipped = check_bad(*zip(labels, (entry.bad for entry in entries), strict=True), skip=skip)
     (a, about_a), (b, about_b) = map(_domain, "ab", labels, entries, forms)
-    lost = [note for images in train for note in _losses(images)]
+    lost = [note for notes in map(_losses, train, forms) for note in notes]
+    lost += [note for survey in surveys for note in survey.notes]
     task = _task(sides, a, b, [*skipped, *lost, about_a, about_b])
     return _anchored(task, known.anchors, load_pairs, pairs), pairs
 
@@ -226,12 +234,18 @@ def _as_crops(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions
     if not all(map(_suits_squares, train, forms)):
         return task, pairs
     plain = _formats(sides, options, size=forms[0].size, channels=[f.channels for f in forms])
-    squares = functools.cache(lambda: _squares(sides, known, train, plain, options))
+
+    @functools.cache
+    def as_squares() -> Loaded:
+        surveys = squares.survey(train, cache_dir=options.cache_dir)
+        deep = squares.with_depth(plain, surveys, whole_range=True)  # as the crops have
+        return _squares(sides, known, train, deep, surveys, options)
+
     if any(screen.background is None for screen in screens):
         # Squares show transparent holes as background, which would pass for a change of layout.
         a = a._replace(held_out=[])
     wholes = functools.partial(crops.wholes, both[0], a)
-    return crops.with_squares((task, pairs), squares, wholes)
+    return crops.with_squares((task, pairs), as_squares, wholes)
 
 
 def _training(sides: Sides, disjoint: bool) -> tuple[Collection, Collection]:
@@ -240,7 +254,7 @@ def _training(sides: Sides, disjoint: bool) -> tuple[Collection, Collection]:
 
 
 def _suits_squares(images: Collection, form: ImageFormat) -> bool:
-    """Whether 8-bit squares of the side would keep its images' number, channels and tones."""
+    """Whether squares of the side would keep its images' number, channels and tones."""
     return (
         len(images.names) >= splits.MIN_ITEMS
         and form.channels in (1, 3)
@@ -250,15 +264,14 @@ def _suits_squares(images: Collection, form: ImageFormat) -> bool:
     )
 
 
-def _losses(images: Collection) -> list[str]:
+def _losses(images: Collection, form: ImageFormat) -> list[str]:
     """Says what squares leave out of a side, as far as a sample of its headers shows."""
     headers, fix = images.typical_headers(), "--config.ladder=full reads them all."
     notes = []
     if any(header.pages > 1 for header in headers):
         notes.append(f"Of the pages of a stack in {images.label}, only the first is used; {fix}")
-    if any(header.channels > 3 for header in headers):
-        notes.append(f"Of the channels in {images.label}, only the first three are used; {fix}")
-    if any(header.dtype not in ("bool", "uint8") for header in headers) and not images.numbered:
+    is_reduced = any(header.dtype not in ("bool", "uint8") for header in headers)
+    if is_reduced and not (images.numbered or form.is_deep):
         notes.append(f"The levels in {images.label} are reduced to 8 bits; {fix}")
     if images.channels and images.pixels(images.names[0]).alpha:
         notes.append(f"The last channel of {images.label} is taken as opacity.")
@@ -288,14 +301,19 @@ def _domain(side: str, label: str, entry: cache.Entry, format: ImageFormat) -> t
         f"{side.upper()} is {label}: {len(train)} images for training and "
         f"{len(validation)} held out, at {'x'.join(map(str, format.stored_shape))}."
     )
+    if format.is_deep:
+        note += crops.about_levels(format)
     domain = Domain(entry.images.select(train), entry.images[validation], format, digest)
     crops.check_not_blank(label, domain.validation, domain.train)
     return domain, note
 
 
-def _detected_formats(sides: Sides, options: ImageOptions) -> list[ImageFormat]:
+def _detected_formats(
+    sides: Sides, surveys: Sequence[squares.Survey], options: ImageOptions
+) -> list[ImageFormat]:
     is_settled = options.image_size and options.channels
-    found = [(0, 0) if is_settled else _detect(side.train) for side in (sides.a, sides.b)]
+    both = map(squares.Survey.kept, surveys, (sides.a.train, sides.b.train))
+    found = [(0, 0) if is_settled else _detect(images) for images in both]
     sizes, channels = zip(*found, strict=True)
     return _formats(sides, options, size=min(sizes), channels=channels)
 

@@ -1,6 +1,7 @@
 """Finds which images of two collections show the same thing, and keeps them out of training."""
 
 import collections
+import functools
 import itertools
 import logging
 import re
@@ -14,6 +15,7 @@ from mcm.data.domains import Anchors, Pairs
 from mcm.errors import InputError
 from mcm.io import formats, pixels
 from mcm.io.pixels import BadImageError
+from mcm.kinds.images import squares
 from mcm.kinds.images.collection import PAGE, Collection, check_bad
 from mcm.kinds.images.format import ImageFormat
 from mcm.kinds.images.screening import Screen, filled
@@ -53,11 +55,22 @@ def disjoint_halves(a: Collection, b: Collection) -> tuple[Collection, Collectio
 
 
 def load_pairs(
-    a: Collection, b: Collection, forms: Sequence[ImageFormat], *, skip: bool, role: str = _SCORED
+    a: Collection,
+    b: Collection,
+    forms: Sequence[ImageFormat],
+    screens: Sequence[Screen],
+    *,
+    skip: bool,
+    role: str = _SCORED,
 ) -> Pairs:
     """Decodes the matches that will be used. `role` is what messages call them."""
     matches = _matches(a, b)
     chosen = [matches[row] for row in splits.scored_pairs(len(matches))]
+    if squares.may_have_gaps(a) or squares.may_have_gaps(b):
+        # Both get the same gaps, so that what fills them is a true pair too.
+        of_a = functools.partial(_gaps_of_match, a, screens[0], {y: x for x, y in chosen})
+        of_b = functools.partial(_gaps_of_match, b, screens[1], dict(chosen))
+        a, b = squares.without_gaps(a, screens[0], of_b), squares.without_gaps(b, screens[1], of_a)
     in_a, in_b = (
         dict(images.select(names, role).readable(format, "Decoding", skip=skip))
         for images, names, format in zip((a, b), zip(*chosen, strict=True), forms, strict=True)
@@ -145,6 +158,15 @@ def load_anchors(
             "the score on them. Score other pairs than the anchors."
         )
     return Anchors(found.inputs, found.targets), notes
+
+
+def _gaps_of_match(
+    images: Collection, screen: Screen, matches: dict[str, str], name: str
+) -> np.ndarray:
+    try:
+        return screen(images, matches[name]).left_out
+    except BadImageError:  # Its own side reports it.
+        return np.zeros((0, 0), bool)
 
 
 def _stacked(whole: Sequence[tuple[np.ndarray, np.ndarray]], a: Collection, b: Collection) -> Pairs:

@@ -254,6 +254,6 @@ def test_a_side_knows_the_range_of_each_channel():
 
 def test_squares_say_that_they_lose_levels(tmp_path):
     for number in range(40):
-        tifffile.imwrite(tmp_path / f"{number}.tif", np.eye(16, dtype="u2") * 4095)
+        tifffile.imwrite(tmp_path / f"{number}.tif", np.eye(16, dtype="u2") * 65535)
     task, _ = loading.load(a=tmp_path, b=tmp_path, paired="no")
     assert any("reduced to 8 bits; --config.ladder=full" in note for note in task.notes)
