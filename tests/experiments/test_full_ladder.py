@@ -186,7 +186,7 @@ def test_the_papers_networks_take_over_where_they_match_whole_images_better(
     summary = mcm.run(make_config(keys, tiny_data, {"num_seeds": 1}), tmp_path)
     assert summary["ladder"] == "full"
     assert summary["rung"] == "the encoder_decoder network of depth 4"
-    assert not mcm.load(tmp_path).is_tiled
+    assert not mcm.load(tmp_path, allow_rejected=True).is_tiled
     assert all("top1" in row["metrics"] for row in summary["rows"] if row["mapping"])
 
 
@@ -243,6 +243,12 @@ def test_sides_with_other_content_warn_and_train_no_h(tmp_path):
     for side, name in {"a": "astronaut", "b": "hubble_deep_field"}.items():
         (tmp_path / side).mkdir()
         Image.fromarray(photos.photo(name)).save(tmp_path / side / f"{name}.png")
-    mcm.fit(tmp_path / "a", tmp_path / "b", workdir=tmp_path / "run", train={"steps": 10})
+    mcm.fit(
+        tmp_path / "a",
+        tmp_path / "b",
+        workdir=tmp_path / "run",
+        train={"steps": 10},
+        allow_rejected=True,
+    )
     assert "Poor match" in summary_of(tmp_path / "run")["kinds"]
     assert not list(tmp_path.glob("run/stages/h-*"))

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
+import scipy  # Its modules load at first use, which spares the commands a slow import.
 from PIL import Image, ImageFilter, ImageOps
-from scipy import ndimage
 
 from mcm.data.domains import as_array
 from mcm.errors import InputError
@@ -226,7 +226,7 @@ class ImageFormat:
         if items.shape[1:] == self.stored_shape:
             return encoded
         if self.thicken_edges:
-            encoded = ndimage.minimum_filter(encoded, (1, 3, 3, 1))
+            encoded = scipy.ndimage.minimum_filter(encoded, (1, 3, 3, 1))
         return np.array([self.shrink(x) for x in encoded], np.float32).reshape(-1, *self.shape)
 
     def _encode_native(self, items: np.ndarray) -> np.ndarray:

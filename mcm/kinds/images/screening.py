@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Its modules load at first use, which spares the commands a slow import.
 
 from mcm import progress
 from mcm.io import no_data, pixels
@@ -107,7 +107,9 @@ def filled(values: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     """
     if not left_out.any():
         return values
-    nearest = ndimage.distance_transform_edt(left_out, return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(
+        left_out, return_distances=False, return_indices=True
+    )
     places = np.array(np.nonzero(left_out))
     last = np.array(left_out.shape)[:, None] - 1
     border = nearest[:, left_out]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Its modules load at first use, which spares the commands a slow import.
 
 from mcm.data import splits
 from mcm.io import pixels
@@ -38,7 +38,7 @@ class Look(NamedTuple):
         colours = _some(image.values[visible])[:, :-1]
         counts = np.sort(np.unique(colours, axis=0, return_counts=True)[1])
         is_varied = counts[-_INKS:].sum() < _INKED * counts.sum()
-        solid = ndimage.minimum_filter(visible, _STROKE)
+        solid = scipy.ndimage.minimum_filter(visible, _STROKE)
         is_solid = share < 0.5 or solid.sum() > visible.sum() / 2
         border = np.concatenate([visible[0], visible[-1], visible[:, 0], visible[:, -1]])
         is_surrounded = 1 - border.mean() >= _SURROUNDED
