@@ -7,22 +7,34 @@ import numpy as np
 
 from mcm.data.domains import Pairs
 from mcm.evaluation.checks import pairs as pair_checks
-from mcm.evaluation.verdict import Check
+from mcm.evaluation.scorer import Scores
+from mcm.evaluation.verdict import Check, Word
 from mcm.experiments.study import Result, Study
+from mcm.kinds.opening import load_mapping
 from mcm.kinds.tables import names
 from mcm.kinds.tables.format import TableFormat, column_name
 from mcm.reporting.tables import Row
+from mcm.runtime import verdicts
 from mcm.runtime.rows import map_rows
 
 
 def examine(study: Study, final: Result, pairs: Pairs | None, rows: Sequence[Row]) -> None:
     if pairs is None:
+        study.examine(lambda: _earlier(final))
         return
     if study.task.kind == "vectors":
         study.examine(lambda: _of_table(final, pairs))
         return
-    unchanged = next((row["metrics"] for row in rows if row["role"] == "do_nothing"), {})
+    unchanged: Scores = next((row["metrics"] for row in rows if row["role"] == "do_nothing"), {})
     study.examine(lambda: pair_checks.of_scores(final.metrics, unchanged))
+
+
+def _earlier(final: Result) -> list[Check]:
+    """Leaving the pairs out of a repeated command does not undo what they showed."""
+    judged = verdicts.attached(final.mapping, final.export, load_mapping).judged
+    word: Word = "reject" if final.mapping.source.kind == "vectors" else "check"
+    refuted = (reason for reason in judged.reasons if reason.startswith("Refuted:"))
+    return [Check(word, reason, pair_checks.STEP) for reason in refuted]
 
 
 def _of_table(final: Result, pairs: Pairs) -> Iterator[Check]:

@@ -48,7 +48,7 @@ class ReadOptions(Options):
 
     @property
     def ignored(self) -> list[str]:
-        return [name.strip() for name in self.ignore_columns.split(",") if name.strip()]
+        return names_in(self.ignore_columns)
 
     def part_among(self, names: Iterable[str], source: str) -> str:
         """The part of a file that `array` asks for, or nothing if it asks for none."""
@@ -61,6 +61,10 @@ class ReadOptions(Options):
                 f"table, as in {flag('array', f'{self.array},{names[0]}')}."
             )
         return ""
+
+
+def names_in(option: str) -> list[str]:
+    return [name.strip() for name in option.split(",") if name.strip()]
 
 
 class Expected(NamedTuple):

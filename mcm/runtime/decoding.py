@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from mcm.runtime import old_bounds
+
 Array = Any  # of NumPy or of JAX
 
 _ROUNDING = 2 * float(np.finfo(np.float32).eps)  # of a stored weight
-_DEEP_CUT = 0.5  # deviations below 0, which no misfit of a column that reaches 0 explains
-_FEW_COLUMNS = 32  # below which columns without names are likely to correspond
 
 
 def decoded(mapping: Any, rows: Array, outputs: Array) -> tuple[Array, Array]:
@@ -24,7 +24,7 @@ def decoded(mapping: Any, rows: Array, outputs: Array) -> tuple[Array, Array]:
     result = xp.where(source.is_placeholder(rows)[:, None], 0, result)
     if target.checked:
         return result, xp.zeros(result.shape, bool)
-    return result, _below_unfounded_bound(target, free) | _overwritten(source, target, rows)
+    return result, old_bounds.cut_cells(source, target, rows, free)
 
 
 def _is_rescaling(architecture: dict[str, Any]) -> bool:
@@ -62,24 +62,3 @@ def _passed_through(source: Any, rows: Array, outputs: Array) -> Array:
             origins[place], values[place], written[place] = column, value, other_value
         outputs = xp.where(rows[:, origins] == values, written, outputs)
     return outputs
-
-
-def _below_unfounded_bound(target: Any, free: Array) -> Array:
-    """Where B never came down to 0, any cut is unfounded. Where it did, a deep one is."""
-    limits = np.full(target.shape, -np.inf)
-    for at in set(target.non_negative) - set(target.constant) if not target.row_sum else ():
-        limits[at] = 0 if target.low[at] > 0 else -_DEEP_CUT * target.spreads[at]
-    return free < limits
-
-
-def _overwritten(source: Any, target: Any, rows: Array) -> Array:
-    """Where a column that was constant in B would take the place of the input's own value."""
-    origins = np.full(target.shape, -1)
-    for at in target.constant:
-        if target.columns and target.columns[at] in source.columns:
-            origins[at] = source.columns.index(target.columns[at])
-        elif source.shape == target.shape and source.shape[0] < _FEW_COLUMNS:
-            origins[at] = at
-    values = rows[:, origins]
-    is_new = (values != np.array(target.mean)) & (values != np.array(source.mean)[origins])
-    return is_new & (origins >= 0)

@@ -36,6 +36,7 @@ def map_rows(mapping: Any, network: Network, batch: Any, *, strict: bool = False
     """From A's units to B's. If `strict`, a value that an unfounded bound would change stops it."""
     encoded = mapping.source.encode(batch)
     rows = as_rows(batch, source="The input").astype(np.float64, copy=False)
+    mapping.source.check_codes_fit(rows, np.float64)
     outputs, is_cut = decoding.decoded(mapping, rows, network(encoded))
     if strict and is_cut.any():
         column = int(is_cut.any(axis=0).argmax())

@@ -27,6 +27,8 @@ def test_true_pairs_refute_a_mapping_and_choose_nothing(tmp_path):
     assert trusted(a).sex.tolist() == a.sex.tolist()
     with pytest.raises(mcm.RejectedError, match=r"Refuted.*'glucose' is off by .* by 0 if left"):
         mcm.fit(a, b, workdir=tmp_path, pairs=(a[:10], a[:10]), **QUICK)
+    with pytest.raises(mcm.RejectedError, match="Refuted"):
+        mcm.fit(a, b, workdir=tmp_path, **QUICK)
     assert mcm.load(tmp_path, allow_rejected=True)(a).equals(trusted(a))
 
 

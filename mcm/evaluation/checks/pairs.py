@@ -13,7 +13,7 @@ _WORSE = 1.25  # times the error of doing nothing, or of a shuffled pairing
 _USELESS = 0.3  # of the other rows, that are nearer than the match. Chance gives a half
 _FALSE_ALARMS = 0.01  # among all the columns of a right mapping
 _FEWEST = 3
-_STEP = (
+STEP = (
     "Check that those are true pairs. If so, A and B may differ in what they sample, or in a "
     "column's direction. Give about ten other pairs as --config.data.anchors_a and anchors_b."
 )
@@ -47,7 +47,7 @@ def of_rows(
     if not findings and _least(_ranks(outputs / spreads, targets / spreads), 2) > _USELESS:
         findings = ["the outputs are hardly nearer to their matches than to unrelated rows"]
     if findings:
-        yield Check("reject", f"Refuted: on the true pairs, {'; '.join(findings)}.", _STEP)
+        yield Check("reject", f"Refuted: on the true pairs, {'; '.join(findings)}.", STEP)
 
 
 def of_scores(own: Mapping[str, float], unchanged: Mapping[str, float]) -> Iterator[Check]:
@@ -58,7 +58,7 @@ def of_scores(own: Mapping[str, float], unchanged: Mapping[str, float]) -> Itera
             f"Refuted: on the true pairs, the error is {own[key]:.2f}, and {unchanged[key]:.2f} "
             "for doing nothing. A shuffled pairing has 1."
         )
-        yield Check("check", finding, _STEP)
+        yield Check("check", finding, STEP)
 
 
 def _run_against(outputs: np.ndarray, targets: np.ndarray, chance: float) -> bool:

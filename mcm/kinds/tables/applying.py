@@ -43,14 +43,15 @@ def convert(
 ) -> Iterator[tuple[str, Table]]:
     """Maps each table a chunk at a time, and carries through all else that it holds."""
     is_transposed = mapper.source.reading(options).transpose == "yes"
+    dtype = np.float32 if float32 else np.float64
 
     def output_for(name: str) -> Table:
         table = open_table(folder / name, options, mapper.source)._replace(tally=Tally())
         output = table._replace(
             width=mapper.target.shape[0],
             columns=mapper.target.columns,
-            chunks=mapped(mapper, table),
-            dtype=np.float32 if float32 else np.float64,
+            chunks=mapped(mapper, table, dtype),
+            dtype=dtype,
             is_by_name=bool(mapper.source.columns),
         )
         return carrying.named(output if keep_columns else carrying.without_others(output))
@@ -73,7 +74,7 @@ def opened(
         yield name, open_table(folder / name, options, mapper.source)
 
 
-def mapped(mapper: Mapper, table: Table) -> Iterator[Chunk]:
+def mapped(mapper: Mapper, table: Table, dtype: type[np.floating] = np.float64) -> Iterator[Chunk]:
     calls = rows_per_chunk(max(table.width, *mapper.target.shape)) // _ROWS_PER_CALL
     warning, tally = "", table.tally or Tally()
     with progress.rows("Mapping", table.source, table.length) as bar:
@@ -87,6 +88,7 @@ def mapped(mapper: Mapper, table: Table) -> Iterator[Chunk]:
             chunk = chunk if is_complete.all() else chunk.take(np.flatnonzero(is_complete))
             if not warning and (warning := mapper.source.unfamiliar(chunk.values)):
                 _logger.warning(f"Unfamiliar values in {table.source}: {warning}")
+            mapper.source.check_codes_fit(chunk.values, dtype)
             mapper.on_inputs(chunk.values)
             yield chunk._replace(values=_outputs(mapper, chunk, table.source))
     if lost := len(tally.dropped):

@@ -1,5 +1,6 @@
 """How the rows of a table become network inputs and back."""
 
+import collections
 import dataclasses
 import functools
 from typing import Any, ClassVar, NamedTuple
@@ -158,6 +159,16 @@ class TableFormat:
             found = found | (rows == values)
         return found
 
+    def check_codes_fit(self, rows: np.ndarray, dtype: type[np.floating]) -> None:
+        """Refuses ids that would lose digits among values of that type."""
+        for at, _ in self.codes:
+            if len(rows) and abs(rows[:, at]).max() >= 2 ** (np.finfo(dtype).nmant + 1):
+                fix = "Drop --float32, or train" if dtype == np.float32 else "Train"
+                raise InputError(
+                    f"The input's {column_name(self.columns, at)} has numbers too long to keep "
+                    f"every digit. {fix} again with that column in data.ignore_columns."
+                )
+
     def is_placeholder(self, rows: Any) -> Any:
         """A row of zeros is one if training met some, or if every real row has a length."""
         is_expected = bool(self.has_placeholders or self.row_length or self.row_sum)
@@ -249,10 +260,15 @@ class TableFormat:
 
     @functools.cached_property
     def mark_layers(self) -> list[list[Mark]]:
-        """The marks in groups that name each column once. A column can have one at either end."""
-        first = {mark.column: mark for mark in self.marks}
-        rest = [mark for mark in self.marks if first[mark.column] != mark]
-        return [layer for layer in (list(first.values()), rest) if layer]
+        """The marks in groups that name each column at most once."""
+        layers: list[list[Mark]] = []
+        seen = collections.Counter[int]()
+        for mark in self.marks:
+            if seen[mark.column] == len(layers):
+                layers.append([])
+            layers[seen[mark.column]].append(mark)
+            seen[mark.column] += 1
+        return layers
 
     def _among(self, columns: tuple[int, ...]) -> np.ndarray:
         return np.bincount(np.array(columns, int), minlength=len(self.mean)) > 0

@@ -16,7 +16,7 @@ from mcm.data.domains import Anchors, Domain, Pairs, Task
 from mcm.errors import InputError
 from mcm.io import formats, objects
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Expected, ReadOptions, Table, check_width, listing, transposed
+from mcm.io.table import Expected, ReadOptions, Table, check_width, listing, names_in, transposed
 from mcm.kinds.kind import Loaded, Source, Sources
 from mcm.kinds.tables import codes, names, outliers, preparing
 from mcm.kinds.tables.format import TableFormat
@@ -162,9 +162,9 @@ def _check_named_columns(options: TableOptions, *tables: Table) -> None:
     headings = dict.fromkeys(name for table in tables for name in table.headings if name)
     known = {*headings, *(str(at + 1) for table in tables for at in range(len(table.headings)))}
     id_column = [] if options.id_column in ("auto", "none", "") else [options.id_column]
-    measured = [] if options.measured == "all" else _names_in(options.measured)
+    measured = [] if options.measured == "all" else names_in(options.measured)
     named = {"id_column": id_column, "ignore_columns": options.ignored}
-    named |= {"codes": _names_in(options.codes), "measured": measured}
+    named |= {"codes": names_in(options.codes), "measured": measured}
     for key, wanted in named.items():
         if unknown := [name for name in wanted if name not in known]:
             raise InputError(
@@ -177,17 +177,13 @@ def _side(rows: Rows, table: Table, options: TableOptions) -> codes.Side:
     """Finds the columns that the options name among those that hold values."""
 
     def places(listed: str) -> set[int]:
-        wanted = _names_in(listed)
+        wanted = names_in(listed)
         in_file = {name for at, name in enumerate(table.headings) if str(at + 1) in wanted}
         headings = table.columns or [str(at + 1) for at in range(table.width)]
         return {at for at, name in enumerate(headings) if name in in_file or name in wanted}
 
     measured = range(table.width) if options.measured == "all" else places(options.measured)
     return codes.Side(rows.values, table.columns, table.source, places(options.codes), measured)
-
-
-def _names_in(listed: str) -> list[str]:
-    return [name.strip() for name in listed.split(",") if name.strip()]
 
 
 def _find_unmeasured(
@@ -198,8 +194,11 @@ def _find_unmeasured(
     *,
     one_sided: bool,
 ) -> tuple[codes.Unmeasured, codes.Unmeasured]:
-    too_few = min(len(a.values), len(b.values)) < splits.MIN_ITEMS  # which is refused later
-    if options.as_stored or one_sided or too_few:
+    will_be_refused = any(
+        len(side.values) < splits.MIN_ITEMS or not np.ptp(side.values, axis=0).any()
+        for side in (a, b)
+    )
+    if options.as_stored or one_sided or will_be_refused:
         return codes.Unmeasured(), codes.Unmeasured()
     if not anchors:  # which would show how the columns are related
         names.check_names(a, b)

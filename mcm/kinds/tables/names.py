@@ -8,12 +8,20 @@ from typing import NamedTuple, Protocol
 
 from mcm.errors import InputError
 
-_UNIT = re.compile(
-    r"[kdcmµμunpf]?(g|l|m|s|mol|eq|pa|hz|v|w|j|iu)|[kmµμ]a|u|c|f|celsius|fahrenheit|kelvin|"
-    r"deg(ree)?s?|deg[cf]|rad|lbs?|pounds?|oz|(kilo)?grams?|in|inch(es)?|ft|feet|mi|miles?|"
-    r"(centi|milli|kilo)?met(er|re)s?|mph|kmh|kph|mmhg|m?bar|psi|k?cal|pp[mb]|pct|percent|per|"
-    r"sec(ond)?s?|minutes|h|hrs?|hours?|days?|weeks|months|years?|yrs?|bpm|usd|eur|gbp|[cm]?m[23]"
-)
+_PREFIX = "[kdcmµμunpf]?"
+_UNITS = {  # by quantity. A compound unit, such as mg/dl or km/h, goes by its first part
+    "amount": rf"{_PREFIX}(g|mol|eq|l|iu)|u|lbs?|pounds?|oz|(kilo)?grams?|pp[mb]|pct|percent",
+    "length": rf"{_PREFIX}m[23]?|in|inch(es)?|ft|feet|mi|miles?|"
+    r"(centi|milli|kilo)?met(er|re)s?|mph|k[mp]h",
+    "time": rf"{_PREFIX}s|sec(ond)?s?|minutes|h|hrs?|hours?|days?|weeks|months|years?|yrs?",
+    "temperature": r"c|f|celsius|fahrenheit|kelvin|deg[cf]?|degrees?|rad",
+    "pressure": r"[hkm]?pa|mmhg|m?bar|psi",
+    "energy": r"[km]?(j|w|wh|cal)",
+    "rate": r"[km]?hz|bpm",
+    "electricity": r"[kmµμ]?v|[kmµμ]a",
+    "money": r"usd|eur|gbp",
+    "": "per",
+}
 _NUMBERED = re.compile(r"(\D*)(\d+(?:\.\d+)?)(\D*)")
 _FIRST_COUNTS = 10  # a run of whole numbers that starts below this only counts the columns
 
@@ -70,8 +78,16 @@ def match_names(a: Sequence[str], b: Sequence[str]) -> dict[int, int]:
         taken = set(found.values())
         ours = _unique({at: key(name) for at, name in enumerate(a) if at not in taken})
         theirs = _unique({at: key(name) for at, name in enumerate(b) if at not in found})
-        found |= {theirs[name]: ours[name] for name in ours.keys() & theirs.keys() if name}
+        for name in ours.keys() & theirs.keys() - {""}:
+            quantities = {_parts(a[ours[name]])[1], _parts(b[theirs[name]])[1]} - {""}
+            if len(quantities) < 2:  # FSC-H and FSC-W are no hours and watts.
+                found[theirs[name]] = ours[name]
     return found
+
+
+def differ_in_unit(first: str, second: str) -> bool:
+    """Of two names that were matched."""
+    return words(first) != words(second)
 
 
 def check_names(a: Columns, b: Columns) -> None:
@@ -117,10 +133,19 @@ def _folded(name: str) -> str:
 
 
 def _without_unit(name: str) -> str:
-    kept = words(name)
-    while len(kept) > 1 and _UNIT.fullmatch(kept[-1]):
-        kept.pop()
-    return " ".join(kept)
+    signs = re.findall(r"[+-](?![^\W_])", name)  # which tell CD4+ from CD4-
+    return " ".join([*_parts(name)[0], *signs])
+
+
+def _parts(name: str) -> tuple[list[str], str]:
+    """A name's words before any closing unit, and the quantity that the unit measures."""
+    kept, quantity = words(name), ""
+    while len(kept) > 1:
+        found = [each for each, units in _UNITS.items() if re.fullmatch(units, kept[-1])]
+        if not found:
+            break
+        kept, quantity = kept[:-1], found[0] or quantity
+    return kept, quantity
 
 
 def _unique(names: dict[int, str]) -> dict[str, int]:

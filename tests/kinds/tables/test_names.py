@@ -31,6 +31,9 @@ def test_names_that_differ_in_a_unit_are_one(ours, theirs):
         (["temp (min)"], ["temp (max)"]),
         (["total_cholesterol"], ["total_protein"]),
         (["eye_l"], ["eye_r"]),
+        (["FSC-H"], ["FSC-W"]),
+        (["rate_m"], ["rate_f"]),
+        (["CD4+"], ["CD4-"]),
         (["169Tm_CD25", "162Dy_CD69"], ["162Dy_CD25", "169Tm_CD69"]),
     ],
 )

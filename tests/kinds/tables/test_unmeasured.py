@@ -41,6 +41,7 @@ def exported(mapping, folder):
 CODES = {
     "sex": lambda generator, side: generator.random(COUNT) < 0.4 + 0.2 * side,
     "stage": lambda generator, side: generator.binomial(4, 0.4 + 0.1 * side, COUNT),
+    "a stage that B lacks": lambda generator, side: generator.integers(5 - side, size=COUNT),
     "dose": lambda generator, side: generator.choice([0.25, 0.5, 2], COUNT),
     "none treated in B": lambda generator, side: generator.random(COUNT) < 0.3 * (1 - side),
     "none treated in A": lambda generator, side: generator.random(COUNT) < 0.3 * side,
@@ -67,7 +68,7 @@ def test_a_code_follows_its_name_to_another_place_and_into_a_portable_file(tmp_p
 
 def test_two_codings_of_two_levels_are_a_question():
     a, b = tables(lambda generator, side: side + generator.integers(2, size=COUNT))
-    with pytest.raises(mcm.InputError, match=r"'x'.*0 and 1.*1 and 2.*codes=x.*measured=x"):
+    with pytest.raises(mcm.InputError, match=r"'x'.*0, 1 and B has 1, 2.*codes=x.*measured=x"):
         fitted(a, b)
     assert fitted(a, b, codes="x")(a).x.tolist() == a.x.tolist()
     np.testing.assert_allclose(fitted(a, b, measured="x")(a).x, a.x + 1, atol=0.1)
@@ -75,6 +76,10 @@ def test_two_codings_of_two_levels_are_a_question():
 
 IDS = {
     "dense": lambda generator, side: 1000 + generator.choice(3000, COUNT, replace=False),
+    "visits": lambda generator, side: np.repeat(generator.integers(10**5, 10**6, COUNT // 2), 2),
+    "dates": lambda generator, side: (
+        20230001 + generator.integers(1, 13, COUNT) * 100 + generator.integers(28, size=COUNT)
+    ),
     "long": lambda generator, side: generator.integers(10**8, 10**9, COUNT),
 }
 
@@ -149,6 +154,46 @@ def test_a_mark_for_a_missing_value_is_not_fitted_and_stays_one(marks, share, na
         outputs = function(rows)[:, 2]
         assert outputs[0] == (marks[0] if marks[1] is None else marks[1])
         assert outputs[1:] == pytest.approx([180, 220], abs=4)
+
+
+def test_several_marks_and_a_heap_share_a_column():
+    def draw(generator, side):
+        values = generator.gamma(6, 5, COUNT) * (1 + side)
+        values[:40], values[40:60], values[60:200] = -999, -888, 0
+        return values
+
+    outputs = fitted(*tables(draw))(np.array([[50, 70, x] for x in (-999, -888, 0, 30)]))[:, 2]
+    assert outputs.tolist() == [-999, -888, 0, pytest.approx(60, rel=0.08)]
+
+
+def test_a_real_value_that_stands_apart_or_under_a_name_with_per_is_mapped():
+    def draw(generator, side):
+        values = generator.normal(100, 10, COUNT).round()
+        values[: 8 * (1 - side)] = 500
+        return values * (1 + 6 * side)
+
+    a, b = (each.rename(columns={"x": "cost_per_patient"}) for each in tables(draw))
+    outputs = fitted(a, b)(np.array([[50, 70, 100], [50, 70, 500]]))[:, 2]
+    assert outputs == pytest.approx([700, 3500], rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda generator, side: generator.choice([[1, 2], [0, 1, 9]][side], COUNT),
+        lambda generator, side: generator.normal(size=COUNT) * (1 - side),
+    ],
+)
+def test_other_codes_or_a_constant_in_b_are_a_question_in_arrays(draw):
+    with pytest.raises(mcm.InputError, match=r"column 3.*codes=3.*measured=3"):
+        fitted(*tables(draw, named=False))
+
+
+def test_ids_too_long_for_a_float_are_refused():
+    sides = tables(lambda generator, side: generator.integers(10**6, size=COUNT))
+    a, b = (each.rename(columns={"x": "MRN"}) for each in sides)
+    with pytest.raises(mcm.InputError, match=r"'MRN'.*every digit"):
+        fitted(a, b)(a.assign(MRN=12345678901234567))
 
 
 def test_winter_is_below_zero_though_b_was_measured_in_summer():
