@@ -9,25 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from mcm.config import keys, presets, validation
+from mcm.config import earlier_runs, keys, presets, validation
+from mcm.config.earlier_runs import Reading
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError, TooSmallError
 from mcm.evaluation import descriptors
 from mcm.experiments import EXPERIMENTS, methods, of_config
 from mcm.experiments.backbones import PROJECTED
-from mcm.io import frames
 from mcm.kinds import KINDS, loading
 from mcm.kinds.opening import load_mapping
-from mcm.kinds.tables.names import DoubtfulColumnsError
 from mcm.runtime import hosts, run_directory
 from mcm.runtime.records import Record
 
 _GIVEN, _DEFAULT, _ALIKE, _RECORDED = "given", "default", "sides that look alike", "run.json"
 _STOP_EARLY, _LAYOUT_ONLY = "train.stop_early", "layout_only"
-_AS_STORED = (
-    "This run began by taking every number for a measurement, and goes on so. To leave ids, codes "
-    "and heaps of zeros unmoved, train in a new --workdir."
-)
 _PRESET = "the paper's preset"
 # A stage that depends on one of these reads it, so a value that none has read had no effect.
 _OF_TRAINING = ("network.", "loss.", "train.", "lam", "search", "start_from_g")
@@ -42,6 +37,7 @@ class Run(NamedTuple):
         changed: The keys of training that were given other values than they would have had.
         notes: What the user should know of values that they did not give.
         identity: What ties the run to its data.
+        recorded: What run.json holds, if the run is under way.
     """
 
     config: ConfigDict
@@ -52,6 +48,7 @@ class Run(NamedTuple):
     pairs: Pairs | None = None
     identity: Record | None = None
     workdir: Path = Path()
+    recorded: Record | None = None
 
 
 def prepare(
@@ -62,73 +59,69 @@ def prepare(
     validation.check(config)
     two_sided, reading = EXPERIMENTS[config.experiment].two_sided, copy.deepcopy(config)
     keys.override(reading, _preset_data(config))
+    data, prefix = reading.data.to_dict() | arrays, f"{config.name or config.experiment}-"
 
-    def on(ladder: str) -> tuple[Run, Record | None]:
-        """A run on tables that an earlier release began goes on with them as it read them."""
-        try:
-            run, recorded = load(ladder)
-        except DoubtfulColumnsError:
-            run, recorded = load(ladder, as_stored=True)
-            if not _took_tables_as_stored(recorded):
-                raise
-        else:
-            is_own_table = run.task.kind == "vectors" and not run.task.is_built_in
-            if not (is_own_table and _took_tables_as_stored(recorded)) or config.data.as_stored:
-                return run, recorded
-            run, recorded = load(ladder, as_stored=True)
-        return run._replace(notes=[*run.notes, _AS_STORED]), recorded
-
-    def load(ladder: str, **options: Any) -> tuple[Run, Record | None]:
-        data = reading.data.to_dict() | arrays | options
-        task, pairs = loading.load(two_sided=two_sided, native=ladder == "full", **data)
+    def load(ladder: str, how: Reading) -> Run:
+        options = {**data, **how.options}
+        task, pairs = loading.load(two_sided=two_sided, native=ladder == "full", **options)
+        task = how.restored(task)
         identity = run_directory.identity(task, sides="ab" if two_sided else "a")
-        name = f"{config.name or config.experiment}-{task.name}"
         files = {key: config.data[key] for key in ("a", "b", "root")}
         chosen = workdir or hosts.by_leader(
-            lambda: str(run_directory.choose(name, identity, files))
+            lambda: str(run_directory.choose(prefix + task.name, identity, files))
         )
         directory = Path(chosen).expanduser()
         recorded = hosts.by_leader(lambda: run_directory.recorded(directory))
         run = resolve(config, task, recorded)
-        return run._replace(pairs=pairs, identity=identity, workdir=directory), recorded
+        if _needs_bare_sets(run) and not options["as_stored"]:
+            return load(ladder, Reading({"as_stored": True}))
+        return run._replace(pairs=pairs, identity=identity, workdir=directory, recorded=recorded)
+
+    def as_begun(ladder: str, task: Task | None) -> Run | None:
+        """A stored run that read the data otherwise than as `task`, or than to refuse them."""
+
+        def may_exist() -> bool:
+            if workdir:
+                return earlier_runs.may_be_in(Path(workdir).expanduser())
+            return earlier_runs.may_be_among_defaults(prefix + (task.name if task else ""))
+
+        for how in earlier_runs.readings(data, task) if hosts.by_leader(may_exist) else ():
+            with contextlib.suppress(InputError):
+                run = load(ladder, how)
+                if earlier_runs.resumes(run.recorded, run.identity):
+                    return _as_earlier(run)
+        return None
+
+    def on(ladder: str) -> Run:
+        try:
+            run = load(ladder, Reading())
+        except InputError:
+            earlier = as_begun(ladder, None)
+            if earlier:
+                return earlier
+            raise
+        if earlier_runs.resumes(run.recorded, run.identity):
+            return run
+        return as_begun(ladder, run.task) or run
 
     try:
-        run, recorded = on(config.ladder or _default_ladder(config, arrays))
+        run = on(config.ladder or _default_ladder(config, arrays))
     except TooSmallError as refusal:
         if not (config.ladder or config.g):
             with contextlib.suppress(InputError):
-                return on("paper")[0]  # which enlarges them
+                return on("paper")  # which enlarges them
         raise refusal
-    if recorded and not config.ladder and _ladder_of(recorded) != run.config.ladder == "full":
-        earlier, recorded = on("paper")  # a run goes on with the ladder that it began with
-        run = earlier if recorded else run
+    if (
+        run.recorded
+        and not config.ladder
+        and _ladder_of(run.recorded) != run.config.ladder == "full"
+    ):
+        earlier = on("paper")  # a run goes on with the ladder that it began with
+        run = earlier if earlier.recorded else run
     return run
 
 
-def prepare_as_recorded(
-    config: ConfigDict, workdir: str | os.PathLike[str] | None, arrays: dict[str, Any]
-) -> Run:
-    """Reads sets and frames as bare arrays where the networks, or a run under way, need that."""
-    run = prepare(config, workdir, arrays)
-    if run.task.kind == "sets" and ("a" in arrays or run.config.data.a):  # Built-in ones are bare.
-        bare: dict[str, Any] = arrays | {"as_stored": True}
-        if run.config.network.family == "flat" or of_config(run.config).only:
-            return prepare(config, workdir, bare)
-    elif any(map(frames.is_frame, arrays.values())):
-        bare = {key: np.asarray(x) if frames.is_frame(x) else x for key, x in arrays.items()}
-    else:
-        return run
-    recorded = hosts.by_leader(lambda: run_directory.recorded(run.workdir))
-
-    def has_its_data(task: Task) -> bool:
-        digests = {"data.a": task.a.digest, "data.b": task.b.digest}
-        return not recorded or all(recorded["data"].get(k, v) == v for k, v in digests.items())
-
-    if not has_its_data(run.task):
-        with contextlib.suppress(InputError):
-            earlier = prepare(config, run.workdir, bare)
-            return earlier if has_its_data(earlier.task) else run
-    return run
+prepare_as_recorded = prepare
 
 
 def on_paper_ladder(given: ConfigDict, task: Task, full: ConfigDict) -> Run:
@@ -151,8 +144,17 @@ def _default_ladder(config: ConfigDict, arrays: dict[str, np.ndarray]) -> str:
     return "full" if own and not validation.paper_only(config) else "paper"
 
 
-def _took_tables_as_stored(recorded: Record | None) -> bool:
-    return bool(recorded and recorded["data"].get("A's as_stored", True))
+def _as_earlier(run: Run) -> Run:
+    notes = [] if run.task.is_built_in else [earlier_runs.NOTE]
+    task = earlier_runs.with_exported_formats(run.task, run.workdir)
+    return run._replace(task=task, notes=run.notes + notes)
+
+
+def _needs_bare_sets(run: Run) -> bool:
+    """Whether its networks know no padding. Built-in sets have none."""
+    if run.task.kind != "sets" or run.task.is_built_in:
+        return False
+    return run.config.network.family == "flat" or bool(of_config(run.config).only)
 
 
 def _ladder_of(recorded: Record) -> str:

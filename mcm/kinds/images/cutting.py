@@ -65,12 +65,26 @@ class _Side(NamedTuple):
 def cut_both(
     both: Sequence[Collection], forms: Sequence[ImageFormat], disjoint: bool
 ) -> cache.Kept:
-    """A side is cut again whenever the last pass shows more to leave out, which is seldom."""
     plans, size, usual = sampling.plan(*both, disjoint=disjoint)
     sides = [
         _cut(plan, Screen.for_side([*plan.headers.values()], form), size, key)
         for key, plan, form in zip("ab", plans, forms, strict=True)
     ]
+    if not forms[0].as_stored:
+        sides = _screened(sides, both, forms, disjoint, size)
+    (arrays_a, facts_a), (arrays_b, facts_b) = map(_kept, "ab", sides)
+    return arrays_a | arrays_b, {"usual": usual, "a": facts_a, "b": facts_b}
+
+
+def _screened(
+    sides: list[_Side],
+    both: Sequence[Collection],
+    forms: Sequence[ImageFormat],
+    disjoint: bool,
+    size: int,
+) -> list[_Side]:
+    """A side is cut again whenever the last pass shows more to leave out, which is seldom."""
+    plans = [side.plan for side in sides]
     summaries = [
         transparency.Summary.of(
             [seen.look for seen in side.seen.values()], side.gathered("sample"), form.background
@@ -90,8 +104,7 @@ def cut_both(
             sides[at] = _cut(plans[at], sides[at].screen._replace(limits=limits), size, "ab"[at])
     _add_gaps(sides[0], like=sides[1])
     _add_gaps(sides[1], like=sides[0])
-    (arrays_a, facts_a), (arrays_b, facts_b) = map(_kept, "ab", sides)
-    return arrays_a | arrays_b, {"usual": usual, "a": facts_a, "b": facts_b}
+    return sides
 
 
 def _cut(plan: sampling.Plan, screen: Screen, size: int, key: str) -> _Side:

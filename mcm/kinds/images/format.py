@@ -44,6 +44,7 @@ class ImageFormat:
         dtype, black, white: The type of a native or deep side's values, and those that encode to
             0 and 1.
         known: For each channel, the range of nearly all of a native side's values, if recorded.
+        as_stored: Whether training reads the images, and tries the rungs, of releases before 0.2.
     """
 
     kind: ClassVar[str] = "images"
@@ -59,12 +60,14 @@ class ImageFormat:
     black: float = 0
     white: float = 255
     known: Sequence[Sequence[float]] = dataclasses.field(default=(), compare=False)
+    as_stored: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The fields that records leave out, so that those of earlier versions still match."""
         levels = () if self.native or self.is_deep else ("dtype", "black", "white")
-        return (*levels, *(name for name in ("native", "known") if not getattr(self, name)))
+        unset = [name for name in ("native", "known") if not getattr(self, name)]
+        return (*levels, *unset, "as_stored")
 
     @property
     def is_deep(self) -> bool:

@@ -202,7 +202,8 @@ def _adopt(task: Task, g: Mapping, export: Path) -> Task:
         if _levels(theirs) != _levels(ours):
             raise InputError(
                 f"The g in {export} was trained on images of {side} as {_levels(theirs)}, not "
-                f"{_levels(ours)}. Give images like those, or leave out --config.g."
+                f"{_levels(ours)}. Give images like those, or leave out --config.g. For a g from "
+                "before mcm 0.2, set --config.data.as_stored=True."
             )
     return task
 

@@ -16,7 +16,7 @@ from mcm.errors import InputError
 from mcm.io import formats, pixels
 from mcm.io.numpy_files import Wanted
 from mcm.io.options import Options
-from mcm.kinds.images import cache, crops, layouts, pairing, squares, tfds
+from mcm.kinds.images import as_stored, cache, crops, layouts, pairing, squares, tfds
 from mcm.kinds.images.collection import Collection, Side, Sides, check_bad, in_parallel
 from mcm.kinds.images.format import GREY_TOLERANCE, LARGEST, ImageFormat, usual_size
 from mcm.kinds.images.layouts import PRESETS
@@ -52,6 +52,7 @@ class ImageOptions(Options):
         reverse: Swaps a root's A and B.
         attribute: CelebA's "NAME" (with against without) or "NAME_A,NAME_B".
         skip_bad_files: Leaves out unreadable images instead of refusing them.
+        as_stored: Takes every pixel for a measurement, and trains as releases before 0.2 did.
         cache_dir: Where decoded images go. Empty is $MCM_CACHE_DIR, else the user's cache.
         tfds_dir: Where TFDS keeps data. Empty is $TFDS_DATA_DIR, else ~/tensorflow_datasets.
     """
@@ -67,6 +68,7 @@ class ImageOptions(Options):
     reverse: bool = False
     attribute: str = ""
     skip_bad_files: bool = False
+    as_stored: bool = False
     cache_dir: str = ""
     tfds_dir: str = ""
 
@@ -171,6 +173,10 @@ def _load(
         tests = sides.a.test, sides.b.test
     sides = sides._replace(notes=(*sides.notes, note))
     known = _Known(tests, matched("anchors", anchors))
+    if options.as_stored:
+        a, b = (side._replace(train=as_stored.view(side.train)) for side in (sides.a, sides.b))
+        sides = sides._replace(a=a, b=b)
+        known = _Known(*(x and (as_stored.view(x[0]), as_stored.view(x[1])) for x in known))
     return (_as_crops if native else _as_squares)(sides, known, disjoint, options)
 
 
@@ -178,7 +184,7 @@ def _as_squares(sides: Sides, known: _Known, disjoint: bool, options: ImageOptio
     train = _training(sides, disjoint)
     for images in train:  # Refuses a small B before spending minutes on A.
         splits.split_rows(len(images.names), source=images.label, side="a")
-    surveys = squares.survey(train, cache_dir=options.cache_dir)
+    surveys = squares.survey(train, cache_dir=options.cache_dir, as_stored=options.as_stored)
     forms = squares.with_depth(_detected_formats(sides, surveys, options), surveys)
     for at, side in enumerate((sides.a, sides.b)):
         if forms[at].is_deep and not (options.channels or side.train.channels):
@@ -237,7 +243,7 @@ def _as_crops(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions
 
     @functools.cache
     def as_squares() -> Loaded:
-        surveys = squares.survey(train, cache_dir=options.cache_dir)
+        surveys = squares.survey(train, cache_dir=options.cache_dir, as_stored=options.as_stored)
         deep = squares.with_depth(plain, surveys, whole_range=True)  # as the crops have
         return _squares(sides, known, train, deep, surveys, options)
 
@@ -270,6 +276,8 @@ def _losses(images: Collection, form: ImageFormat) -> list[str]:
     notes = []
     if any(header.pages > 1 for header in headers):
         notes.append(f"Of the pages of a stack in {images.label}, only the first is used; {fix}")
+    if any(header.channels > 3 for header in headers):
+        notes.append(f"Of the channels in {images.label}, only the first three are used; {fix}")
     is_reduced = any(header.dtype not in ("bool", "uint8") for header in headers)
     if is_reduced and not (images.numbered or form.is_deep):
         notes.append(f"The levels in {images.label} are reduced to 8 bits; {fix}")
@@ -335,6 +343,7 @@ def _formats(
             thicken_edges=applies(options.thicken_edges, key, side.edges),
             nearest=applies(options.label_maps, key, bool(side.palette)),
             palette=side.palette if options.channels != 1 else "",
+            as_stored=options.as_stored,
         )
         for key, side, count in zip("ab", (sides.a, sides.b), channels, strict=True)
     ]

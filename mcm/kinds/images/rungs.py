@@ -91,7 +91,9 @@ class LocalLadder:
         left = {w: tried.distance(tried.best(lambda r, w=w: r.reverse == w)) for w in (False, True)}
         ways = sorted(left, key=lambda way: -left[way])
         if self.same_channels:
-            yield _blurs(tried, ways)
+            yield _blurs(
+                tried, ways, with_noise=not getattr(self._task.a.format, "as_stored", False)
+            )
         base = TONE if self.same_channels else AFFINE
         drawn = [EDGES._replace(reverse=way) for way in ways]
         yield drawn + [_composed(FILTERS._replace(reverse=way), base) for way in ways]
@@ -192,11 +194,11 @@ class LocalLadder:
         return self._evaluators[reverse].source.crops, self._evaluators[reverse].target.crops
 
 
-def _blurs(tried: Tried, ways: Sequence[bool]) -> Iterator[LowRung]:
+def _blurs(tried: Tried, ways: Sequence[bool], *, with_noise: bool) -> Iterator[LowRung]:
     colour = tried.best(lambda rung: rung.name != RIDGE.name)  # descent would lose the anchors
     plain = [BLUR._replace(reverse=way) for way in ways]
     # If B is only noisier, a blur from B to A matches too, and its h would sharpen A's noise.
-    if plain[0].reverse:
+    if with_noise and plain[0].reverse:
         plain.insert(0, NOISE)
     yield from plain
     if colour and colour != NOTHING:

@@ -59,8 +59,10 @@ class _Pass(NamedTuple):
     empty: list[str]
 
 
-def survey(both: Sequence[Collection], *, cache_dir: str) -> list[Survey]:
-    """Sides of ordinary 8-bit files are not decoded for this."""
+def survey(both: Sequence[Collection], *, cache_dir: str, as_stored: bool = False) -> list[Survey]:
+    """Sides of ordinary 8-bit files are not decoded for this. `as_stored` takes any for such."""
+    if as_stored:
+        return [Survey(Screen(0, "uint8", 0)) for _ in both]
     screens = list(map(_screen, both))
     if not any(map(may_have_gaps, both)):
         return list(map(Survey, screens))

@@ -36,11 +36,13 @@ class SetOptions(Options):
         npz_key: Which array of a .npz file to take.
         paired: Whether A's and B's sets match one by one.
         as_stored: Trains on every row, and takes none for padding. All sets must have one size.
+        keep_zeros: Takes rows of zeros for points, unless they pad the end of a set.
     """
 
     npz_key: str = ""
     paired: splits.Paired = "auto"
     as_stored: bool = False
+    keep_zeros: bool = False
 
 
 class _Side(NamedTuple):
@@ -162,12 +164,26 @@ def _read(source: Source, key: str, options: SetOptions, form: SetFormat | None 
         if options.as_stored:
             form = SetFormat(0, (), 1)
         elif not form:
-            form = SetFormat(0, (), 1, False, sizes.least_padding(sets), sizes.zeros_missing(sets))
+            zeros_missing = not options.keep_zeros and sizes.zeros_missing(sets)
+            form = SetFormat(0, (), 1, False, sizes.least_padding(sets), zeros_missing)
         step = max(_VALUES_AT_ONCE * len(sets) // max(values, 1), 1)
         chunks = (form.is_point(sets[at : at + step]) for at in range(0, len(sets), step))
         is_point = [each for chunk in chunks for each in chunk]
+        if options.keep_zeros:
+            is_point = _before_padding(sets, form)
     side = _Side(sets, [], np.empty(0), names, form, lengths or list(map(len, sets)))
     return side.with_points(is_point)
+
+
+def _before_padding(sets: Sets, form: SetFormat) -> list[np.ndarray]:
+    """As `SetFormat.is_point`, but rows of zeros are points unless they pad a set's end."""
+    if isinstance(sets, list):
+        form = dataclasses.replace(form, unequal=False)  # a list needs no padding
+    is_point = [~np.isnan(rows).any(1) for rows in sets]
+    for rows, found in zip(sets, is_point, strict=True):
+        if len(rows):
+            found[form.sizes(rows[None])[0] :] = False
+    return is_point
 
 
 def _read_folder(
@@ -258,7 +274,8 @@ def _describe_gaps(name: str, side: _Side) -> list[str]:
     if zeros:
         notes.append(
             f"{name}: {zeros:,} rows of zeros were taken as padding or as missing points. If they "
-            "are points, set --config.data.as_stored=True."
+            "are points, set --config.data.as_stored=True, or --config.data.keep_zeros=True for "
+            "those that do not pad a set's end."
         )
     return notes
 
