@@ -243,3 +243,12 @@ def test_an_earlier_run_on_images_tries_no_later_rung_and_exports_as_it_did():
         assert next(iter(blurs)).name == first
     exports.save(Path("export"), ladder.fit(rungs.NOTHING, None))
     assert "as_stored" not in json.loads(Path("export/mapping.json").read_text())["source"]
+
+
+def test_so_does_one_on_built_in_images():
+    config = mcm.load_config("alg1", ladder="full", data={"image_size": 16})
+    today = resolution.prepare(config, "mine", {})
+    first = {key: value for key, value in today.identity.items() if "as_stored" not in key}
+    _store(Path("mine"), config, first)
+    assert not today.task.a.format.as_stored
+    assert resolution.prepare(config, "mine", {}).task.a.format.as_stored

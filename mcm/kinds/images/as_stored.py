@@ -71,5 +71,5 @@ def _of_tiff(stack: tiff.Stack) -> np.ndarray | None:
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and stack.file.is_imagej:
         return np.arange(stack.white, -1, -1).astype(stack.dtype)[:, None]
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE and stack.dtype == np.uint8:
-        return (np.transpose(page.colormap) >> 8).astype(np.uint8)
+        return (np.asarray(page.colormap).T >> 8).astype(np.uint8)
     return None

@@ -22,12 +22,13 @@ _KNOWN = (0.001, 0.999)  # the quantiles between which a fit has seen enough pix
 
 
 class Cut(NamedTuple):
-    """One side's crops. `held_out` names its whole held-out images, if it has such."""
+    """One side's crops. `held_out` names its whole held-out images, and `bad` the skipped ones."""
 
     domain: Domain
     held_out: list[str]
     notes: list[str]
     screen: Screen
+    bad: list[str]
 
 
 def task(name: str, a: Sequence[np.ndarray], b: Sequence[np.ndarray], *notes: str) -> Task:
@@ -84,7 +85,8 @@ def cut(
         digest = array_digest(train, validation, *groups, np.array(side["checksum"]))
         domain = Domain(train, validation, form, digest, groups, even)
         notes = [*side["notes"], *skipped, about]
-        cuts.append(Cut(domain, side["held_out"][:_WHOLE_IMAGES], notes, Screen(*side["screen"])))
+        held_out, screen = side["held_out"][:_WHOLE_IMAGES], Screen(*side["screen"])
+        cuts.append(Cut(domain, held_out, notes, screen, list(side["bad"])))
     return cuts
 
 

@@ -237,7 +237,7 @@ def _as_crops(sides: Sides, known: _Known, disjoint: bool, options: ImageOptions
     task = _task(sides, a.domain, b.domain, [*notes, *a.notes, *b.notes, offer])
     task = _anchored(task, known.anchors, load_pairs, pairs)
     train = _training(sides, disjoint)
-    if not all(map(_suits_squares, train, forms)):
+    if not all(map(_suits_squares, train, forms, (a.bad, b.bad))):
         return task, pairs
     plain = _formats(sides, options, size=forms[0].size, channels=[f.channels for f in forms])
 
@@ -259,10 +259,10 @@ def _training(sides: Sides, disjoint: bool) -> tuple[Collection, Collection]:
     return pairing.disjoint_halves(*both) if disjoint else both
 
 
-def _suits_squares(images: Collection, form: ImageFormat) -> bool:
+def _suits_squares(images: Collection, form: ImageFormat, bad: Sequence[str]) -> bool:
     """Whether squares of the side would keep its images' number, channels and tones."""
     return (
-        len(images.names) >= splits.MIN_ITEMS
+        len(set(images.names) - set(bad)) >= splits.MIN_ITEMS
         and form.channels in (1, 3)
         and form.dtype in ("uint8", "uint16", "float32")
         and (form.black, form.white) == (0, pixels.white_of(form.dtype))

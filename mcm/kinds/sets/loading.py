@@ -179,7 +179,7 @@ def _before_padding(sets: Sets, form: SetFormat) -> list[np.ndarray]:
     """As `SetFormat.is_point`, but rows of zeros are points unless they pad a set's end."""
     if isinstance(sets, list):
         form = dataclasses.replace(form, unequal=False)  # a list needs no padding
-    is_point = [~np.isnan(rows).any(1) for rows in sets]
+    is_point = [np.asarray(np.isfinite(rows).all(1)) for rows in sets]
     for rows, found in zip(sets, is_point, strict=True):
         if len(rows):
             found[form.sizes(rows[None])[0] :] = False

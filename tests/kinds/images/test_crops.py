@@ -257,3 +257,12 @@ def test_squares_say_that_they_lose_levels(tmp_path):
         tifffile.imwrite(tmp_path / f"{number}.tif", np.eye(16, dtype="u2") * 65535)
     task, _ = loading.load(a=tmp_path, b=tmp_path, paired="no")
     assert any("reduced to 8 bits; --config.ladder=full" in note for note in task.notes)
+
+
+def test_too_few_readable_images_for_squares_still_give_crops(folder):
+    a, b = folder("a"), folder("b")
+    assert loading.load(a=str(a), b=str(b), native=True)[0].reduced
+    (a / "a0.png").write_bytes(b"no image")
+    task, _ = loading.load(a=str(a), b=str(b), native=True, skip_bad_files=True)
+    assert len(task.a.train) + len(task.a.validation) == 39
+    assert task.reduced is None
