@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcm.io.options import flag
+from mcm.io.table import listing
 from mcm.kinds.tables import names
 from mcm.kinds.tables.format import WIDE, Mark, column_name
 from mcm.kinds.tables.levels import MOST_LEVELS, Column, columns_of, is_usual_mark
@@ -18,6 +19,7 @@ from mcm.kinds.tables.names import DoubtfulColumnsError
 
 _UNSHARED = 0.05  # of a side's rows, that may have a level which the other side lacks
 _FAR = 10  # widths of a column, beyond which a mark needs no name to confirm it
+_FEWEST_ZEROS, _NAMED = 3, 20
 _EXACT = 2**53  # below which a float holds every whole number
 _CHANCE = 1e-3  # that a table has a row of zeros by accident
 
@@ -57,7 +59,7 @@ def find(
     pairing = names.pair_columns(a, b)
     named = names.match_names(a.columns, b.columns) if pairing.by_name else {}
     are_counts = _are_counts(ours) and _are_counts(theirs)
-    codes, doubts, marks, heaps = [], {}, list[Mark](), []
+    codes, measured, doubts = [], [], {}
     for i, j in zip(pairing.source, pairing.target, strict=True):
         x, y = ours[i], theirs[j]
         if i in a.codes or j in b.codes:
@@ -73,12 +75,21 @@ def find(
             if _may_be_codes(x, y, is_narrow=len(ours) < WIDE):
                 doubts[i] = x, y
                 continue
-        found = _marks(x, y, is_named=j in named)
-        marks += [Mark(i, own, j, other) for own, other in found]
-        shared = x.without([own for own, _ in found]).heaps()
-        shared &= y.without([other for _, other in found]).heaps()
-        heaps += [(i, j, min(shared, key=abs))] if shared else []
+        measured.append((i, j))
     _check_doubts(a, doubts)
+    found = {(i, j): _marks(ours[i], theirs[j], is_named=j in named) for i, j in measured}
+    # A table that writes -999 in one column means the same by it in any other.
+    usual = {mark for each in found.values() for mark in each if mark[0] and is_usual_mark(mark[0])}
+    marks, heaps = [], []
+    for (i, j), own in found.items():
+        x, y = _without(ours[i], theirs[j], own)
+        for value, other in sorted(usual):
+            rest_x, rest_y = _without(x, y, [(value, other)])
+            if value not in dict(own) and rest_x.gap_to(value) and rest_y.gap_to(other):
+                own.append((value, other))
+                x, y = rest_x, rest_y
+        marks += [Mark(i, value, j, other) for value, other in own]
+        heaps += [(i, j, value) for value in _shared_heap(x, y)]
     forward = Unmeasured(tuple(codes), tuple(marks), tuple((i, value) for i, _, value in heaps))
     backward = Unmeasured(
         tuple((j, i) for i, j in codes),
@@ -124,8 +135,9 @@ def describe(found: Unmeasured, columns: tuple[str, ...]) -> str:
 
 
 def _listed(places: Sequence[int], columns: tuple[str, ...]) -> str:
-    more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
-    return ", ".join(column_name(columns, at) for at in places[:5]) + more
+    if not columns:
+        return listing([f"column {at + 1}" for at in places], _NAMED).replace("'", "")
+    return listing([columns[at] for at in places], _NAMED)
 
 
 def _are_counts(columns: Sequence[Column]) -> bool:
@@ -152,7 +164,8 @@ def _may_be_codes(x: Column, y: Column, *, is_narrow: bool) -> bool:
     if len(y.levels) == 1:  # In a wide table, that is a dead unit or a blank pixel.
         return is_narrow
     most = max(len(x.levels), len(y.levels))
-    return most == 2 or (is_narrow and most <= MOST_LEVELS and x.is_whole and y.is_whole)
+    are_levels = all(each.is_whole and np.median(each.counts) > 1 for each in (x, y))
+    return most == 2 or (is_narrow and most <= MOST_LEVELS and are_levels)
 
 
 def _marks(x: Column, y: Column, *, is_named: bool) -> list[tuple[float, float]]:
@@ -162,7 +175,7 @@ def _marks(x: Column, y: Column, *, is_named: bool) -> list[tuple[float, float]]
         (ours, our_gap), (theirs, their_gap) = x.far_values(end), y.far_values(end)
         if len(ours) == len(theirs) == 1:
             found.append((ours[0], theirs[0]))
-        elif (ours and theirs) or max(our_gap, their_gap) > (1 if is_named else _FAR):
+        elif (ours and theirs) or max(our_gap, their_gap) > (0 if is_named else _FAR):
             for value in sorted({*ours, *theirs}):
                 # One side may measure where the other has its mark.
                 rests = (each.without([*ours, *theirs]).levels for each in (x, y))
@@ -170,6 +183,16 @@ def _marks(x: Column, y: Column, *, is_named: bool) -> list[tuple[float, float]]
                 if is_outside and is_usual_mark(value):
                     found.append((value, value))
     return found
+
+
+def _without(x: Column, y: Column, marks: list[tuple[float, float]]) -> tuple[Column, Column]:
+    return x.without([ours for ours, _ in marks]), y.without([theirs for _, theirs in marks])
+
+
+def _shared_heap(x: Column, y: Column) -> list[float]:
+    """A 0 that both sides stop at comes first, if either has it repeatedly."""
+    fewest, most = sorted((x.zeros, y.zeros))
+    return [0.0] if fewest and most >= _FEWEST_ZEROS else list(x.heaps() & y.heaps())
 
 
 def _check_doubts(side: Side, doubts: dict[int, tuple[Column, Column]]) -> None:

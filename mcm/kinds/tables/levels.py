@@ -9,12 +9,13 @@ from mcm.kinds.tables import names
 
 MOST_LEVELS = 12  # of a code that no name vouches for
 
-_HEAP_SHARE, _HEAP_RATIO = 0.05, 5  # of the rows, and times the count of a value beside it
+_HEAP_SHARE, _HEAP_RATIO = 0.05, 5  # of the rows, and times the count of any other value
 _FEWEST_OTHERS, _MOST_MARKS = 8, 3  # distinct values that a mark stands out from, and at one end
+_CLEAR_GAP = 0.25  # widths of a column, which suffice for a mark at or below 0 of a positive one
 _ID_DIGITS, _DATE_DIGITS, _ID_NEIGHBOURS = 5, 8, 15
 _LONGEST = 1e20  # of whole numbers that can be ids
 _SAMPLED_CELLS, _FEWEST_SAMPLED = 2**23, 2000
-_USUAL_MARK = re.compile(r"0|-.*|9[9.]*[6-9]|7[7.]+|8[8.]+|255|32767|65535|.*e\+[2-9]\d")
+_USUAL_MARK = re.compile(r"0|-[1-9]|-?(9[9.]*[6-9]|7[7.]+|8[8.]+|3276[78])|255|65535|.*e\+[2-9]\d")
 _CALENDAR_WORDS = {"year", "month", "day", "weekday", "hour"}
 _COUNTING_WORDS = {"per", "n", "count", "total"}
 _LABEL_WORDS = {
@@ -67,7 +68,9 @@ class Column(NamedTuple):
         )
 
     def share_outside(self, other: "Column") -> float:
-        return float(self.counts[~np.isin(self.levels, other.levels)].sum() / self.counts.sum())
+        """Of the rows without the commonest value, which in a sparse column would hide the rest."""
+        outside = self.counts[~np.isin(self.levels, other.levels)].sum()
+        return float(outside / max(self.counts.sum() - self.counts.max(), 1))
 
     def without(self, values: list[float]) -> "Column":
         kept = ~np.isin(self.levels, values)
@@ -83,25 +86,38 @@ class Column(NamedTuple):
                 continue
             if count > 1 and not all(map(is_usual_mark, far)):
                 break
-            rest = self.without(far)
-            low, high = np.quantile(
-                rest.levels, (0.05, 0.95), weights=rest.counts, method="inverted_cdf"
-            )
-            # A long tail has gaps too, and so the rest's own reach counts as well.
-            width = max(high - low, abs(levels[count] - (low + high) / 2))
-            gap = float(abs(levels[count - 1] - levels[count]) / width)
-            if gap > 1:
+            gap = self.without(far).gap_to(far[-1])
+            if gap:
                 best = far, gap
         return best
 
+    def gap_to(self, value: float) -> float:
+        """By how many of the column's widths a value lies outside it, or 0 if not clearly."""
+        if len(self.levels) < _FEWEST_OTHERS or self.levels[0] <= value <= self.levels[-1]:
+            return 0
+        edge = self.levels[0 if value < self.levels[0] else -1]
+        low, high = np.quantile(
+            self.levels, (0.05, 0.95), weights=self.counts, method="inverted_cdf"
+        )
+        # A long tail has gaps too, and so the column's own reach counts as well.
+        gap = float(abs(value - edge) / max(high - low, abs(edge - (low + high) / 2)))
+        is_impossible = value <= 0 <= edge and is_usual_mark(value)
+        return gap if gap > (_CLEAR_GAP if is_impossible else 1) else 0
+
     def heaps(self) -> set[float]:
-        """Values far more common than those beside them, and a repeated 0 with none below."""
-        beside = np.pad(self.counts, 1)
-        is_common = self.counts >= _HEAP_SHARE * self.counts.sum()
-        is_common[[0, -1]] = True  # Few rows at a limit of detection still show it.
-        stands_out = self.counts >= _HEAP_RATIO * np.maximum(beside[:-2], beside[2:])
-        stands_out[0] |= self.levels[0] == 0
-        return set(self.levels[is_common & stands_out & (self.counts >= 3)].tolist())
+        """A value far more common than any other, as no rounded reading is."""
+        if len(self.levels) < 2:
+            return set(self.levels.tolist())
+        second, top = np.argsort(self.counts)[-2:]
+        is_at_end = top in (0, len(self.levels) - 1)  # Few rows there still show a limit.
+        is_common = is_at_end or self.counts[top] >= _HEAP_SHARE * self.counts.sum()
+        stands_out = self.counts[top] >= _HEAP_RATIO * self.counts[second]
+        return {float(self.levels[top])} if is_common and stands_out else set()
+
+    @property
+    def zeros(self) -> int:
+        """How many rows are 0, if none is lower."""
+        return int(self.counts[0]) if len(self.levels) and self.levels[0] == 0 else 0
 
 
 def is_usual_mark(value: float) -> bool:

@@ -196,6 +196,37 @@ def test_ids_too_long_for_a_float_are_refused():
         fitted(a, b)(a.assign(MRN=12345678901234567))
 
 
+def test_readings_that_people_round_are_no_heap():
+    def draw(generator, side):
+        values = generator.normal(125, 12, COUNT)
+        is_rounded = generator.random(COUNT) < 0.8
+        return np.where(is_rounded, values.round(-1), values.round()) + 10 * side
+
+    outputs = fitted(*tables(draw))(np.array([[50, 70, x] for x in (110, 120, 130)]))[:, 2]
+    assert outputs == pytest.approx([120, 130, 140], abs=3)
+
+
+def test_a_few_zeros_below_a_gap_and_a_mark_from_another_column_stay():
+    def draw(generator, side):
+        values = generator.normal(32, 7, COUNT).clip(18) + 5 * side
+        values[: 4 * (1 - side)] = 0
+        return values
+
+    a, b = tables(draw)
+    a.loc[:20, "weight"] = b.loc[:20, "weight"] = -9999
+    assert fitted(a, b)(np.array([[-9999, -9999, 0]])).tolist() == [[-9999, -9999, 0]]
+
+
+def test_a_sparse_measurement_is_no_code():
+    def draw(generator, side):
+        values = np.zeros(COUNT)
+        values[:10] = generator.normal(400, 40, 10).round() * (1 + 9 * side)
+        return values
+
+    outputs = fitted(*tables(draw))(np.array([[50, 70, 0], [50, 70, 400]]))[:, 2]
+    assert outputs.tolist() == [0, pytest.approx(4000, rel=0.1)]
+
+
 def test_winter_is_below_zero_though_b_was_measured_in_summer():
     a, b = tables(lambda generator, side: generator.exponential(size=COUNT))
     outputs = fitted(a, b)(np.array([[14, 70, -1], [23, 70, 1]]))
