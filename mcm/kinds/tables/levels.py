@@ -82,12 +82,14 @@ class Column(NamedTuple):
         best: tuple[list[float], float] = [], 0.0
         for count in range(1, min(_MOST_MARKS, len(levels) - _FEWEST_OTHERS) + 1):
             far = levels[:count].tolist()
-            if counts[:count].max() < 2 or counts[:count].sum() >= counts.sum() / 2:
+            if counts[:count].sum() >= counts.sum() / 2:
                 continue
             if count > 1 and not all(map(is_usual_mark, far)):
                 break
             gap = self.without(far).gap_to(far[-1])
-            if gap:
+            # One row alone may be a slip, unless a positive column has a mark such as 0 there.
+            is_lone_mark = gap > 1 and far[-1] <= 0 < levels[count] and is_usual_mark(far[-1])
+            if gap and (counts[:count].max() > 1 or is_lone_mark):
                 best = far, gap
         return best
 
@@ -111,7 +113,10 @@ class Column(NamedTuple):
         second, top = np.argsort(self.counts)[-2:]
         is_at_end = top in (0, len(self.levels) - 1)  # Few rows there still show a limit.
         is_common = is_at_end or self.counts[top] >= _HEAP_SHARE * self.counts.sum()
-        stands_out = self.counts[top] >= _HEAP_RATIO * self.counts[second]
+        rival = self.counts[second]
+        if self.levels[top] == 0:  # It often means "none", and need only outdo its neighbours.
+            rival = np.pad(self.counts, 1)[[top, top + 2]].max()
+        stands_out = self.counts[top] >= _HEAP_RATIO * rival
         return {float(self.levels[top])} if is_common and stands_out else set()
 
     @property
