@@ -159,7 +159,7 @@ def _run(
             "file system, or drop --config.worker."
         )
     with run_directory.to_work_in(workdir) as local:
-        return _carry_out(config, resolution.prepare_as_recorded(config, local, arrays), describe)
+        return _carry_out(config, resolution.prepare(config, local, arrays), describe)
 
 
 def _carry_out(

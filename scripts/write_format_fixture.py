@@ -117,8 +117,19 @@ def _table_ladder() -> None:
     _record_outputs(export, mcm.load(export, allow_rejected=True), a)
 
 
+def _unmeasured() -> None:
+    """A run on tables with codes, marks, a heap and rows of zeros."""
+    generator = np.random.default_rng(0)
+    a, b = generator.gamma(4, size=(2, 80, 6)) * np.array([1, 2])[:, None, None]
+    for rows in (a, b):
+        rows[:, 0] = generator.integers(2, size=len(rows))
+        rows[::5, 1], rows[1::3, 2], rows[-2:] = -999, 0, 0
+    _write_run(a, b, {})
+
+
 def main() -> None:
     ladders = {"": _paper_ladder, "-full-ladder": _full_ladder, "-table-ladder": _table_ladder}
+    ladders["-unmeasured"] = _unmeasured
     for suffix, write in ladders.items():
         folder = _FOLDER.with_name(_FOLDER.name + suffix)
         if folder.exists():

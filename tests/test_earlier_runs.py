@@ -14,6 +14,8 @@ from mcm.config import resolution
 from mcm.kinds import loading
 from mcm.kinds.images import rungs
 from mcm.kinds.ladder import Tried
+from mcm.kinds.tables import names
+from mcm.kinds.tables.format import TableFormat
 from mcm.runtime import exports, records
 from mcm.runtime.mapping import Mapping
 
@@ -252,3 +254,14 @@ def test_so_does_one_on_built_in_images():
     _store(Path("mine"), config, first)
     assert not today.task.a.format.as_stored
     assert resolution.prepare(config, "mine", {}).task.a.format.as_stored
+
+
+def test_only_an_earlier_run_pairs_columns_by_their_first_word():
+    a, b = (
+        TableFormat(columns, (0.0, 0.0), 1.0)
+        for columns in (("weight_morning", "glucose_blood"), ("glucose_fasting", "weight_before"))
+    )
+    assert names.pair_columns(a, b).source == (0, 1)
+    earlier = names.pair_columns(a, b, by_first_word=True)
+    assert earlier.source == (1, 0)
+    assert len(earlier.guessed) == 2

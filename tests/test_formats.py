@@ -13,7 +13,7 @@ from mcm.runtime import records
 FORMATS = Path(__file__).parent / "formats"
 VERSIONS = [f"version-{number + 1}" for number in range(records.FORMAT_VERSION)]
 FULL_LADDERS = [f"{version}-full-ladder" for version in VERSIONS]
-TABLE_LADDERS = [f"{version}-table-ladder" for version in VERSIONS]
+TABLE_LADDERS = [f"{v}-{name}" for v in VERSIONS for name in ("table-ladder", "unmeasured")]
 
 
 def _gives_what_it_gave(folder, tolerance):
@@ -24,7 +24,7 @@ def _gives_what_it_gave(folder, tolerance):
 
 @pytest.mark.parametrize("version", VERSIONS + FULL_LADDERS + TABLE_LADDERS)
 def test_runs_and_exports_give_the_outputs_they_gave(version):
-    for folder in (FORMATS / version / "run", *(FORMATS / version / "exports").iterdir()):
+    for folder in (FORMATS / version / "run", *(FORMATS / version).glob("exports/*")):
         _gives_what_it_gave(folder, 1e-5)
 
 

@@ -121,9 +121,6 @@ def prepare(
     return run
 
 
-prepare_as_recorded = prepare
-
-
 def on_paper_ladder(given: ConfigDict, task: Task, full: ConfigDict) -> Run:
     """What the same config comes to on `task`, the small squares that the paper's networks read.
 

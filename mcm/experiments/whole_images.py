@@ -150,6 +150,8 @@ def _is_reshaped(study: Study) -> bool:
     task = study.task
     if task.anchors or not (_has_networks(study) and task.reduced and task.wholes):
         return False
+    if getattr(task.a.format, "as_stored", False):  # Earlier releases tried every local rung.
+        return False
     if any(math.prod(image.shape[:2]) > _LARGE for image in task.wholes()):
         return False
     return thumbnails.shape_gap(task.reduced()) > _RESHAPED

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from mcm.errors import InputError
@@ -56,10 +56,11 @@ class Pairing(NamedTuple):
         return Pairing(tuple(b for _, b in pairs), tuple(a for a, _ in pairs), self.by_name)
 
 
-def pair_columns(a: Columns, b: Columns) -> Pairing:
+def pair_columns(a: Columns, b: Columns, *, by_first_word: bool = False) -> Pairing:
     """By name, then by name without its unit, as in weight_kg and weight_lb, and then in order."""
     named = match_names(a.columns, b.columns)
-    in_order = _in_order(named, a, b)
+    in_order = _by_first_word(named, a, b) if by_first_word else {}
+    in_order |= _in_order(named | in_order, a, b)
     found = named | in_order
     guessed = []
     if _say_something(a.columns) and _say_something(b.columns):
@@ -118,6 +119,17 @@ def words(name: str) -> list[str]:
     """The words of a name in lower case, also where only a capital parts them."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]|ID$)", " ", name)
     return re.findall(r"[^\W_]+", spaced.lower())
+
+
+def _by_first_word(named: dict[int, int], a: Columns, b: Columns) -> dict[int, int]:
+    """The guess that earlier releases made before that by order."""
+
+    def starts(names: Sequence[str], taken: Collection[int]) -> dict[str, int]:
+        first = [re.split(r"[\W_]", name.strip())[0].casefold() for name in names]
+        return _unique({at: w for at, w in enumerate(first) if len(w) > 2 and at not in taken})
+
+    ours, theirs = starts(a.columns, set(named.values())), starts(b.columns, named)
+    return {theirs[word]: ours[word] for word in ours.keys() & theirs.keys()}
 
 
 def _in_order(named: dict[int, int], a: Columns, b: Columns) -> dict[int, int]:

@@ -58,7 +58,8 @@ class TableLadder:
         self.data, self._seed = Folds(task), seed
         self.folds, self._formats = self.data.count, self.data.formats
         self.anchors = KnownPairs(task.anchors, self.data) if task.anchors else None
-        self.pairing = names.pair_columns(*self._formats)
+        is_early = not self._formats[0].checked  # a run that began before 0.2
+        self.pairing = names.pair_columns(*self._formats, by_first_word=is_early)
         self.shares_coordinates = columns.share_coordinates(self.data.rows, self.pairing)
         # Whether anything but their places says so.
         self.columns_correspond = self.pairing.by_name or self.shares_coordinates
