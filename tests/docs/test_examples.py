@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import re
 import shlex
 from pathlib import Path
@@ -59,6 +60,8 @@ def test_python_examples_run_and_print_what_they_say(
         (kinds.KINDS["images"].ladder().families, "pixelwise"),
     ):
         monkeypatch.setitem(table, name, None)  # so that what an example adds is removed
+    if page == "README.md":  # A few steps do not learn to draw.
+        monkeypatch.setattr(mcm, "fit", functools.partial(mcm.fit, allow_rejected=True))
     code = "\n".join(PYTHON.findall(PAGES[page]))
     exec(code, {"__name__": "example"})
     said = re.findall(r"print\(.*  # (.*)", code)
@@ -76,7 +79,7 @@ def test_the_commands_for_your_own_data_run(
         if module == "mcm.main":
             flags += [f"--config.{key}={value}" for key, value in few_steps.items()]
             flags += [f"--config.network.backbone={tiny_backbone}"]
-        done = command(module, *flags, cwd=tmp_path)
+        done = command(module, *flags, "--allow_rejected", cwd=tmp_path)
         assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 2
     assert len(list(tmp_path.glob("mapped/*.png"))) == len(list(tmp_path.glob("new/*")))

@@ -115,9 +115,14 @@ def test_a_supplied_g_must_fit_the_data(run, tiny_run, tmp_path):
 def test_gan_only_with_h_from_random_weights(run, tmp_path):
     summary = run(recipe="gan_only", start_from_g=False, k1=2, k2=8)
     assert _roles(summary) == [("g", 2), ("h", 8)]
-    assert mcm.load(tmp_path / "run" / summary["rows"][1]["mapping"]).architecture["bypasses"] == []
+    assert (
+        mcm.load(
+            tmp_path / "run" / summary["rows"][1]["mapping"], allow_rejected=True
+        ).architecture["bypasses"]
+        == []
+    )
     with pytest.raises(mcm.InputError, match="A to B only"):
-        mcm.load(tmp_path / "run", reverse=True)
+        mcm.load(tmp_path / "run", reverse=True, allow_rejected=True)
 
 
 def test_g_is_the_result_if_h_diverges(run):
@@ -131,7 +136,12 @@ def test_grey_to_colour_has_a_do_nothing_row(run, tiny_data, tmp_path):
     np.save(tmp_path / "colour.npy", np.load(tiny_data["data.b"]) // np.uint8([1, 2, 4]))
     summary = run(k1=2, **{"data.b": tmp_path / "colour.npy"})
     assert "do_nothing" in [row["role"] for row in summary["rows"]]
-    assert mcm.load(tmp_path / "run")(np.zeros((1, 16, 16, 1))).shape == (1, 16, 16, 3)
+    assert mcm.load(tmp_path / "run", allow_rejected=True)(np.zeros((1, 16, 16, 1))).shape == (
+        1,
+        16,
+        16,
+        3,
+    )
 
 
 def test_sides_that_look_alike_train_with_identity(run, tiny_data, tmp_path):

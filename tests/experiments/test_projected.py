@@ -140,7 +140,9 @@ def test_without_the_weights_the_best_local_rung_is_still_reported(
     # The need for networks then shows only once the local rungs have failed.
     monkeypatch.setattr(thumbnails, "shape_gap", lambda task: 0.0)
     monkeypatch.setattr(rungs.LocalLadder, "tiers", lambda *_: [[rungs.NOTHING]])
-    mcm.fit(sides[0].repeat(3, 3), sides[1], workdir=tmp_path, train={"steps": 2})
+    mcm.fit(
+        sides[0].repeat(3, 3), sides[1], workdir=tmp_path, train={"steps": 2}, allow_rejected=True
+    )
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["mapping"] and summary["verdict"] != "trust"
     assert re.search("not tried.*backbone=FOLDER.*critic=encoder", " ".join(summary["findings"]))
@@ -164,12 +166,20 @@ def test_a_change_of_shape_is_told_from_one_of_colour_or_noise(sides):
 def test_a_run_resumes_and_its_mapping_gives_each_input_one_output(
     sides, settings, digests, tmp_path
 ):
-    mcm.fit(*sides, workdir=tmp_path, **settings)
+    mcm.fit(*sides, workdir=tmp_path, allow_rejected=True, **settings)
     (stage,), unbroken = tmp_path.glob("stages/h-*"), digests(tmp_path)
-    g, h = mcm.load(tmp_path / "stages/g-k2-seed0-16px"), mcm.load(stage)
+    g, h = (
+        mcm.load(tmp_path / "stages/g-k2-seed0-16px", allow_rejected=True),
+        mcm.load(stage, allow_rejected=True),
+    )
     assert (g.architecture["size"], h.architecture["family"], h.depth) == (16, "unet", 6)
     assert g(sides[0][:2]).shape == (2, 32, 32, 3)
-    assert mcm.load(tmp_path, reverse=True)(sides[1][:2]).shape == (2, 32, 32, 1)
+    assert mcm.load(tmp_path, reverse=True, allow_rejected=True)(sides[1][:2]).shape == (
+        2,
+        32,
+        32,
+        1,
+    )
     assert "Round trips" in (tmp_path / "report.html").read_text()
 
     # Another copy of the backbone's weights will do.
@@ -177,7 +187,7 @@ def test_a_run_resumes_and_its_mapping_gives_each_input_one_output(
     shutil.rmtree(stage / "checkpoints/4")
     copy = shutil.copytree(settings["network"]["backbone"], tmp_path / "copy")
     moved = settings | {"network": settings["network"] | {"backbone": copy}}
-    mcm.fit(*sides, workdir=tmp_path, **moved)
+    mcm.fit(*sides, workdir=tmp_path, allow_rejected=True, **moved)
     assert digests(tmp_path) == unbroken
 
     x = sides[0][:6]
@@ -210,10 +220,18 @@ def test_local_rungs_that_cannot_draw_b_are_given_up(settings, tmp_path):
 
 @pytest.mark.slow
 def test_a_comparison_can_follow_in_the_same_directory(sides, settings, tmp_path):
-    mcm.fit(*sides, workdir=tmp_path, **settings)
+    mcm.fit(*sides, workdir=tmp_path, allow_rejected=True, **settings)
     keys = {key: value for key, value in settings.items() if key != "search_size"}
     sweep = {"k2": (6,), "lam": (0, 3)}
-    mcm.fit(*sides, workdir=tmp_path, compare=True, sweep=sweep, descriptor="pca", **keys)
+    mcm.fit(
+        *sides,
+        workdir=tmp_path,
+        compare=True,
+        sweep=sweep,
+        descriptor="pca",
+        allow_rejected=True,
+        **keys,
+    )
     rows = json.loads((tmp_path / "summary.json").read_text())["rows"]
     trained = [(row["role"], row.get("lam")) for row in rows if row["mapping"]]
     assert trained == [("g", None), ("baseline", None), ("h", 0), ("h", 3)]

@@ -136,7 +136,7 @@ def test_two_processes_survive_a_loss_finish_and_hand_over_to_one(
 
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     done = subprocess.run(
-        [LOCAL, "2", "--config=alg1", f"--workdir={tmp_path}", *flags],
+        [LOCAL, "2", "--config=alg1", f"--workdir={tmp_path}", "--allow_rejected", *flags],
         env=os.environ | {"PYTHON": sys.executable, "PORT": str(port)},
         capture_output=True,
         text=True,
@@ -152,9 +152,9 @@ def test_two_processes_survive_a_loss_finish_and_hand_over_to_one(
     assert ours["mapping/loss"] == pytest.approx(theirs["mapping/loss"], rel=1e-3)
 
     images = np.load(tiny_data["data.pairs_a"])
-    by_two = mcm.load(tmp_path / "stages/h-k6-seed0-lam3-from-k4")(images)
+    by_two = mcm.load(tmp_path / "stages/h-k6-seed0-lam3-from-k4", allow_rejected=True)(images)
     h = tmp_path / "stages/h-k6-seed0-lam3-from-k4"
     (h / "result.json").unlink()
     shutil.rmtree(h / "checkpoints/12")
     mcm.run(make_config(settings), tmp_path)
-    np.testing.assert_allclose(mcm.load(h)(images), by_two, atol=1e-3)
+    np.testing.assert_allclose(mcm.load(h, allow_rejected=True)(images), by_two, atol=1e-3)
