@@ -37,7 +37,8 @@ class Format(NamedTuple):
 
 _BOTH_DEPTHS = ("uint8", "uint16")
 _JPEG = Format("JPEG", (*_OF_CAMERAS, "dpi", "text", "JPEG attachments"))
-_TIFF = Format("TIFF", (*_OF_CAMERAS, "dpi", "text", "transparency", "pages", "TIFF tags"), (), ())
+_OF_TIFFS = ("pages", "TIFF tags", "bit depth")
+_TIFF = Format("TIFF", (*_OF_CAMERAS, *_OF_TIFFS, "dpi", "text", "transparency"), (), ())
 _HEIF = Format("HEIF", (*_OF_CAMERAS, "transparency", "pages"))
 FORMATS = {
     ".png": Format("PNG", (*_OF_CAMERAS, "dpi", "text", "transparency", "animation"), _BOTH_DEPTHS),
@@ -89,6 +90,10 @@ class Original:
         target = FORMATS[suffix]
         if channels == 3 and self.pictures[0].values.shape[2] == 3 and not self.pictures[0].is_rgb:
             features.add("TIFF tags")  # by which its channels are no colours
+        if any(picture.white and picture.values.dtype == dtype for picture in self.pictures):
+            features.add("bit depth")
+        if target.name == "AVIF" and _has_bound_note(self.metadata):  # Pillow lays its EXIF anew.
+            features.add("maker note")
         if target.name == "TIFF" and self.metadata.exif and not tiff_files.can_hold(self.metadata):
             features.add("damaged EXIF")
         lost = sorted(features.difference(target.features))
@@ -232,6 +237,10 @@ def _metadata(image: ImageFile.ImageFile) -> Metadata:
     has_dpi = info.get("jfif_unit", 1) and (image.format not in ("JPEG", "MPO") or "jfif" in info)
     exif, profile, xmp = (info.get(key) or b"" for key in ("exif", "icc_profile", "xmp"))
     return Metadata(exif, profile, xmp, info.get("dpi") if has_dpi else None, text)
+
+
+def _has_bound_note(metadata: Metadata) -> bool:
+    return tiff_files.can_hold(metadata) and bool(metadata.bound_note)
 
 
 def _is_same(before: Picture, after: Picture) -> bool:

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from mcm.io import pixels
 from mcm.io.picture import Picture
 
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _XMP_THUMBNAILS = re.compile(rb"<(xmp|xap):Thumbnails>.*?</\1:Thumbnails>", re.DOTALL)
+_MOVABLE_NOTES = (b"Nikon\0\2", b"OLYMPUS\0", b"OM SYSTEM", b"FUJIFILM", b"Apple iOS", b"PENTAX \0")
 _SCREEN_DPI = (0, 1, 72, 96)  # What programs write where they know none.
 
 
@@ -31,6 +32,12 @@ class Metadata(NamedTuple):
         has_dpi = self.dpi and round(self.dpi[0]) not in _SCREEN_DPI
         found = {"EXIF": self.exif, "colour profile": self.icc_profile, "XMP": self.xmp}
         return {name for name, has in (found | {"dpi": has_dpi, "text": self.text}).items() if has}
+
+    @property
+    def bound_note(self) -> bytes:
+        exif = Image.Exif()
+        exif.load(self.exif)
+        return bound_note(exif.get_ifd(ExifTags.IFD.Exif))
 
     @property
     def comment(self) -> bytes:
@@ -52,6 +59,12 @@ class Metadata(NamedTuple):
             xmp=without_thumbnails(self.xmp),
             icc_profile=self.icc_profile if is_alike else b"",
         )
+
+
+def bound_note(exif_entries: Mapping[int, object]) -> bytes:
+    """The maker note, if it counts its offsets from the file's start and so cannot be moved."""
+    note = exif_entries.get(ExifTags.Base.MakerNote)
+    return note if isinstance(note, bytes) and not note.startswith(_MOVABLE_NOTES) else b""
 
 
 def without_thumbnails(xmp: bytes) -> bytes:

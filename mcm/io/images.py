@@ -1,7 +1,9 @@
 """Reads image files upright, at 8 bits for the paper's networks or as they are, and writes them."""
 
 import contextlib
+import contextvars
 import io
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,6 +25,11 @@ _LARGE_PIXELS = 40_000_000
 _LARGE_IMAGE_TURN = threading.Lock()
 _LIMIT_LOCK = threading.Lock()
 _EARLIER_LIMITS: list[int | None] = []
+_IS_DECODING = contextvars.ContextVar("is_decoding", default=False)
+# tifffile warns, at each reading, of every tag that it cannot interpret. Tags are copied as bytes.
+logging.getLogger("tifffile").addFilter(
+    lambda record: record.levelno > logging.WARNING or not _IS_DECODING.get()
+)
 
 
 class Arranged(NamedTuple):
@@ -108,13 +115,26 @@ def read(file: Path | bytes, page: int = 0) -> Pixels:
         with explained(), tiff.remembered(file) as stack:
             if stack.is_plain:
                 check_size(*stack.shape[:2])
-                return Pixels(upright(stack.read(page), stack.orientation), stack.alpha)
+                return of_stack(stack, page)
     with _opened(file) as image:
         if isinstance(image, tiff.Stack):
-            return Pixels(upright(image.read(page), image.orientation), image.alpha)
+            return of_stack(image, page)
         if page:
             image.seek(page)
         return frame(image, file)[0]
+
+
+def of_stack(stack: tiff.Stack, page: int) -> Pixels:
+    return Pixels(upright(stack.read(page), stack.orientation), stack.alpha, stack.packed_white)
+
+
+def has_separate_channels(file: Path) -> bool:
+    """Whether it is a TIFF whose channels are measurements of their own, and not colours."""
+    if not layout(file):
+        return False
+    with _opened(file) as image:
+        assert isinstance(image, tiff.Stack)
+        return image.shape[2] - image.alpha > 1 and not image.is_rgb
 
 
 def frame(image: ImageFile.ImageFile, file: Path | bytes) -> tuple[Pixels, int]:
@@ -218,6 +238,7 @@ def with_pillow(stream: IO[bytes]) -> ImageFile.ImageFile:
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
     """Turns whatever a decoder raises in the block into a `BadImageError`."""
+    token = _IS_DECODING.set(True)
     try:
         with raised_limit():
             yield
@@ -230,6 +251,8 @@ def explained() -> Iterator[None]:
         raise
     except Exception as error:  # The decoders report damage with many types of exception.
         raise BadImageError(getattr(error, "strerror", None) or str(error)) from error
+    finally:
+        _IS_DECODING.reset(token)
 
 
 def check_size(height: int, width: int) -> None:
@@ -326,7 +349,7 @@ def _tiff_to_8_bits(stack: tiff.Stack) -> Image.Image:
         return from_array((values >> 8).astype(np.uint8))  # as Pillow does for PNG's colours
     if values.dtype.kind == "f" or values.dtype.itemsize == 1:
         return from_array(values.view(np.uint8) if values.dtype.kind == "i" else values)
-    white = 4095 if stack.white == 4095 else 65535
+    white = min(stack.packed_white or 65535, 65535)
     if values.min() < 0 or values.max() > white:
         raise BadImageError("integer pixels outside 0 to 65535, which need --config.ladder=full")
     return from_array(_rescale(values, white))

@@ -14,10 +14,11 @@ class Picture(NamedTuple):
 
     Attributes:
         values: H x W x C, in the stored type, without alpha.
-        alpha: The H x W x 1 opacity, if it has one.
+        alpha: The H x W x 1 opacity, over its type's whole range, if it has one.
         declared: The value that its file declares to mean no data.
         is_rgb: False if three channels are separate measurements, which must not be blended.
         white: The value of white, if that is not the top of the type's range.
+        border: Which values are zeros that only pad the image, if any are.
     """
 
     values: np.ndarray
@@ -25,11 +26,15 @@ class Picture(NamedTuple):
     declared: float | None = None
     is_rgb: bool = True
     white: int | None = None
+    border: np.ndarray | None = None
 
     @classmethod
     def of_pixels(cls, found: Pixels) -> "Picture":
-        values = found.values
-        return cls(values[..., :-1], values[..., -1:]) if found.alpha else cls(values)
+        values, has_alpha, white = found
+        if not has_alpha:
+            return cls(values, white=white)
+        alpha = pixels.stretched(values[..., -1:], white) if white else values[..., -1:]
+        return cls(values[..., :-1], alpha, white=white)
 
     def joined(self) -> np.ndarray:
         """The values, with any alpha as their last channel."""
@@ -38,8 +43,10 @@ class Picture(NamedTuple):
     def missing(self) -> np.ndarray | None:
         """Which values are no measurement, or None if all are one."""
         if self.declared is None and self.values.dtype.kind != "f":
-            return None
+            return self.border
         found = no_data.mask(self.values, self.declared) | np.isinf(self.values)
+        if self.border is not None:
+            found |= self.border
         return found if found.any() else None
 
     def measured(self) -> np.ndarray:
@@ -51,8 +58,8 @@ class Picture(NamedTuple):
         return self.values if unknown is None else no_data.filled(self.values, unknown)
 
     def flattened(self, background: int) -> np.ndarray:
-        """The values to map, as they show on a grey level from 0 to 255."""
-        shown = self._replace(values=self.measured()).joined()
+        """The values as they show on a grey level from 0 to 255."""
+        shown = self.joined()
         return Pixels(shown, self.alpha is not None).over(background)
 
     def check_fits(self, dtype: npt.DTypeLike) -> None:
@@ -85,4 +92,7 @@ class Picture(NamedTuple):
         elif missing is not None:  # Each output channel rests on all of the input's.
             marks = np.take_along_axis(self.values, missing.argmax(2, keepdims=True), 2)
             output[missing.any(2)] = marks[missing.any(2)]
-        return self._replace(values=output, alpha=alpha)
+        white = self.white
+        if white and (output.dtype != self.values.dtype or output.max() > white):
+            white = None
+        return self._replace(values=output, alpha=alpha, white=white)

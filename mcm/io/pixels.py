@@ -29,10 +29,14 @@ class Header(NamedTuple):
 
 
 class Pixels(NamedTuple):
-    """H x W x C `values`, whose last channel is opacity if `alpha`."""
+    """H x W x C `values`, whose last channel is opacity if `alpha`.
+
+    `white` is the highest value of a file that has fewer bits than their type, such as 12 in 16.
+    """
 
     values: np.ndarray
     alpha: bool = False
+    white: int | None = None
 
     @classmethod
     def of_image(cls, image: Image.Image) -> "Pixels":
@@ -47,7 +51,8 @@ class Pixels(NamedTuple):
         """Returns the values without alpha, on a grey level from 0 to 255."""
         if not self.alpha:
             return self.values
-        white, flat = white_of(self.values.dtype), np.empty_like(self.values[..., :-1])
+        white = self.white or white_of(self.values.dtype)
+        flat = np.empty_like(self.values[..., :-1])
         for rows in strips(self.values):
             values = self.values[rows].astype(np.float32)
             opacity = values[..., -1:] / white
@@ -75,6 +80,16 @@ def with_dtype(values: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
     if values.dtype == dtype:
         return values
     return rounded(values * np.float32(white_of(dtype) / white_of(values.dtype)), dtype)
+
+
+def stretched(values: np.ndarray, white: int) -> np.ndarray:
+    """Brings `white` to the top of the type's range."""
+    return rounded(values * np.float32(white_of(values.dtype) / white), values.dtype)
+
+
+def squeezed(values: np.ndarray, white: int) -> np.ndarray:
+    """Undoes `stretched`."""
+    return rounded(values * np.float32(white / white_of(values.dtype)), values.dtype)
 
 
 def with_channels(values: np.ndarray, channels: int) -> np.ndarray:
@@ -164,13 +179,13 @@ def check_finite(values: np.ndarray) -> None:
         raise BadImageError("Pixels include NaN or infinity. Replace them or drop the image.")
 
 
-def check_range(values: np.ndarray) -> None:
+def check_range(values: np.ndarray, advice: str = "Rescale them.") -> None:
     """Refuses floats outside [0, 1], beyond what rounding explains."""
     check_finite(values)
     if values.min(initial=1) < -1e-3 or values.max(initial=0) > 1 + 1e-3:
         raise BadImageError(
             f"Float pixels must be in [0, 1], but run from {values.min():g} to {values.max():g}. "
-            "Rescale them."
+            + advice
         )
 
 

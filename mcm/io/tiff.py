@@ -53,6 +53,7 @@ class Stack:
         shape: An image's height, width and channels as stored, with any alpha channel.
         pages: For each image, its series and the numbers of its pages in that.
         white: The value of white, by the file's bit depth.
+        packed_white: The same if its type has more bits than the file, else None.
         is_plain: Whether the values are light as it is, not palette entries, inks or packed bits.
         is_rgb: Whether its channels are colours, and not separate measurements.
     """
@@ -69,6 +70,8 @@ class Stack:
         self.shape = (page.imagelength, page.imagewidth, channels)
         self.dtype = np.dtype(page.dtype).newbyteorder("=")
         self.white = 1 if self.dtype.kind == "f" else 2**page.bitspersample - 1
+        is_packed = self.dtype.kind == "u" and page.bitspersample < 8 * self.dtype.itemsize
+        self.packed_white = self.white if is_packed else None
         self.orientation = int(page.tags.valueof("Orientation", 1))
         self.alpha = page.extrasamples[-1:] in ((_PREMULTIPLIED,), (_ALPHA,))
         self.is_plain = (
@@ -180,6 +183,8 @@ def _check(series: tifffile.TiffPageSeries, file_size: int) -> None:
     page = series.keyframe
     if page.dtype is not None and page.dtype.kind == "c":
         raise BadImageError("complex pixels; save their magnitudes")
+    if isinstance(page.bitspersample, tuple):
+        raise BadImageError("channels of unlike bit depths; save it with 8 or 16 bits in each")
     if page.imagedepth > 1:
         raise BadImageError("a volume in one page; save a page for each slice")
     if "Y" in series.axes[: len(_across_pages(series))]:

@@ -7,14 +7,15 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import tifffile
 
-from mcm.io import images, no_data, tiff, tiff_descriptions, tiff_tags
+from mcm.io import images, no_data, pixels, tiff, tiff_descriptions, tiff_offsets, tiff_tags
 from mcm.io.image_metadata import Metadata
 from mcm.io.picture import Picture
-from mcm.io.pixels import BadImageError, Pixels
+from mcm.io.pixels import BadImageError
 from mcm.io.tiff_tags import Tag, Tags
 
 # Other kinds keep offsets into the file among their metadata, which a new file would break.
 _KINDS = ("shaped", "generic", "uniform", "imagej", "ome")
+_MAKERS = {"mmstack": "Micro-Manager", "ndtiff": "Micro-Manager", "stk": "MetaMorph"}
 _LOSSLESS = (1, 5, 8, 32773, 32946, 34925, 50000)  # none, LZW, zlib, PackBits, zlib, LZMA, Zstd
 _RAW, _ZLIB = 1, 8
 _GREY, _RGB, _PALETTE, _YCBCR = 1, 2, 3, 6
@@ -49,11 +50,17 @@ def stacks(file: tifffile.TiffFile) -> list[tiff.Stack]:
     if any(series.keyframe.subifds for series in every) or any(
         level.keyframe.is_reduced or level.kind not in _KINDS for level in smaller
     ):
-        raise BadImageError("a pyramid of resolutions; save its full resolution as a plain TIFF")
+        raise BadImageError(
+            "a pyramid of resolutions, whose overviews would still show the old pixels; save its "
+            "full resolution alone, as `gdal_translate IN.tif OUT.tif` does for a GeoTIFF"
+        )
     for series in every:
         if series.kind not in _KINDS or series.is_multifile:
-            what = "one of a set of files" if series.is_multifile else f"a {series.kind} file"
-            raise BadImageError(f"{what}, whose metadata cannot be kept; save it as one OME-TIFF")
+            maker = _MAKERS.get(series.kind, series.kind.upper())
+            what = "one of a set of files" if series.is_multifile else f"in the {maker} format"
+            raise BadImageError(
+                f"{what}, whose metadata an output would lose; {tiff_offsets.AS_PLAIN_TIFF}"
+            )
     found = [tiff.Stack(file, series) for series in every]
     for stack in found:
         images.check_size(*stack.shape[:2])
@@ -67,16 +74,14 @@ def stacks(file: tifffile.TiffFile) -> list[tiff.Stack]:
 def read(stream: IO[bytes]) -> tuple[list[Picture], Tiff]:
     file = tifffile.TiffFile(stream)
     pictures, sources, by_pillow = [], [], None
-    for stack in stacks(file):
+    found = stacks(file)
+    tiff_offsets.check(file, stream)
+    for stack in found:
         first = Tags.of_page(stack.page, stream)
         for image, (series, numbers) in enumerate(stack.pages):
             if stack.is_plain:
-                values = images.upright(stack.read(image), stack.orientation)
-                picture = Picture.of_pixels(Pixels(values, stack.alpha))
-                is_packed = stack.page.bitspersample < 8 * stack.dtype.itemsize
-                picture = picture._replace(
-                    is_rgb=stack.is_rgb, white=stack.white if is_packed else None
-                )
+                picture = Picture.of_pixels(images.of_stack(stack, image))
+                picture = picture._replace(is_rgb=stack.is_rgb)
             else:
                 by_pillow = by_pillow or images.with_pillow(stream)
                 by_pillow.seek(_whole(series, numbers[0]).index)
@@ -120,12 +125,17 @@ def can_hold(metadata: Metadata) -> bool:
 def write_new(stored: Sequence[np.ndarray], alpha: bool, metadata: Metadata, path: Path) -> None:
     """Writes the frames of a file of another format."""
     tags = Tags.of_metadata(metadata)
-    with tifffile.TiffWriter(path, byteorder="<", ome=False) as writer:
+    # A maker note is read in the byte order of the file around it.
+    is_big_endian = metadata.exif.removeprefix(b"Exif\0\0").startswith(b"MM")
+    with tifffile.TiffWriter(path, byteorder=">" if is_big_endian else "<", ome=False) as writer:
         for values in stored:
             _write_pages(writer, [values], tags, _colours(values.shape[2], alpha))
 
 
 def write(pictures: Sequence[Picture], was: Tiff, path: Path) -> None:
+    is_packed = all(picture.white for picture in pictures)
+    if is_packed:
+        pictures = list(map(_with_packed_alpha, pictures))
     stored = [
         images.as_stored(picture.joined(), source.stack.orientation)
         for picture, source in zip(pictures, was.sources, strict=True)
@@ -137,9 +147,14 @@ def write(pictures: Sequence[Picture], was: Tiff, path: Path) -> None:
     for picture, (values, source) in zip(pictures, pairs, strict=True):
         has_alpha = picture.alpha is not None
         if regrouped:
-            pages += _regrouped_pages(values, has_alpha, source)
+            own = _regrouped_pages(values, has_alpha, source)
         else:
-            pages += _same_pages(values, has_alpha, source)
+            own = _same_pages(values, has_alpha, source)
+        if is_packed:  # tifffile cannot also compress such bits.
+            packing = {"bitspersample": source.stack.page.bitspersample, "compression": _RAW}
+            packing["predictor"] = False
+            own = [page._replace(settings=page.settings | packing) for page in own]
+        pages += own
     if not (regrouped and was.file.is_ome):  # whose description will list them in this order
         pages.sort(key=lambda page: page.number)
     if regrouped or retyped:
@@ -150,7 +165,7 @@ def write(pictures: Sequence[Picture], was: Tiff, path: Path) -> None:
     as_block = series.is_truncated or series.kind == "imagej"
     with tifffile.TiffWriter(
         path,
-        byteorder=was.file.byteorder,
+        byteorder="<" if is_packed else was.file.byteorder,  # It packs no other order rightly.
         bigtiff=was.file.is_bigtiff or (is_large and not as_block),
         ome=False,
     ) as writer:
@@ -161,6 +176,12 @@ def write(pictures: Sequence[Picture], was: Tiff, path: Path) -> None:
             truncate = series.is_truncated or (as_block and is_large)
             planes = [page.values for page in run]
             _write_pages(writer, planes, tags.of_mapped(values), settings | {"truncate": truncate})
+
+
+def _with_packed_alpha(picture: Picture) -> Picture:
+    if picture.alpha is None or not picture.white:
+        return picture
+    return picture._replace(alpha=pixels.squeezed(picture.alpha, picture.white))
 
 
 class _Output(NamedTuple):

@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ RESOLUTION, RESOLUTION_UNIT = (282, 283), 296
 IMAGEJ_BLOCKS = (50838, 50839)
 _SOFTWARE, _XMP, _PHOTOSHOP, _LAYERS, _GDAL = 305, 700, 34377, 37724, 42112
 _ORIENTATION = 274  # Other formats get the pixels upright.
+_MAKER_NOTE = ExifTags.Base.MakerNote
 _DIRECTORIES = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo)
 # These say how the old pixels were stored, or what their extremes were.
 _OF_STORAGE = {
@@ -38,10 +40,14 @@ class Tag(NamedTuple):
 
 
 class Tags(NamedTuple):
-    """A page's own tags, and the EXIF and GPS directories that it points to, by their codes."""
+    """A page's own tags, and the EXIF and GPS directories that it points to, by their codes.
+
+    `note_place` is where in the file a maker note that cannot be moved must lie, or else 0.
+    """
 
     own: list[Tag]
     directories: dict[int, dict[int, object]]
+    note_place: int = 0
 
     @classmethod
     def of_page(cls, page: tifffile.TiffPage, stream: IO[bytes]) -> "Tags":
@@ -54,7 +60,16 @@ class Tags(NamedTuple):
             elif tag.code not in _OF_STORAGE:
                 stream.seek(tag.valueoffset)
                 own.append(_tag(tag, stream.read(tag.valuebytecount)))
-        return cls(own, directories)
+        note = image_metadata.bound_note(directories.get(ExifTags.IFD.Exif, {}))
+        if not note:
+            return cls(own, directories)
+        if page.index:
+            raise BadImageError(
+                "a camera's maker note on a later page, which an output would garble; save each "
+                "page as a file"
+            )
+        stream.seek(0)
+        return cls(own, directories, stream.read().find(note))
 
     @classmethod
     def of_metadata(cls, metadata: Metadata) -> "Tags":
@@ -68,7 +83,11 @@ class Tags(NamedTuple):
             del exif[code]
         Image.new("L", (1, 1)).save(stream, "TIFF", **settings | {"exif": exif})
         stream.seek(0)
-        return cls.of_page(tifffile.TiffFile(stream).pages.first, stream)
+        tags = cls.of_page(tifffile.TiffFile(stream).pages.first, stream)
+        if not tags.note_place:
+            return tags
+        block = metadata.exif.removeprefix(b"Exif\0\0")
+        return tags._replace(note_place=block.index(metadata.bound_note))
 
     def value(self, code: int) -> bytes | list[float] | None:
         return next((tag.value for tag in self.own if tag.code == code), None)
@@ -102,13 +121,21 @@ class Tags(NamedTuple):
             else tag
             for tag in self.own
         ]
-        return self._replace(own=own)
+        directories = {code: dict(entries) for code, entries in self.directories.items()}
+        exif = directories.get(ExifTags.IFD.Exif, {})
+        note = exif.get(_MAKER_NOTE)
+        if isinstance(note, bytes):
+            exif[_MAKER_NOTE] = image_metadata.with_previews_of(preview, note)
+        return self._replace(own=own, directories=directories)
 
     def write_directories(self, writer: tifffile.TiffWriter) -> list[tuple[str, int, int, int]]:
         """Puts them into the file, which tifffile cannot. Returns the tags that point to them."""
-        pointers = []
+        pointers, file = [], writer.filehandle
+        note = image_metadata.bound_note(self.directories.get(ExifTags.IFD.Exif, {}))
+        file.seek(0, io.SEEK_END)
+        if self.note_place >= file.tell():  # Otherwise an earlier frame has put it there.
+            file.write(bytes(self.note_place - file.tell()) + note)
         for code, entries in self.directories.items():
-            file = writer.filehandle
             file.seek(0, io.SEEK_END)
             file.write(bytes(file.tell() % 2))
             exif = Image.Exif()
@@ -117,7 +144,13 @@ class Tags(NamedTuple):
             directory.update(entries)
             # By name, as tifffile drops these tags if they are given by number.
             pointers.append((tifffile.TIFF.TAGS[code], 4, 1, file.tell()))
-            file.write(directory.tobytes(file.tell()))
+            content = directory.tobytes(file.tell())
+            if self.note_place and code == ExifTags.IFD.Exif:
+                # Pillow's entry, a length and a place, is for its own copy of the note.
+                entry = struct.Struct(exif.endian + ("QQ" if exif.bigtiff else "II"))
+                moved = entry.pack(len(note), file.tell() + content.find(note))
+                content = content.replace(moved, entry.pack(len(note), self.note_place), 1)
+            file.write(content)
         return pointers
 
 

@@ -1,4 +1,4 @@
-"""Calls a mapping on images in memory, and carries their NaN and their alpha around it."""
+"""Calls a mapping on images in memory, and carries their gaps and their alpha around it."""
 
 import logging
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,10 @@ def at_full_size(mapping: "Mapping", batch: Images, noise: int | np.ndarray) -> 
     source: Any = mapping.source
     images = pixels.as_images(batch, native=source.native)
     pictures = [Picture.of_pixels(Pixels(image, source.has_alpha(image))) for image in images]
+    pictures = list(map(source.with_border, pictures))
+    if source.separate:
+        for image in images:
+            source.check_channels(image)
     if all(picture.alpha is None and picture.missing() is None for picture in pictures):
         if _are_own_squares(mapping, images):  # which need not be resized one by one
             return mapping(images, noise=noise, full_size=False)
@@ -29,8 +33,18 @@ def at_full_size(mapping: "Mapping", batch: Images, noise: int | np.ndarray) -> 
     inputs = [source.to_map(picture) for picture in pictures]
     warn_if_unfamiliar(mapping, inputs)
     outputs = mapping.map_images(inputs, noise=noise, full_size=True)
-    whole = [picture.mapped_to(y).joined() for picture, y in zip(pictures, outputs, strict=True)]
+    whole = [_completed(mapping, picture, y) for picture, y in zip(pictures, outputs, strict=True)]
     return whole if isinstance(images, list) else np.stack(whole)
+
+
+def _completed(mapping: "Mapping", picture: Picture, output: np.ndarray) -> np.ndarray:
+    target: Any = mapping.target
+    mapped = picture.mapped_to(output)
+    if picture.border is not None:  # It is 0 in B's units, which need not be B's black.
+        is_alike = output.shape == picture.border.shape
+        border = picture.border if is_alike else picture.border.any(2)
+        mapped.values[border] = target.scaled(np.zeros(1, target.dtype))
+    return mapped.joined()
 
 
 def _are_own_squares(mapping: "Mapping", images: Images) -> bool:

@@ -1,6 +1,7 @@
 """Maps image files to others like them: of the same size, pages, format and metadata."""
 
 import collections
+import dataclasses
 import functools
 import logging
 import math
@@ -59,7 +60,7 @@ def convert(
         yield name, output
         del output  # frees it before the next is made
     if is_empty:
-        raise InputError(f"No image to map in {folder} could be read. Replace the files.")
+        raise InputError(f"No image to map in {folder} can be used. Convert or replace the files.")
 
 
 def _mapped(
@@ -89,7 +90,8 @@ def _map_batch(mapper: Mapper, batch: _Batch, warnings: _Warnings) -> dict[str, 
     for (name, picture), given, output in zip(named, shown, outputs, strict=True):
         for heading, why in _remarks(mapper, picture, given).items():
             warnings[heading].setdefault(name, why)
-        results[name].append(picture.mapped_to(_in_own_channels(mapper, output, given)))
+        output = _in_own_depth(mapper, _in_own_channels(mapper, output, given), picture)
+        results[name].append(picture.mapped_to(output))
     for name, pictures in results.items():  # The frames of an animation must agree in channels.
         if batch[name].format != "TIFF" and any(each.values.shape[2] == 3 for each in pictures):
             results[name] = [p._replace(values=pixels.with_channels(p.values, 3)) for p in pictures]
@@ -106,6 +108,14 @@ def _output_type(mapper: Mapper, own: str) -> str:
     if mapper.source.dtype != mapper.target.dtype:
         return mapper.target.dtype
     return "uint8" if own == "bool" else own
+
+
+def _in_own_depth(mapper: Mapper, output: np.ndarray, picture: Picture) -> np.ndarray:
+    """Packed bits that were stretched for the mapping go back to their own range."""
+    keeps_type = mapper.source.dtype == mapper.target.dtype
+    if picture.white and keeps_type and mapper.source.stretches(picture):
+        return pixels.squeezed(output, picture.white)
+    return output
 
 
 def _in_own_channels(mapper: Mapper, output: np.ndarray, given: np.ndarray) -> np.ndarray:
@@ -180,7 +190,7 @@ def _batches(
         if size >= _BATCH_VALUES:
             yield batch
             batch, size = {}, 0
-    for note in check_bad((str(folder), bad), skip=skip):
+    for note in check_bad((str(folder), bad), skip=skip, fault="unusable"):
         _logger.warning(note)
     if batch:
         yield batch
@@ -189,6 +199,7 @@ def _batches(
 def _checked(mapper: Mapper, path: Path, *, is_alone: bool) -> Original:
     """Reads a file, and refuses it unless it can be both mapped and written."""
     file = image_files.read(path)
+    file = dataclasses.replace(file, pictures=list(map(mapper.source.with_border, file.pictures)))
     for picture in file.pictures:
         mapper.source.check_picture(picture)
         dtype = _output_type(mapper, picture.values.dtype.name)

@@ -70,6 +70,8 @@ def _of_tiff(stack: tiff.Stack) -> np.ndarray | None:
         return None
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and stack.file.is_imagej:
         return np.arange(stack.white, -1, -1).astype(stack.dtype)[:, None]
+    if stack.packed_white not in (None, 4095):  # Of packed depths, only 12 bits had their white.
+        return np.arange(stack.white + 1, dtype=stack.dtype)[:, None]
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE and stack.dtype == np.uint8:
         return (np.asarray(page.colormap).T >> 8).astype(np.uint8)
     return None

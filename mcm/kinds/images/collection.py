@@ -45,6 +45,7 @@ class Collection:
         numbered: Whether names are mere row numbers.
         channels: The number of channels if the source declares it, else 0.
         no_data: The value that means no data in the image of a name, if its file declares one.
+        is_separate: Whether the file of a name says that its several channels are not colours.
     """
 
     label: str
@@ -58,6 +59,7 @@ class Collection:
     numbered: bool = False
     channels: int = 0
     no_data: Callable[[str], float | None] = lambda name: None
+    is_separate: Callable[[str], bool] = lambda name: False
 
     @classmethod
     def of_files(cls, folder: Path, names: Sequence[str] | None = None) -> Self:
@@ -85,7 +87,7 @@ class Collection:
         def declared(file: str) -> float | None:
             if not images.layout(folder / file):
                 return None
-            with tifffile.TiffFile(folder / file) as stack:
+            with images.explained(), tifffile.TiffFile(folder / file) as stack:
                 text = stack.pages.first.tags.valueof(no_data.TIFF_TAG)
             try:
                 return None if text is None else float(text)
@@ -101,6 +103,7 @@ class Collection:
             header=lambda name: header(name.partition(PAGE)[0]),
             stamp=lambda name: file_stamp(f"{folder}/{name}"),
             no_data=lambda name: declared(name.partition(PAGE)[0]),
+            is_separate=lambda name: images.has_separate_channels(folder / name),
         )
 
     @classmethod
@@ -190,6 +193,13 @@ class Collection:
             check_bad((self.label, bad), skip=False)
             raise InputError(f"{self.label} holds no images. Give some.")
         return list(headers.values())
+
+    def has_separate_channels(self) -> bool:
+        """Whether its readable images all have three channels that are not colours."""
+        headers, _ = self.headers(self.inspected())
+        return bool(headers) and all(
+            header.channels == 3 and self.is_separate(name) for name, header in headers.items()
+        )
 
     def select(self, names: Sequence[str], part: str) -> Self:
         label = f"{self.label} ({part})"
@@ -313,7 +323,9 @@ def in_parallel(
             yield from pool.map(attempt, names[start : start + _READ_AHEAD])
 
 
-def check_bad(*found: tuple[str, Mapping[str, str]], skip: bool) -> list[str]:
+def check_bad(
+    *found: tuple[str, Mapping[str, str]], skip: bool, fault: str = "unreadable"
+) -> list[str]:
     """Takes labels, each with why its images are bad. Refuses them, or returns a note for each."""
     problems = []
     for label, reasons in found:
@@ -321,7 +333,7 @@ def check_bad(*found: tuple[str, Mapping[str, str]], skip: bool) -> list[str]:
         if len(reasons) > _NAMES_SHOWN:
             shown.append(f"and {len(reasons) - _NAMES_SHOWN} more")
         if reasons:
-            counted = f"{len(reasons)} unreadable image{'s' if len(reasons) > 1 else ''}"
+            counted = f"{len(reasons)} {fault} image{'s' if len(reasons) > 1 else ''}"
             problems.append(f"{counted} in {label}: {', '.join(shown)}.")
     if problems and not skip:
         raise UnsettledError(

@@ -12,7 +12,7 @@ from PIL import Image, ImageFilter, ImageOps
 
 from mcm.data.domains import as_array
 from mcm.errors import InputError
-from mcm.io import images, pixels
+from mcm.io import images, no_data, pixels
 from mcm.io.picture import Picture
 from mcm.io.pixels import BadImageError
 
@@ -44,6 +44,7 @@ class ImageFormat:
         dtype, black, white: The type of a native or deep side's values, and those that encode to
             0 and 1.
         known: For each channel, the range of nearly all of a native side's values, if recorded.
+        separate: Whether the side's files say that their channels are not colours.
         as_stored: Whether training reads the images, and tries the rungs, of releases before 0.2.
     """
 
@@ -60,13 +61,14 @@ class ImageFormat:
     black: float = 0
     white: float = 255
     known: Sequence[Sequence[float]] = dataclasses.field(default=(), compare=False)
+    separate: bool = dataclasses.field(default=False, compare=False)
     as_stored: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The fields that records leave out, so that those of earlier versions still match."""
         levels = () if self.native or self.is_deep else ("dtype", "black", "white")
-        unset = [name for name in ("native", "known") if not getattr(self, name)]
+        unset = [name for name in ("native", "known", "separate") if not getattr(self, name)]
         return (*levels, *unset, "as_stored")
 
     @property
@@ -157,7 +159,7 @@ class ImageFormat:
 
     def has_alpha(self, image: np.ndarray) -> bool:
         """Whether an array's last channel is opacity: it is the second or fourth, and not data."""
-        return image.shape[-1] in (2, 4) and self.channels in (1, 3)
+        return image.shape[-1] in (2, 4) and self.channels in (1, 3) and not self.separate
 
     def check_picture(self, picture: Picture) -> None:
         """Refuses what `to_map` could only give to the mapping wrongly."""
@@ -167,7 +169,7 @@ class ImageFormat:
                 f"{values.shape[2]} channels, where this mapping takes {self.channels}, and they "
                 "are no colours to blend; split them into files, or train on such images"
             )
-        pixels.with_channels(values[:1, :1], self.channels)  # refuses a wrong number of them
+        self.check_channels(values)
         if values.dtype.name in ("int64", "uint64"):
             raise BadImageError("64-bit whole numbers; save it with 32 bits or fewer")
         if not self.native and values.dtype.name not in _SQUARE_TYPES:
@@ -175,18 +177,51 @@ class ImageFormat:
         missing = picture.missing()
         self.check_values(values if missing is None else values[~missing])
 
+    def check_channels(self, image: np.ndarray) -> None:
+        """Grey can stand in for three colours, but not for three separate measurements."""
+        if self.separate and image.shape[2] != self.channels:
+            raise BadImageError(
+                f"{image.shape[2]} of the {self.channels} separate channels that this mapping was "
+                "trained on; give all of them in one image, in the order of A's"
+            )
+        pixels.with_channels(image[:1, :1], self.channels)  # refuses a wrong number of them
+
+    def with_border(self, picture: Picture) -> Picture:
+        """Marks the zeros that pad an image, as training does on a deep side."""
+        if self.dtype == "uint8":
+            return picture
+        return picture._replace(border=no_data.border(picture.values))
+
+    def stretches(self, picture: Picture) -> bool:
+        """Whether a picture of packed bits, such as 12 in 16, is not in the side's own units."""
+        if not picture.white:
+            return False
+        if picture.values.dtype != self.dtype:
+            return True
+        is_full = self.white == pixels.white_of(self.dtype)
+        return is_full and np.max(self.known or self.white) > picture.white
+
     def to_map(self, picture: Picture) -> np.ndarray:
         """The values that a mapping should see. A network for squares was trained on what shows."""
-        if self.native:
-            return picture.measured()
-        values = picture.flattened(self.background)
-        return values / np.float32(picture.white) if picture.white and not self.is_deep else values
+        values = picture.measured()
+        if picture.white and self.stretches(picture):
+            values = pixels.stretched(values, picture.white)
+        return values if self.native else picture._replace(values=values).flattened(self.background)
 
     def check_values(self, values: np.ndarray) -> None:
         """Refuses floats that are not finite, or that leave [0, 1] although the side's did not."""
-        if values.dtype.kind == "f":
-            is_wide = self.levels(values.dtype) != (0, 1)
-            (pixels.check_finite if is_wide else pixels.check_range)(values)
+        if values.dtype.kind != "f":
+            return
+        if self.levels(values.dtype) != (0, 1):
+            pixels.check_finite(values)
+        elif self.dtype == "float32":
+            pixels.check_range(values, "Those of training were, so rescale these likewise.")
+        else:
+            pixels.check_range(
+                values,
+                f"This mapping's images are {self.dtype}, so it takes a float for a share of "
+                f"white. Convert them to {self.dtype} in the same units, or train on floats.",
+            )
 
     def unfamiliar(self, image: np.ndarray) -> str:
         """Says where an H x W x C image lies far outside the `known` range, or else nothing."""

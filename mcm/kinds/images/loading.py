@@ -187,7 +187,8 @@ def _as_squares(sides: Sides, known: _Known, disjoint: bool, options: ImageOptio
     surveys = squares.survey(train, cache_dir=options.cache_dir, as_stored=options.as_stored)
     forms = squares.with_depth(_detected_formats(sides, surveys, options), surveys)
     for at, side in enumerate((sides.a, sides.b)):
-        if forms[at].is_deep and not (options.channels or side.train.channels):
+        is_settled = options.channels or side.train.channels or forms[at].separate
+        if forms[at].is_deep and not is_settled:
             count = squares.channels(forms[at], surveys[at])
             forms[at] = dataclasses.replace(forms[at], channels=count)
     return _squares(sides, known, train, forms, surveys, options)
@@ -334,18 +335,22 @@ def _formats(
     def applies(setting: str, key: str, automatic: bool) -> bool:
         return automatic if setting == "auto" else setting in (key, "both")
 
+    is_open = not (options.channels or options.as_stored)
+    both = sides.a, sides.b
+    separate = [is_open and side.train.has_separate_channels() for side in both]
     return [
         ImageFormat(
             size=options.image_size or size,
-            channels=options.channels or (3 if side.palette else count),
+            channels=options.channels or (3 if side.palette or is_separate else count),
             background=options.background,
             fit=options.fit,
             thicken_edges=applies(options.thicken_edges, key, side.edges),
             nearest=applies(options.label_maps, key, bool(side.palette)),
             palette=side.palette if options.channels != 1 else "",
+            separate=is_separate,
             as_stored=options.as_stored,
         )
-        for key, side, count in zip("ab", (sides.a, sides.b), channels, strict=True)
+        for key, side, count, is_separate in zip("ab", both, channels, separate, strict=True)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Keeps pixels that hold no measurement out of training: no data, transparent and wild ones."""
+"""Keeps pixels that hold no measurement out of training: no data, borders, holes and wild ones."""
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +16,7 @@ from mcm.kinds.images.format import ImageFormat
 LEAST_MEASURED = 0.5  # of a crop or a square that is trained on
 
 _NO_DATA = "hold no data (NaN, infinity, or the value that the file declares to mean so)"
+_BORDER = "form a border of zeros (far below all the others)"
 _TRANSPARENT = "are fully transparent"
 _WILD = "are wild (hot, dead or saturated, far beyond all the others)"
 
@@ -42,12 +43,14 @@ class Screen(NamedTuple):
         channels, dtype: The form that the side's images have in common.
         background: The grey level that shows through transparent pixels, or None to leave them out.
         limits: The lowest and the highest value of each channel that are not wild, if any is.
+        finds_borders: Whether a border of zeros is left out.
     """
 
     channels: int
     dtype: str
     background: int | None
     limits: Sequence[Sequence[float]] = ()
+    finds_borders: bool = False
 
     @classmethod
     def for_side(cls, headers: Sequence[Header], form: ImageFormat) -> "Screen":
@@ -60,7 +63,8 @@ class Screen(NamedTuple):
             dtype = "uint16" if "uint16" in types else "uint8"
         else:
             dtype = types.pop() if len(types) == 1 and "int" in min(types) else "float32"
-        return cls(form.channels or channels, dtype, form.background)
+        finds_borders = dtype != "uint8" and not form.as_stored
+        return cls(form.channels or channels, dtype, form.background, (), finds_borders)
 
     def __call__(self, images: Collection, name: str) -> Screened:
         return self.of_image(images.pixels(name), images.no_data(name))
@@ -71,6 +75,9 @@ class Screen(NamedTuple):
         masks = {}
         if declared is not None or values.dtype.kind == "f":
             masks[_NO_DATA] = (no_data.mask(values, declared) | np.isinf(values)).any(2)
+        border = no_data.border(values) if self.finds_borders and declared != 0 else None
+        if border is not None:
+            masks[_BORDER] = scipy.ndimage.maximum_filter(border.any(2), 2 * no_data.RIM + 1)
         if self.background is not None:
             values = image.over(self.background)
         elif image.alpha:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mcm import memory, progress
 from mcm.io import images, pixels
+from mcm.io.picture import Picture
 from mcm.io.pixels import BadImageError, Header
 from mcm.kinds.images.collection import PAGE, Collection, check_bad
 from mcm.kinds.kind import Mapper
@@ -106,7 +107,7 @@ def _batches(
         if (size := size + sum(page.size for page in batch.get(name, ()))) >= _BATCH_VALUES:
             yield batch
             batch, size = {}, 0
-    for note in check_bad((found.label, bad), skip=skip):
+    for note in check_bad((found.label, bad), skip=skip, fault="unusable"):
         _logger.warning(note)
     if batch:
         yield batch
@@ -115,8 +116,13 @@ def _batches(
 def _pages(mapper: Mapper, found: Collection, name: str) -> list[np.ndarray]:
     source = mapper.source
     count = found.header(name).pages
-    pages = [found.pixels(f"{name}{PAGE}{n + 1}").over(source.background) for n in range(count)]
-    for page in pages:
-        pixels.with_channels(page[:1, :1], source.channels)  # refuses a wrong number of them
+    pages = []
+    for number in range(count):
+        image = found.pixels(f"{name}{PAGE}{number + 1}")
+        page = image.over(source.background)
+        source.check_channels(page)
         source.check_values(page)
+        if image.white and source.stretches(Picture(page, white=image.white)):
+            page = pixels.stretched(page, image.white)
+        pages.append(page)
     return pages

@@ -466,6 +466,24 @@ def stereo(path):
     view.save(path, "MPO", save_all=True, append_images=[view])
 
 
+def pointing(path, code, **settings):
+    """A tag holds the place of data that follow the pixels."""
+    tifffile.imwrite(path, noise(16, 20), extratags=[(code, 4, 1, 8)], **settings)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        stream = file.filehandle
+        stream.seek(file.pages.first.tags[code].offset + 8)
+        stream.write(struct.pack("<I", stream.size))
+        stream.seek(0, io.SEEK_END)
+        stream.write(b"99 microns a pixel")
+
+
+def cut_short(path):
+    tifffile.imwrite(path, noise(16, 20), metadata=None)
+    length = path.stat().st_size
+    tifffile.imwrite(path, noise(16, 20), metadata=None, append=True)
+    path.write_bytes(path.read_bytes()[:length])
+
+
 def fluorescence(path):
     tifffile.imwrite(path, noise(3, 16, 20), imagej=True, metadata={"axes": "CYX"})
 
@@ -475,6 +493,11 @@ def fluorescence(path):
     [
         ("z.tif", pyramid, "a pyramid"),
         ("z.tif", lambda path: pyramid(path, subifds=1), "a pyramid"),
+        ("z.tif", lambda path: pointing(path, 33628, ome=True), "UIC1tag points"),
+        ("z.tif", lambda path: pointing(path, 33424), "KodakIFD points"),
+        ("z.tif", lambda path: pointing(path, 60123), "60123 points.*plain TIFF"),
+        ("z.tif", cut_short, "list of pages breaks off"),
+        ("z.tif", lambda path: tifffile.imwrite(path, np.float32([[7, 9]])), "are uint8, so"),
         ("z.tif", fluorescence, "3 channels.*no colours"),
         ("z.tif", lambda path: save(path, "CMYK", {}), "save it as plain RGB"),
         ("z.tif", lambda path: tifffile.imwrite(path, np.float32([[np.nan, 1]])), "marked as nan"),
@@ -488,7 +511,7 @@ def fluorescence(path):
 def test_what_cannot_be_carried_is_refused_before_any_write(tmp_path, folder, name, make, message):
     input = folder("in", 2, grey=True)
     make(input / name)
-    with pytest.raises(mcm.InputError, match=f"{name} .*{message}"):
+    with pytest.raises(mcm.InputError, match=f"1 unusable image .*{name} .*{message}"):
         apply(mapping("invert", GREY, TWELVE_BITS), input)
     assert not (tmp_path / "out").exists()
 
@@ -517,3 +540,80 @@ def test_a_network_for_squares_keeps_pages_size_and_depth(tmp_path, caplog):
     np.testing.assert_array_equal(after, 65535 - values, strict=True)
     assert kept == by_tifffile(tmp_path / "a.tif")[1]
     assert "the 50x30 image is shrunk to the 16x16 square" in caplog.text
+
+
+@pytest.mark.parametrize("bits", [9, 10, 12, 14])
+@pytest.mark.parametrize("form", [COLOUR, dataclasses.replace(COLOUR, dtype="uint16", white=65535)])
+def test_packed_bits_have_their_own_white(tmp_path, form, bits):
+    white, path = 2**bits - 1, tmp_path / "a.tif"
+    values = noise(16, 20, 4, high=white, dtype="u2") + 1
+    tifffile.imwrite(path, values, bitspersample=bits, photometric="rgb", extrasamples=[2])
+    output = apply(mapping("invert", form), path)
+    assert by_tifffile(output)[1] == by_tifffile(path)[1]
+    np.testing.assert_allclose(images.decode(path), values / white * 255, atol=0.51)
+    values[..., :3] = white - values[..., :3]
+    np.testing.assert_array_equal(tifffile.imread(output), values)
+    with pytest.raises(mcm.InputError, match=r"bit depth.*ends in \.tif"):
+        apply(mapping("invert", form), path, tmp_path / "b.png")
+
+
+@pytest.mark.parametrize(("gain", "bits"), [(0.5, 12), (2, 16)])
+def test_packed_counts_keep_their_units_and_widen_if_they_must(tmp_path, gain, bits):
+    tifffile.imwrite(tmp_path / "a.tif", np.uint16([[100, 4000]]), bitspersample=12)
+    target = dataclasses.replace(TWELVE_BITS, white=4095 * gain)
+    with tifffile.TiffFile(apply(doing_nothing(TWELVE_BITS, target), tmp_path / "a.tif")) as file:
+        assert file.asarray().tolist() == [[100 * gain, 4000 * gain]]
+        assert file.pages.first.bitspersample == bits
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_maker_note_still_finds_its_values(tmp_path, order):
+    """Like Canon's, it counts their places from the start of the TIFF structure."""
+
+    def directory(code, kind, count, value):
+        return struct.pack(order + "HHHIII", 1, code, kind, count, value, 0)
+
+    note = directory(6, 2, 8, 44 + 18) + b"EOS 40D\0"
+    block = (b"II*\0" if order == "<" else b"MM\0*") + struct.pack(order + "I", 8)
+    block += directory(34665, 4, 1, 26) + directory(37500, 7, len(note), 44) + note
+    path = save(tmp_path / "a.jpg", "RGB", {"exif": b"Exif\0\0" + block})
+    for name in ("b.tif", "c.tif"):
+        path = apply(mapping("invert", COLOUR), path, tmp_path / name)
+        with tifffile.TiffFile(path) as file:
+            kept = file.pages.first.tags["ExifTag"].value["MakerNote"]
+            place = struct.unpack_from(file.byteorder + "I", kept, 10)[0]
+        assert (kept, path.read_bytes()[place : place + 7]) == (note, b"EOS 40D")
+
+
+def test_odd_tags_pass_without_a_word(tmp_path, caplog):
+    tags = [(42113, "s", 0, "-9999", True), (60123, 4, 1, 300, True)]
+    tifffile.imwrite(tmp_path / "a.tif", noise(16, 20), extratags=tags)
+    output = apply(mapping("invert"), tmp_path / "a.tif")
+    assert not caplog.text
+    assert by_tifffile(output)[1] == by_tifffile(tmp_path / "a.tif")[1]
+    assert "GDAL_NODATA" in caplog.text  # Others' use of tifffile is as it was.
+
+
+def test_grey_does_not_stand_in_for_separate_channels(tmp_path):
+    invert = mapping("invert", dataclasses.replace(COLOUR, separate=True))
+    fluorescence(tmp_path / "a.tif")
+    expected = 255 - tifffile.imread(tmp_path / "a.tif")
+    np.testing.assert_array_equal(tifffile.imread(apply(invert, tmp_path / "a.tif")), expected)
+    tifffile.imwrite(tmp_path / "b.tif", noise(16, 20))
+    with pytest.raises(mcm.InputError, match="1 of the 3 separate channels"):
+        apply(invert, tmp_path / "b.tif")
+    with pytest.raises(mcm.InputError, match="1 of the 3 separate channels"):
+        invert(noise(1, 16, 20))
+
+
+@pytest.mark.parametrize("form", [TWELVE_BITS, HEIGHTS])
+def test_a_border_of_zeros_stays_zero(tmp_path, form):
+    values = 300 + noise(40, 50, high=400, dtype=form.dtype)
+    values[:6] = values[:, -3:] = 0
+    tifffile.imwrite(tmp_path / "a.tif", values)
+    target = dataclasses.replace(form, black=form.black + 150, white=form.white + 150)
+    expected, brighten = np.where(values, values + 150, 0), doing_nothing(form, target)
+    written = tifffile.imread(apply(brighten, tmp_path / "a.tif"))
+    np.testing.assert_allclose(written, expected, rtol=1e-5)
+    called = target.store(brighten(values[None]), form.dtype)
+    np.testing.assert_allclose(called[0, ..., 0], expected, atol=1e-3)

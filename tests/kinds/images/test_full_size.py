@@ -110,7 +110,7 @@ def test_files_keep_their_size_depth_and_units(tmp_path, caplog, channels, dtype
     image = noise(70, 45, channels, high=white + 1, dtype=dtype)
     images.write([image], tmp_path / "a.tif")
     assert apply(mapping(source=form), tmp_path / "a.tif", tmp_path / "out") == 1
-    values, alpha = images.read(tmp_path / "out/a.tif")
+    values, alpha, _ = images.read(tmp_path / "out/a.tif")
     assert (values.dtype, alpha, caplog.text) == (dtype, False, "")
     np.testing.assert_allclose(values, white - image, atol=1e-3)
 

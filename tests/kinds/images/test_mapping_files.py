@@ -114,4 +114,4 @@ def test_bad_files_stop_it_before_any_write_unless_skipped(tmp_path, folder, cap
         invert(input, tmp_path / "out")
     assert not (tmp_path / "out").exists()
     assert invert(input, tmp_path / "out", skip_bad_files=True) == 70
-    assert "Skipped 1 unreadable image" in caplog.text
+    assert "Skipped 1 unusable image" in caplog.text

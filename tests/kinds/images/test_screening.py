@@ -56,10 +56,10 @@ def test_declared_no_data_is_not_fitted(tmp_path, dtype, declared):
     assert "46,080 in 6 of the images" in said(task, "no data")[0]
 
 
-def test_zeros_are_data_unless_declared(tmp_path):
+def test_zeros_within_an_image_are_data_unless_declared(tmp_path):
     a = scenes()
-    a[:, :, :40] = 0
-    task = load(write(tmp_path / "a", a, 9), a)
+    a[:, 50:90, 50:90] = 0
+    task = load(write(tmp_path / "a", a, 65535), a)
     assert extremes(task.a) == extremes(task.b) == (0, 2500)
     assert not said(task, "not fitted")
 
@@ -231,3 +231,40 @@ def test_drawings_and_cut_outs_stay_on_their_background(case):
     task = load(with_alpha(a, visible), b, alpha=True)
     assert (task.a.train[:, ~visible] == 255).all()
     assert len(task.wholes()) == 8
+
+
+@pytest.mark.parametrize(("dtype", "channels", "order"), [("u2", 1, 0), ("u2", 2, 1), ("f4", 5, 1)])
+def test_the_border_that_rotation_leaves_is_not_fitted(dtype, channels, order):
+    a = ndimage.rotate(scenes(dtype=dtype, channels=channels), 10, (1, 2), order=order)
+    np.testing.assert_array_equal(no_data.border(a[0]), a[0] == 0)
+    task = load(a, scenes(seed=1, dtype=dtype, channels=channels))
+    assert extremes(task.a)[0] >= 500
+    assert len(said(task, "border of zeros")) == 1
+
+
+def test_each_channel_can_have_a_border_of_its_own():
+    image = scenes(1, channels=2)[0]
+    image[:5, :, 0] = image[:, -7:, 1] = 0
+    np.testing.assert_array_equal(no_data.border(image), image == 0)
+
+
+def test_true_black_and_dark_backgrounds_are_no_border():
+    scene = scenes(1, dtype="f4")[0]
+    shadows = (scene - 1200).clip(0)
+    lights = np.random.default_rng(0).poisson(shadows / 20)
+    drawing = np.pad(np.full((150, 150, 1), 60000), [(9, 9), (9, 9), (0, 0)])
+    spots = np.where(scene > 1700, scene, 0)
+    for image in (shadows, 257 * (shadows // 6), lights, drawing, spots):
+        assert not image[0].all()
+        assert no_data.border(image.astype("u2")) is None
+    assert no_data.border(np.pad(scene // 10, [(9, 9), (9, 9), (0, 0)]).astype("u1")) is None
+    assert no_data.border(np.pad(scene - 1000, [(9, 9), (9, 9), (0, 0)])) is None
+
+
+@pytest.mark.parametrize(("photometric", "channels"), [("minisblack", 3), ("rgb", 1)])
+def test_separate_channels_are_not_taken_for_grey(tmp_path, photometric, channels):
+    for number, image in enumerate(scenes() + np.uint16([0, 10, 20])):
+        path = tmp_path / f"{number}.tif"
+        tifffile.imwrite(path, image, photometric=photometric, planarconfig="contig")
+    form = load(tmp_path, scenes(seed=1)).a.format
+    assert (form.channels, form.separate) == (channels, channels == 3)
