@@ -66,7 +66,7 @@ def _padding(plane: np.ndarray) -> np.ndarray:
     is_zero, nothing = plane == 0, np.zeros(plane.shape, bool)
     if not 0 < is_zero.mean() <= 1 - _LEAST_PICTURE:
         return nothing
-    patches, _ = ndimage.label(np.pad(is_zero, 1, constant_values=True))
+    patches: np.ndarray = ndimage.label(np.pad(is_zero, 1, constant_values=True))[0]
     padding = patches[1:-1, 1:-1] == patches[0, 0]
     inside = plane[~ndimage.maximum_filter(padding, 2 * RIM + 1)]
     if not padding.any() or not _is_clear_of_zero(inside):

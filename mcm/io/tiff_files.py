@@ -47,6 +47,11 @@ def stacks(file: tifffile.TiffFile) -> list[tiff.Stack]:
     """One for each series. Refuses a file that could not be written again as it is."""
     every = [level for series in file.series for level in series.levels]
     smaller = [level for series in file.series for level in series.levels[1:]]
+    if any(series.keyframe.is_mask for series in every):
+        raise BadImageError(
+            "a separate mask, which an output would lose; save it with an alpha channel and no "
+            "overviews, as `gdalwarp -dstalpha IN.tif OUT.tif` does for a GeoTIFF"
+        )
     if any(series.keyframe.subifds for series in every) or any(
         level.keyframe.is_reduced or level.kind not in _KINDS for level in smaller
     ):

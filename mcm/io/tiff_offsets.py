@@ -61,7 +61,7 @@ def _points_beside(spans: np.ndarray, tag: tifffile.TiffTag, stream: IO[bytes]) 
     """Whether all its numbers lead to data that no page lists. Plain numbers hardly ever do."""
     file = tag.parent
     stream.seek(tag.valueoffset)
-    dtype = file.byteorder + tifffile.TIFF.DATA_FORMATS[tag.dtype][-1]
+    dtype = file.tiff.byteorder + tifffile.TIFF.DATA_FORMATS[tag.dtype][-1]
     numbers = np.frombuffer(stream.read(tag.valuebytecount), dtype)
     starts, ends = spans[:, 0], spans.sum(1)
 

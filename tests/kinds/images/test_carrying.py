@@ -477,6 +477,12 @@ def pointing(path, code, **settings):
         stream.write(b"99 microns a pixel")
 
 
+def masked(path):
+    with tifffile.TiffWriter(path) as writer:
+        writer.write(noise(16, 20), metadata=None)
+        writer.write(noise(16, 20) > 9, metadata=None, subfiletype=4, photometric="mask")
+
+
 def cut_short(path):
     tifffile.imwrite(path, noise(16, 20), metadata=None)
     length = path.stat().st_size
@@ -496,6 +502,7 @@ def fluorescence(path):
         ("z.tif", lambda path: pointing(path, 33628, ome=True), "UIC1tag points"),
         ("z.tif", lambda path: pointing(path, 33424), "KodakIFD points"),
         ("z.tif", lambda path: pointing(path, 60123), "60123 points.*plain TIFF"),
+        ("z.tif", masked, "a separate mask.*gdalwarp"),
         ("z.tif", cut_short, "list of pages breaks off"),
         ("z.tif", lambda path: tifffile.imwrite(path, np.float32([[7, 9]])), "are uint8, so"),
         ("z.tif", fluorescence, "3 channels.*no colours"),
