@@ -56,7 +56,7 @@ def border(image: np.ndarray) -> np.ndarray | None:
     if not found.any():
         return None
     # A channel whose background is dark cannot show the border, but shares it with the others.
-    return found | (found.any(2) & ~image.any(2))[..., None]
+    return found | (found.any(2, keepdims=True) & ~image.any(2, keepdims=True))
 
 
 def _padding(plane: np.ndarray) -> np.ndarray:
