@@ -104,8 +104,15 @@ def with_channels(values: np.ndarray, channels: int) -> np.ndarray:
     raise BadImageError(f"{found} channels, where {channels} are needed")
 
 
-def resized(values: np.ndarray, height: int, width: int, *, nearest: bool = False) -> np.ndarray:
-    """Resamples floats in [0, 1], with antialiasing unless `nearest`."""
+def resized(
+    values: np.ndarray,
+    height: int,
+    width: int,
+    *,
+    nearest: bool = False,
+    bounds: tuple[float, float] = (0, 1),
+) -> np.ndarray:
+    """Resamples floats within `bounds`, with antialiasing unless `nearest`."""
     if values.shape[:2] == (height, width):
         return values
     method = Image.Resampling.NEAREST if nearest else Image.Resampling.BICUBIC
@@ -113,7 +120,7 @@ def resized(values: np.ndarray, height: int, width: int, *, nearest: bool = Fals
     for channel in range(values.shape[2]):
         plane = Image.fromarray(values[..., channel]).resize((width, height), method)
         result[..., channel] = np.asarray(plane)
-    return result.clip(0, 1, out=result)
+    return result.clip(*bounds, out=result)
 
 
 def centre(values: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -58,7 +58,8 @@ class Mapping:
     """A callable from a NumPy batch of A to a NumPy batch of B.
 
     Images go in as N x H x W x C, uint8 or floats in [0, 1], and come out as floats in [0, 1].
-    A mapping that was trained on crops of deeper data also takes those in their own units.
+    A mapping that was trained on crops of deeper data also takes those in their own units, and
+    its outputs can lie beyond B's black and white, which are 0 and 1.
     Vectors are N x D, in the user's own units. So are sets, which are N x n x D for any n, or a
     list of n_i x D arrays, which gives a list. An item's result does not depend on its batch.
     A frame or AnnData has its columns matched by name, and gives another such object.
@@ -93,8 +94,9 @@ class Mapping:
         batch = plain(batch)
         if self.source.kind == "images" and (full_size is None or full_size):
             return image_arrays.at_full_size(self, batch, noise)
+        if self._is_native or getattr(self.source, "is_deep", False):
+            image_arrays.warn_if_unfamiliar(self, pixels.as_images(batch, native=self._is_native))
         if self._is_native:
-            image_arrays.warn_if_unfamiliar(self, pixels.as_images(batch, native=True))
             outputs = self.map_images(batch, noise=noise)
             return np.asarray(outputs, np.float32).reshape(-1, *self.target.shape)
         if self.source.kind == "sets":
@@ -187,7 +189,7 @@ class Mapping:
     ) -> Any:
         """Maps an array of images to an array, or a list to a list, in bounded working memory.
 
-        The outputs are floats in [0, 1], or for a list the values that files of `dtypes` store.
+        The outputs are encoded floats, or for a list the values that files of `dtypes` store.
         """
         source: Any = self.source
         target: Any = self.target
@@ -206,15 +208,18 @@ class Mapping:
                 for output, into in zip(mapped, outputs[part], strict=True):
                     target.enlarge(output, into, store)
         elif full_size:
-            self._map_tiles(outputs, images, drawn, source.encode, as_stored=bool(dtypes))
+            function = self._unclipped_network if dtypes else self._ranged_network
+            self._map_tiles(function, outputs, images, drawn, source.encode, as_stored=bool(dtypes))
         else:
             largest = max((math.prod(image.shape[:2]) for image in images), default=1)
             step = max(_PIXELS_BEFORE_SHRINKING // largest, 1)
             for part in (slice(start, start + step) for start in range(0, len(images), step)):
                 mapped = pixels.empty_like(images[part], target.channels)
-                self._map_tiles(mapped, images[part], drawn[part], source.encode)
+                self._map_tiles(
+                    self._ranged_network, mapped, images[part], drawn[part], source.encode
+                )
                 for output, into in zip(mapped, outputs[part], strict=True):
-                    into[:] = store(target.shrink(output), into.dtype)
+                    into[:] = store(target.shrink(output, target.output_range), into.dtype)
         return outputs
 
     def _as_seeds(self, images: Any) -> Any:
@@ -238,7 +243,7 @@ class Mapping:
             shape = items.shape[1:] if self.takes_any_size else self.source.shape
             return families.in_fixed_calls(network, items, noise, size=self._per_call(shape))
         outputs = pixels.empty_like(items, self.target.shape[-1])
-        self._map_tiles(outputs, items, noise, np.asarray)
+        self._map_tiles(self._network, outputs, items, noise, np.asarray)
         return outputs
 
     @property
@@ -257,6 +262,7 @@ class Mapping:
 
     def _map_tiles(
         self,
+        function: Callable[[np.ndarray, np.ndarray], jax.Array],
         outputs: Any,
         images: Any,
         noise: np.ndarray,
@@ -264,9 +270,7 @@ class Mapping:
         *,
         as_stored: bool = False,
     ) -> None:
-        """`as_stored` gives the values of files, which may lie beyond B's black and white."""
-        is_local = self.architecture["family"] == "local"
-        function = self._unclipped_network if as_stored and is_local else self._network
+        """`as_stored` gives the values of files."""
         store = self._stored if as_stored else lambda values, original, dtype: values
 
         def per_call(side: int) -> int:
@@ -336,9 +340,32 @@ class Mapping:
         apply = families.compiled(families.build(self.architecture).apply)
         return functools.partial(apply, jax.device_put(self.weights))
 
+    @property
+    def _exceeds_white_or_black(self) -> bool:
+        target: Any = self.target
+        return self.architecture["family"] == "local" and target.output_range != (0, 1)
+
+    def _ranged_network(self, batch: np.ndarray, noise: np.ndarray) -> jax.Array:
+        """Cuts off only what B's type could not store."""
+        target: Any = self.target
+        if not self._exceeds_white_or_black:
+            return self._network(batch, noise)
+        return self._unclipped_network(batch, noise).clip(*target.output_range)
+
+    def map_tile(self, batch: jax.Array, *noise: jax.Array) -> jax.Array:
+        """The same as a function that JAX can export."""
+        target: Any = self.target
+        if not self._exceeds_white_or_black:
+            return families.build(self.architecture).apply(self.weights, batch, *noise)
+        network = families.build(self.architecture | {"valid": True})
+        padded = jnp.pad(batch, [(0, 0), *[(network.reach or 0,) * 2] * 2, (0, 0)], "edge")
+        return network.apply(self.weights, padded, *noise).clip(*target.output_range)
+
     @functools.cached_property
     def _unclipped_network(self) -> Callable[[np.ndarray, np.ndarray], jax.Array]:
         """A `LocalMapping` that is `valid` neither pads nor clips."""
+        if self.architecture["family"] != "local":
+            return self._network
         network = families.build(self.architecture | {"valid": True})
         apply, weights = families.compiled(network.apply), jax.device_put(self.weights)
         margins = [(0, 0), *[(network.reach or 0,) * 2] * 2, (0, 0)]

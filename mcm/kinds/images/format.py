@@ -22,6 +22,7 @@ SMALLEST, LARGEST = 16, 64
 _SQUARE_TYPES = ("uint8", "uint16", "float16", "float32", "float64")
 # An image is unfamiliar if that share of its pixels lies beyond the known range by that part of it.
 _UNFAMILIAR_SHARE, _RANGE_MARGIN = 0.01, 0.1
+_ROUNDING = 1e-3
 
 
 def usual_size(side: float) -> int:
@@ -149,6 +150,16 @@ class ImageFormat:
         values = outputs.clip(*self._bounds(dtype)) * np.float32(white - black) + np.float32(black)
         return pixels.rounded(values, dtype)
 
+    @property
+    def output_range(self) -> tuple[float, float]:
+        """The encoded values that the side's type can store: 0 to 1 for 8 bits, often more."""
+        low, high = self._bounds(self.dtype)
+        if self.dtype == "float32":
+            return low, high
+        limits = np.iinfo(self.dtype)
+        least, most = self.scaled(np.array([limits.min, limits.max], self.dtype)).tolist()
+        return max(low, least), min(high, most)
+
     def _bounds(self, dtype: npt.DTypeLike) -> tuple[float, float]:
         """Black and white bound floats in [0, 1], and other outputs only if B heaps there."""
         if self.levels(dtype) == (0, 1):
@@ -225,6 +236,8 @@ class ImageFormat:
 
     def unfamiliar(self, image: np.ndarray) -> str:
         """Says where an H x W x C image lies far outside the `known` range, or else nothing."""
+        if self.is_deep:
+            return self._cut_off(image)
         if not self.known:
             return ""
         step = max(image.shape[:2]) // 256 | 1
@@ -240,16 +253,27 @@ class ImageFormat:
             "images that cover these values."
         )
 
+    def _cut_off(self, image: np.ndarray) -> str:
+        """A network for squares sees nothing beyond black and white."""
+        encoded = self._encode_native(image[None])
+        count = np.count_nonzero((encoded < -_ROUNDING) | (encoded > 1 + _ROUNDING))
+        if not count:
+            return ""
+        return (
+            f"{count:,} values lie beyond the {self.black:g} to {self.white:g} that this network "
+            "takes, and are cut off. Train on images that cover them, or with --config.ladder=full."
+        )
+
     def squares(self, items: np.ndarray) -> np.ndarray:
         """Encodes a batch to the mapping's size, with nothing cropped away."""
         encoded = dataclasses.replace(self, fit="resize").encode(items)
         return np.stack([pixels.resized(item, self.size, self.size) for item in encoded])
 
-    def shrink(self, output: np.ndarray) -> np.ndarray:
+    def shrink(self, output: np.ndarray, bounds: tuple[float, float] = (0, 1)) -> np.ndarray:
         """Brings one encoded image to the mapping's size."""
         side = min(output.shape[:2])
         output = pixels.centre(output, side, side) if self.fit == "crop" else output
-        return pixels.resized(output, self.size, self.size, nearest=self.nearest)
+        return pixels.resized(output, self.size, self.size, nearest=self.nearest, bounds=bounds)
 
     def enlarge(self, output: np.ndarray, into: np.ndarray, store: Callable[..., Any]) -> None:
         """Resizes one encoded image to fill `into`, piece by piece to save memory."""

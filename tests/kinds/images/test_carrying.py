@@ -19,6 +19,7 @@ from mcm.kinds.images import KIND
 from mcm.kinds.images.format import ImageFormat
 from mcm.kinds.kind import Mapper
 from mcm.networks import families
+from mcm.runtime import exports
 from mcm.runtime.mapping import Mapping
 
 pillow_heif.register_heif_opener()
@@ -325,6 +326,37 @@ def test_values_beyond_those_of_training_are_not_cut_off(tmp_path, form, values)
     np.testing.assert_array_equal(tifffile.imread(same)[0], values, strict=True)
     halved = apply(doing_nothing(form, wider), tmp_path / "a.tif")
     np.testing.assert_allclose(tifffile.imread(halved)[0], values / 2, atol=0.6)
+
+
+@pytest.mark.parametrize(
+    ("form", "values", "expected"),
+    [
+        (TWELVE_BITS, [100, 5000, 40000], [200, 10000, 65535]),
+        (HEIGHTS, [-500, 1, 7000], [-1000, 2, 14000]),
+        (GREY, [1, 100, 200], [2, 200, 255]),
+    ],
+)
+def test_a_call_cuts_off_only_what_bs_type_cannot_hold(form, values, expected):
+    narrower = dataclasses.replace(form, black=form.black / 2, white=form.white / 2)
+    double = doing_nothing(narrower, form)
+    batch = np.tile(np.array(values, form.dtype)[:, None, None, None], (1, 20, 20, 1))
+    for outputs in (double(batch), double(batch, full_size=False)):
+        found = form.black + (form.white - form.black) * outputs[:, 5, 5, 0]
+        np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_an_exported_file_does_not_cut_off_either(tmp_path):
+    exports.write_portable(doing_nothing(HEIGHTS), tmp_path / "a.jax")
+    exported = jax.export.deserialize(bytearray((tmp_path / "a.jax").read_bytes()))
+    np.testing.assert_allclose(exported.call(np.full((1, 9, 9, 1), 2900, "f4")), 3, rtol=1e-5)
+
+
+def test_a_network_for_squares_says_what_it_cuts_off(caplog):
+    invert = mapping("invert", dataclasses.replace(TWELVE_BITS, native=False))
+    invert(np.full((1, 16, 16), 4095, "u2"))
+    assert not caplog.text
+    invert(np.full((1, 16, 16), 5000, "u2"))
+    assert "256 values lie beyond the 0 to 4095" in caplog.text
 
 
 def test_a_level_at_which_b_saturates_is_a_bound(tmp_path):
