@@ -39,9 +39,9 @@ def apply(command, tmp_path, monkeypatch):
     def run(*flags, stop=0):
         read = []
 
-        def spy(mapper, table):
+        def spy(mapper, table, dtype):
             read.append(Path(table.source).name)
-            yield from mapped(mapper, table)
+            yield from mapped(mapper, table, dtype)
             if stop and read[-1] == "c.csv":
                 signal.raise_signal(stop)
 

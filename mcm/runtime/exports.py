@@ -85,7 +85,7 @@ def write_portable(mapping: Mapping, path: Path) -> None:
     offset, half, one = (decode(np.full(shape, value)) for value in (0.0, 0.5, 1.0))
     apply: Callable[..., jax.Array] = functools.partial(network.apply, mapping.weights)
     if mapping.is_tiled:
-        apply = tiles.traceable(apply, network.reach or 0)
+        apply = tiles.traceable(mapping.map_tile, network.reach or 0)
         black, white = cast(Any, source).levels(np.float32)
         offset, half, one = (np.full((1, 1, 1), black + (white - black) * x) for x in (0, 0.5, 1.0))
     if not np.allclose(half, (offset + one) / 2, rtol=1e-9, atol=0):

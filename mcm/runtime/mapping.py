@@ -353,7 +353,7 @@ class Mapping:
         return self._unclipped_network(batch, noise).clip(*target.output_range)
 
     def map_tile(self, batch: jax.Array, *noise: jax.Array) -> jax.Array:
-        """The same as a function that JAX can export."""
+        """Maps a tile within the range that B's type can store, in a form that JAX can export."""
         target: Any = self.target
         if not self._exceeds_white_or_black:
             return families.build(self.architecture).apply(self.weights, batch, *noise)

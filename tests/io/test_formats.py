@@ -215,7 +215,7 @@ def test_other_objects_are_mapped(mapping):
 
 
 def test_a_run_that_took_frames_for_arrays_resumes(tmp_path):
-    first = mcm.fit(VALUES, 2 * VALUES + 1, workdir=tmp_path)
+    first = mcm.fit(VALUES, 2 * VALUES + 1, workdir=tmp_path, data={"as_stored": True})
     again = mcm.fit(PLAIN, 2 * PLAIN + 1, workdir=tmp_path)
     np.testing.assert_array_equal(again(PLAIN), first(VALUES))
 

@@ -319,7 +319,8 @@ def _describe_overlap(anchors: Anchors, pairs: Pairs | None) -> str:
 def _generated(name: str, options: TableOptions) -> Loaded:
     """A built-in task: small tables whose linear symmetries are known."""
     a, b, inputs, targets = synthetic.ROWS[name].draw(_GENERATED_ROWS)
-    task, _ = load_sides(Sources(a, b), options)
+    # Every number is a measurement, even the constant height of the paper's segments.
+    task, _ = load_sides(Sources(a, b), dataclasses.replace(options, as_stored=True))
     count = synthetic.ROWS[name].symmetries
     note = f"Generated rows. Affine maps that preserve A's law, with the identity: {count}."
     return Task(name, task.a, task.b, (note,)), Pairs(inputs, targets)
