@@ -7,6 +7,7 @@ import pytest
 
 import mcm
 from mcm.data import streams
+from mcm.evaluation import distances
 from mcm.networks import families
 from mcm.runtime import feeding
 
@@ -166,7 +167,12 @@ def test_divergence_names_the_step_and_keeps_the_last_checkpoint(run, tmp_path, 
 
 @pytest.mark.slow
 @pytest.mark.trains_long
-def test_seeds_disagree_where_the_network_is_too_deep(make_config, tmp_path):
-    brief = {"k1": 8, "data.image_size": 16, "train.steps": 600, "train.h_steps": 1}
-    summary = mcm.run(make_config(brief), tmp_path)
-    assert any(text.startswith("Seeds disagree") for text in summary["warnings"])
+def test_seeds_disagree_more_where_the_network_is_too_deep(make_config, tmp_path):
+    brief = {"data.image_size": 16, "train.steps": 600, "train.h_steps": 1}
+    shallow, deep = (mcm.run(make_config(brief, {"k1": k1}), tmp_path) for k1 in (4, 8))
+    # Rounding alone moves the deep figure between 0.36 and 0.53, to either side of the limit.
+    assert shallow["disagreement"] < min(distances.DISTINCT, deep["disagreement"] - 0.05)
+    assert deep["verdict"] != "trust"
+    for summary in (shallow, deep):
+        warns = any(text.startswith("Seeds disagree") for text in summary["warnings"])
+        assert warns == (summary["disagreement"] > distances.DISTINCT)

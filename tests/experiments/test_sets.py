@@ -65,7 +65,7 @@ def test_apply_and_the_portable_file_match_the_mapping(summary, spirals, command
 def test_a_sweep_with_an_invariant_critic_and_noise(make_config, spirals, tmp_path):
     keys = {"experiment": "depth_sweep", "depths": (1,), "recipe": "gan_only", "network.noise": 1}
     metrics = mcm.run(make_config(QUICK, spirals, keys), tmp_path)["rows"][0]["metrics"]
-    assert metrics["matched_error"] <= metrics["relative_error"] < 0.1
+    assert metrics["matched_error"] - 1e-12 <= metrics["relative_error"] < 0.1
     assert metrics["separation"] > 0.9
     mapping, sets = mcm.load(tmp_path), np.load(spirals["data.pairs_a"])
     np.testing.assert_allclose(mapping(sets[:, ::-1]), mapping(sets)[:, ::-1], atol=1e-4)
