@@ -16,7 +16,7 @@ import ot
 from scipy.sparse import csgraph
 from sklearn import cluster, neighbors
 
-from benchmarks.table_tasks import TASKS, Tables
+from benchmarks.suite.tables import TASKS, Tables
 from mcm import align
 from mcm.evaluation import distances, scorer
 

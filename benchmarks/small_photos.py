@@ -26,7 +26,6 @@ LOOKS = {
     "sepia": lambda x: [50, 30, 15] + x.mean(-1, keepdims=True) / 255 * [200, 200, 170],
     "hazy": lambda x: 0.7 * x + [50, 55, 62],
     "cool": lambda x: 255 * (x / 255) ** [1.4, 1, 0.7],
-    "washed": lambda x: 30 + 0.8 * (0.55 * x + 0.45 * x.mean(-1, keepdims=True)),
 }
 _TASKS = ("photos2sepia", "photos2cool", "sepia2photos", "hazy2photos")
 

@@ -1,4 +1,4 @@
-"""What mcm is compared with: classical methods, peers from packages, and training on true pairs.
+"""What mcm is compared with on every task: classical methods, and training on true pairs.
 
 None shares code with mcm. A method takes a sample, and returns its outputs for the sample's inputs.
 """
@@ -6,23 +6,28 @@ None shares code with mcm. A method takes a sample, and returns its outputs for 
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import ot
 from scipy import linalg, ndimage
-from scipy.sparse import csgraph
-from skimage import exposure
-from sklearn import compose, linear_model, neighbors, neural_network, preprocessing
+from sklearn import compose, linear_model, neural_network, preprocessing
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks.suite.tasks import Sample
+from benchmarks.suite.sample import Items, Sample
 
-Method = Callable[[Sample], Any]
+
+class BothMoved(NamedTuple):
+    """The result of a method that moves B too, and is scored against where B ends up."""
+
+    outputs: np.ndarray
+    b: np.ndarray
+
+
+Method = Callable[[Sample], Items | BothMoved]
 Fit = Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], np.ndarray]]  # of unpaired rows
 
 NOTHING = "doing nothing"
-_COUPLED_ROWS, _PAIRED_ROWS, _FOLDS, _REACH = 1100, 40_000, 3, 2
+_PAIRED_ROWS, _FOLDS, _REACH = 40_000, 3, 2
 
 
 def classical(sample: Sample) -> dict[str, Method]:
@@ -32,54 +37,45 @@ def classical(sample: Sample) -> dict[str, Method]:
         return found
     fits = {"rescaling": _rescaling, "quantile matching": _quantiles, "moment matching": _moments}
     found[NOTHING] = lambda sample: sample.inputs
-    found |= {name: functools.partial(_by_rows, fit) for name, fit in fits.items()}
-    return found | ({"Gaussian blur": _blurred} if _is_images(sample) else {})
+    found |= {name: functools.partial(by_rows, fit) for name, fit in fits.items()}
+    return found | ({"Gaussian blur": _blurred} if sample.is_images else {})
 
 
-def peer(sample: Sample) -> np.ndarray:
-    """scikit-image's `match_histograms` for each image, and POT's Gromov-Wasserstein for rows."""
-    if not _is_images(sample):
-        return _by_rows(_gromov_wasserstein, sample)
-    reference = _rows(sample.b)[None]
-    return np.stack(
-        [exposure.match_histograms(x / 1, reference, channel_axis=-1) for x in sample.inputs]
-    )
-
-
-def on_true_pairs(sample: Sample) -> Any:
-    """A ridge fit, and a network on what it leaves. Each pair is mapped by a fit to others."""
-    features = _neighbourhoods if _is_images(sample) else np.atleast_2d
-    folds, outputs = np.arange(len(sample.inputs)) * _FOLDS // len(sample.inputs), []
+def on_true_pairs(sample: Sample) -> Items:
+    """A ridge fit, and a network on what it leaves. Each scene is mapped by a fit to others."""
+    assert sample.targets is not None
+    features = _neighbourhoods if sample.is_images else np.atleast_2d
+    scenes = np.unique(sample.scenes or range(len(sample.inputs)), return_inverse=True)[1]
+    folds = scenes * _FOLDS // (scenes.max() + 1)
+    outputs = list(sample.targets)  # each is replaced in its fold
     generator = np.random.default_rng(0)
     for fold in range(_FOLDS):
-        seen, rows = np.flatnonzero(folds != fold), []
+        seen, examples = np.flatnonzero(folds != fold), []
         for at in seen:
             x, y = features(sample.inputs[at]), sample.targets[at]
             kept = generator.permutation(len(x))[: _PAIRED_ROWS // len(seen)]
-            rows.append((x[kept], y.reshape(len(x), -1)[kept]))
-        x, y = (np.vstack(side).astype(np.float32) for side in zip(*rows, strict=True))
-        predict = _regression(x, y, standardise=not _is_images(sample))
+            examples.append((x[kept], y.reshape(len(x), -1)[kept]))
+        x, y = (np.vstack(side).astype(np.float32) for side in zip(*examples, strict=True))
+        predict = _regression(x, y, standardise=not sample.is_images)
         for at in np.flatnonzero(folds == fold):
-            outputs.append(predict(features(sample.inputs[at])).reshape(sample.targets[at].shape))
+            outputs[at] = predict(features(sample.inputs[at])).reshape(sample.targets[at].shape)
     return outputs if isinstance(sample.inputs, list) else np.stack(outputs)
 
 
-def _is_images(sample: Sample) -> bool:
-    return sample.a[0].ndim == 3
-
-
-def _rows(items: Any) -> np.ndarray:
+def rows(items: Items) -> np.ndarray:
     """Rows, the points of all clouds, or some of all images' pixels."""
-    if isinstance(items, list):
-        return np.vstack(items)
-    return (items[:, ::4, ::4] if items.ndim == 4 else items).reshape(-1, items.shape[-1]) / 1
+    if isinstance(items, np.ndarray):
+        return items
+    thinned = (item[::4, ::4] if item.ndim == 3 else item for item in items)
+    return np.vstack([item.reshape(-1, item.shape[-1]) for item in thinned]) / 1
 
 
-def _by_rows(fit: Fit, sample: Sample) -> Any:
-    function, inputs = fit(_rows(sample.a), _rows(sample.b)), sample.inputs
-    if isinstance(inputs, list):
-        return list(map(function, inputs))
-    return function(inputs.reshape(-1, inputs.shape[-1])).reshape(*inputs.shape[:-1], -1)
+def by_rows(fit: Fit, sample: Sample) -> Items:
+    """Applies a method for rows to rows, to points or to pixels."""
+    function = fit(rows(sample.a), rows(sample.b))
+    if isinstance(sample.inputs, np.ndarray):
+        return function(sample.inputs)
+    return [function(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1) for x in sample.inputs]
 
 
 def _rescaling(a: np.ndarray, b: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -107,32 +103,20 @@ def _moments(a: np.ndarray, b: np.ndarray) -> Callable[[np.ndarray], np.ndarray]
     return lambda x: x @ matrix + offset
 
 
-def _blurred(sample: Sample) -> np.ndarray:
-    return ndimage.gaussian_filter(sample.inputs / 1, 1, axes=(1, 2))
+def _blurred(sample: Sample) -> Items:
+    return [ndimage.gaussian_filter(image / 1, 1, axes=(0, 1)) for image in sample.inputs]
 
 
-def _ridge_on_anchors(sample: Sample) -> np.ndarray:
+def _ridge_on_anchors(sample: Sample) -> Items:
     assert sample.anchors
-    size = np.sqrt(sample.a.var(0).mean())
-    ridge = linear_model.RidgeCV(np.logspace(-4, 3, 15))
-    return ridge.fit(sample.anchors[0] / size, sample.anchors[1]).predict(sample.inputs / size)
+    known, wanted = map(rows, sample.anchors)
 
+    def fit(a: np.ndarray, _: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        size = np.sqrt(a.var(0).mean())
+        ridge = linear_model.RidgeCV(np.logspace(-4, 3, 15)).fit(known / size, wanted)
+        return lambda x: ridge.predict(x / size)
 
-def _gromov_wasserstein(a: np.ndarray, b: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Couples rows by their graph distances, as SCOT does. New rows follow their neighbours."""
-    a, b = (np.random.default_rng(0).permutation(x)[:_COUPLED_ROWS] for x in (a, b))
-
-    def hops(x: np.ndarray) -> np.ndarray:
-        metric = "correlation" if x.shape[1] > 8 else "euclidean"  # few columns barely correlate
-        graph = neighbors.kneighbors_graph(x, min(50, len(x) // 5), metric=metric)
-        lengths = csgraph.shortest_path(graph, directed=False)
-        longest = lengths[np.isfinite(lengths)].max()
-        return lengths.clip(max=longest) / longest
-
-    with warnings.catch_warnings(action="ignore"):  # of solvers that stop early
-        plan = ot.gromov.gromov_wasserstein(hops(a), hops(b), max_iter=30)
-    moved = plan @ b / plan.sum(1, keepdims=True).clip(1e-300)
-    return neighbors.KNeighborsRegressor(5, weights="distance").fit(a, moved).predict
+    return by_rows(fit, sample)
 
 
 def _neighbourhoods(image: np.ndarray) -> np.ndarray:

@@ -4,28 +4,30 @@ import contextlib
 import json
 import shutil
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from scipy import stats
 
 import mcm
 from benchmarks.suite import rivals
-from benchmarks.suite.scores import PSNR
-from benchmarks.suite.tasks import Sample, Task
+from benchmarks.suite.rivals import BothMoved
+from benchmarks.suite.sample import Items, Sample
+from benchmarks.suite.tasks import Task
 from mcm.io import files
 
 Record = dict[str, Any]
+Values = list[list[float | None]]  # for each of a task's scores, that of each input
 
 OWN, RIVALS = "mcm.json", "rivals.json"
-_REDRAWS = 4
+PEER, TRUE_PAIRS = "peer", "true pairs"
 
 
 def run(task: Task, seed: int, case: Path, data: Path, *, again: bool) -> None:
     """With `again`, a finished run is repeated on its saved stages, and keeps its first time."""
-    own, theirs = (_read(case / name) for name in (OWN, RIVALS))
+    own, theirs = (read(case / name) for name in (OWN, RIVALS))
     if own and theirs and not again:
         return
     sample = task.draw(np.random.default_rng(seed), data)
@@ -38,62 +40,62 @@ def run(task: Task, seed: int, case: Path, data: Path, *, again: bool) -> None:
         files.write_json(case / OWN, _own(task, sample, seed, case) | first)
 
 
-def outcome(task: Task, case: Path) -> Record | None:
-    """A finished case's scores, whether its mapping is right, and whether it loses to a rival."""
-    own, theirs = (_read(case / name) for name in (OWN, RIVALS))
-    if not (own and theirs):
-        return None
-    sign, scores = task.score.sign, theirs["scores"]
-    score = float(np.mean(own["by_pair"])) if own["by_pair"] else None
-    limit = task.limit_given(scores.get(rivals.NOTHING), scores["true pairs"])
-    loses = False
-    if theirs["best"] and score is not None:
-        gains = sign * (np.array(own["by_pair"]) - theirs["by_pair"])
-        noise = np.hypot(gains.std(ddof=1) / np.sqrt(len(gains)), theirs["deviation"])
-        loses = bool(gains.mean() < -2 * noise)
-    return {key: own[key] for key in ("verdict", "rung", "warnings", "seconds", "foresight")} | {
-        "score": score,
-        "is_right": score is not None and sign * score >= sign * limit,
-        "loses": loses,
-        "best": theirs["best"],
-        "rivals": scores,
-    }
-
-
-def _read(path: Path) -> Record | None:
+def read(path: Path) -> Record | None:
     return json.loads(path.read_bytes()) if path.exists() else None
 
 
 def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
-    workdir, mapping, by_pair, foresight = case / "run", None, [], None
+    workdir, mapping, values, foresight = case / "run", None, None, None
+    a, b, anchors = _given(sample, case)
     with (case / "log.txt").open("w") as log, contextlib.redirect_stderr(log):
         began = time.process_time()
         with contextlib.suppress(mcm.NoDepthPassedError):
             mapping = mcm.fit(
-                sample.a,
-                sample.b,
-                anchors=sample.anchors,
-                workdir=workdir,
-                seed=seed,
-                allow_rejected=True,
+                a, b, anchors=anchors, workdir=workdir, seed=seed, allow_rejected=True
             )
         seconds = time.process_time() - began
         if mapping:
-            inputs, is_images = sample.inputs, task.score is PSNR
-            outputs = 255 * mapping(inputs) if is_images else mapping(inputs)
-            by_pair = task.score.by_pair(outputs, sample.targets).tolist()
-            foresight = _foresight(
-                mapping.uncertainty(inputs), -task.score.sign * np.array(by_pair)
+            outputs = mapping(sample.inputs)
+            values = _scored(
+                task, [255 * x for x in outputs] if sample.is_images else outputs, sample
             )
+            if sample.targets is not None:
+                errors = -task.scores[0].sign * np.array(values[0])
+                foresight = _foresight(mapping.uncertainty(sample.inputs), errors)
     summary = json.loads((workdir / "summary.json").read_bytes())
     return {
         "verdict": summary["verdict"],
         "rung": summary["rung"],
-        "warnings": [warning.partition(":")[0] for warning in summary["warnings"]],
+        "reasons": summary["reasons"],
         "seconds": seconds,
-        "by_pair": by_pair,
+        "values": values,
         "foresight": foresight,
     }
+
+
+def _given(sample: Sample, case: Path) -> tuple[Any, Any, tuple[Any, Any] | None]:
+    """A, B and any anchors. Images reach mcm as users' do, in files."""
+    if not sample.is_images:
+        return sample.a, sample.b, sample.anchors
+    a, b = _as_folder(sample.a, case / "a"), _as_folder(sample.b, case / "b")
+    if not sample.anchors:
+        return a, b, None
+    known, wanted = sample.anchors
+    return a, b, (_as_folder(known, case / "anchors_a"), _as_folder(wanted, case / "anchors_b"))
+
+
+def _as_folder(images: Items, folder: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    for index, image in enumerate(images):
+        Image.fromarray(image.squeeze()).save(folder / f"{index:04}.png", compress_level=1)
+    return folder
+
+
+def _scored(task: Task, outputs: Items | BothMoved, sample: Sample) -> Values:
+    if isinstance(outputs, BothMoved):
+        return _scored(task, outputs.outputs, sample._replace(b=outputs.b))
+    by_score = (score.by_item(outputs, sample) for score in task.scores)
+    return [[None if np.isnan(x) else float(x) for x in values] for values in by_score]
 
 
 def _foresight(uncertainty: np.ndarray, errors: np.ndarray) -> float | None:
@@ -103,31 +105,11 @@ def _foresight(uncertainty: np.ndarray, errors: np.ndarray) -> float | None:
 
 
 def _rivals(task: Task, sample: Sample) -> Record:
-    """The best classical method is picked by its true score, which no user could do."""
-
-    def by_pair(method: Callable[[Sample], Any], given: Sample = sample) -> np.ndarray:
-        return task.score.by_pair(method(given), sample.targets)
-
-    classical = rivals.classical(sample)
-    methods = classical | {"peer": rivals.peer, "true pairs": rivals.on_true_pairs}
-    found = {name: by_pair(method) for name, method in methods.items()}
-    scores = {name: float(values.mean()) for name, values in found.items()}
-    best = max(classical, key=lambda name: task.score.sign * scores[name], default=None)
-    if not best:
-        return {"scores": scores, "best": None}
-    generator = np.random.default_rng(0)
-    redrawn = [
-        by_pair(classical[best], _redrawn(sample, generator)).mean() for _ in range(_REDRAWS)
-    ]
-    spread = {"by_pair": found[best].tolist(), "deviation": float(np.std(redrawn, ddof=1))}
-    return {"scores": scores, "best": best} | spread
-
-
-def _redrawn(sample: Sample, generator: np.random.Generator) -> Sample:
-    """A bootstrap sample of the two sides."""
-
-    def drawn(items: Any) -> Any:
-        picks = generator.integers(len(items), size=len(items))
-        return [items[at] for at in picks] if isinstance(items, list) else items[picks]
-
-    return sample._replace(a=drawn(sample.a), b=drawn(sample.b))
+    methods = rivals.classical(sample)
+    if sample.targets is not None:
+        methods[TRUE_PAIRS] = rivals.on_true_pairs
+    values = {name: _scored(task, method(sample), sample) for name, method in methods.items()}
+    settings = [_scored(task, method(sample), sample) for method in task.peer.settings]
+    first = task.scores[0]
+    values[PEER] = max(settings, key=lambda each: first.sign * first.total(each[0]))
+    return {"values": values, "scenes": sample.scenes}

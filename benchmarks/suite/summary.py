@@ -1,58 +1,75 @@
 """The suite's tables, in Markdown: a line a task, and the verdicts against the truth."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tabulate import tabulate
 
-from benchmarks.suite import rivals
-from benchmarks.suite.running import Record
+from benchmarks.suite import rivals, running
+from benchmarks.suite.outcomes import Outcome
 from benchmarks.suite.tasks import TASKS
 
-Outcomes = Mapping[str, Sequence[Record]]  # by task, one for each seed
+Outcomes = Mapping[str, Sequence[Outcome]]  # by task, one for each seed
 
 _VERDICTS = ("trust", "check", "reject")
+_FAULTS: dict[str, Callable[[Outcome], bool]] = {
+    "Trusted, though no better than doing nothing where a rival gains": lambda run: (
+        run.verdict == "trust" and run.effect < 1 and run.can_gain
+    ),
+    "Clearly worse than doing nothing, and not rejected": lambda run: (
+        run.verdict != "reject" and run.effect < 0
+    ),
+    "Clearly better than doing nothing, but rejected": lambda run: (
+        run.verdict == "reject" and run.effect > 0
+    ),
+}
 
 
 def by_task(outcomes: Outcomes) -> str:
     """Scores and CPU seconds are medians over the seeds."""
     lines = []
     for name, runs in outcomes.items():
-        task, best = TASKS[name], statistics.mode(run["best"] for run in runs)
-
-        def rival(method: str, runs: Sequence[Record] = runs) -> str:
-            return _median(run["rivals"].get(method) for run in runs)
-
-        classical = _median(run["rivals"].get(run["best"]) for run in runs)
+        task = TASKS[name]
+        best = statistics.mode(run.best_classical for run in runs)
         lines.append(
             [
-                *(name, task.kind, task.trap, task.score.name, rival(rivals.NOTHING)),
-                f"{classical}, {best}" if best else "",
-                *(rival("peer"), rival("true pairs"), _median(run["score"] for run in runs)),
-                f"{statistics.median(run['seconds'] for run in runs):.0f}",
-                ", ".join(map(_verdict, runs)),
+                f"{name} ({task.trap})" if task.trap else name,
+                ", ".join(score.name for score in task.scores),
+                _scores(runs, rivals.NOTHING),
+                f"{_scores(runs, best)} ({best})" if best else "",
+                f"{_scores(runs, running.PEER)} ({task.peer.name})",
+                _scores(runs, running.TRUE_PAIRS),
+                _scores(runs, "mcm"),
+                f"{statistics.median(run.seconds for run in runs):.0f}",
+                ", ".join(run.verdict + " (wrong)" * (not run.is_right) for run in runs),
             ]
         )
-    headings = ["Task", "Kind", "Trap", "Score", "Nothing", "Best classical", "Peer", "True pairs"]
-    return _table(lines, [*headings, "mcm", "Seconds", "Verdict of each seed"])
+    methods = ["Nothing", "Best classical", "Peer", "True pairs", "mcm"]
+    return _table(lines, ["Task (trap)", "Score", *methods, "Seconds", "Verdict"])
 
 
 def confusion(outcomes: Outcomes) -> str:
     runs, lines = [run for each in outcomes.values() for run in each], []
     for label, is_right in {"Right": True, "Wrong": False}.items():
-        verdicts = [run["verdict"] for run in runs if run["is_right"] == is_right]
+        verdicts = [run.verdict for run in runs if run.is_right == is_right]
         counts = map(verdicts.count, _VERDICTS)
         lines.append([label, *(f"{n} ({n / (len(verdicts) or 1):.0%})" for n in counts)])
-    trusted = [run for run in runs if run["verdict"] == "trust"]
-    return (
-        f"{_table(lines, ['Mappings', *_VERDICTS])}\n\n{sum(run['loses'] for run in trusted)} of "
-        f"the {len(trusted)} trusted mappings lose to the best classical method."
-    )
+    return _table(lines, ["Mappings", *_VERDICTS])
+
+
+def faults(outcomes: Outcomes) -> str:
+    """The runs whose verdict would mislead a user, whose other choice is to do nothing."""
+    total, lines = sum(map(len, outcomes.values())), []
+    for fault, applies in _FAULTS.items():
+        names = [name for name, runs in outcomes.items() for run in runs if applies(run)]
+        lines.append([fault, f"{len(names)} of {total}", ", ".join(dict.fromkeys(names))])
+    return _table(lines, ["Fault", "Runs", "Tasks"])
 
 
 def foresight(outcomes: Outcomes) -> str:
-    found = [run["foresight"] for each in outcomes.values() for run in each if run["is_right"]]
-    if len(known := [value for value in found if value is not None]) < 2:
+    found = [run.foresight for each in outcomes.values() for run in each if run.is_right]
+    known = [value for value in found if value is not None]
+    if len(known) < 2:
         return ""
     low, middle, high = statistics.quantiles(known)
     return (
@@ -61,16 +78,15 @@ def foresight(outcomes: Outcomes) -> str:
     )
 
 
-def _verdict(run: Record) -> str:
-    remarks = ["wrong"] * (not run["is_right"]) + ["loses"] * (run["is_right"] and run["loses"])
-    return str(run["verdict"]) + "".join(f" ({remark})" for remark in remarks)
+def _scores(runs: Sequence[Outcome], method: str) -> str:
+    by_run = [run.scores[method] for run in runs if method in run.scores]
+    return ", ".join(_number(statistics.median(each)) for each in zip(*by_run, strict=True))
 
 
-def _median(values: Iterable[float | None]) -> str:
-    if not (known := [value for value in values if value is not None]):
-        return ""
-    value = statistics.median(known)
-    return f"{value:.0e}" if value > 1000 else f"{value:.1f}" if value > 2 else f"{value:.3f}"
+def _number(value: float) -> str:
+    if value > 1000:
+        return f"{value:.0e}"
+    return f"{value:.2f}" if value > 2 else f"{value:.3f}"
 
 
 def _table(lines: Sequence[Sequence[str]], headings: Sequence[str]) -> str:

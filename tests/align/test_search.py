@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import table_tasks
+from benchmarks.suite import tables
 from mcm import align
 from mcm.evaluation.scorer import score_pairs
 
@@ -21,7 +21,7 @@ def _clusters():
 
 @pytest.mark.slow
 def test_rotated_digits_are_recovered_without_a_tie():
-    error, ties = _search(*table_tasks.digits(np.random.default_rng(0)))
+    error, ties = _search(*tables.digits(np.random.default_rng(0)))
     assert error < 0.05
     assert ties == 0
 
@@ -33,7 +33,7 @@ def test_a_general_linear_map_is_recovered(columns):
 
 
 def test_a_symmetric_domain_ties():
-    assert _search(*table_tasks.symmetric(np.random.default_rng(0)))[1] >= 1
+    assert _search(*tables.symmetric(np.random.default_rng(0)))[1] >= 1
 
 
 def test_among_tied_maps_the_one_that_keeps_the_columns_wins():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mcm
-from benchmarks import clouds
+from benchmarks.suite import clouds
 from mcm.config import resolution
 from mcm.kinds import loading
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mcm
-from benchmarks import tables
+from benchmarks.suite import tables
 
 STEPS = {"steps": 20, "h_steps": 20}
 QUICK = {"train": STEPS, "num_seeds": 1}
@@ -98,17 +98,25 @@ def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
 @pytest.mark.slow
 @pytest.mark.trains_long
 @pytest.mark.parametrize("ladder", ["paper", "full"])
-def test_a_curved_map_needs_a_hidden_layer(ladder):
-    result = tables.measure("curved", 0, ladder=ladder, num_seeds=1, train={"h_steps": 50})
-    assert result["affine on true pairs"]["error"] > 0.25
-    assert result["k1"] > 0
-    assert result["mcm"]["error"] < 0.1
+def test_a_curved_map_needs_a_hidden_layer(ladder, tmp_path):
+    a, b, inputs, targets, _ = tables.TASKS["curved"](np.random.default_rng(0), tmp_path)
+    settings = {"ladder": ladder, "num_seeds": 1, "train": {"h_steps": 50}}
+    mapping = mcm.fit(a, b, workdir=tmp_path, allow_rejected=True, **settings)
+
+    def error(function):
+        return np.square(function(inputs) - targets).mean() / (2 * targets.var(0).mean())
+
+    assert error(mcm.align.ridge(inputs, targets)) > 0.25
+    assert _summary(tmp_path)["k1"] > 0
+    assert error(mapping) < 0.1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ladder", ["paper", "full"])
-def test_a_symmetric_domain_warns(ladder):
-    assert "Ambiguous" in tables.measure("symmetric", 0, ladder=ladder, **QUICK)["warnings"]
+def test_a_symmetric_domain_warns(ladder, tmp_path):
+    a, b, *_ = tables.TASKS["symmetric"](np.random.default_rng(0), tmp_path)
+    mcm.fit(a, b, workdir=tmp_path, ladder=ladder, allow_rejected=True, **QUICK)
+    assert any(warning.startswith("Ambiguous:") for warning in _summary(tmp_path)["warnings"])
 
 
 def test_copying_the_input_warns(tmp_path, capsys):

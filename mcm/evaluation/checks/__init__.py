@@ -1,6 +1,6 @@
 """The checks that every ladder makes. Each module adds those of one ladder.
 
-The limits were set on the tuning half of `benchmarks.suite`, and docs/verdict.md lists them.
+The limits were set on tasks whose true maps are known, and docs/verdict.md lists them.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

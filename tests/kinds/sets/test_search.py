@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import clouds
+from benchmarks.suite import clouds
 from mcm import align
 from mcm.kinds import loading
 from mcm.kinds.sets import search

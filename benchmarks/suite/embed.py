@@ -1,6 +1,6 @@
-"""Embeds disjoint texts with several sentence models, for `benchmarks.suite` and `tables`.
+"""Embeds disjoint texts with several sentence models, for the suite.
 
-    python -m benchmarks.embed FOLDER
+    python -m benchmarks.suite.embed FOLDER
 
 It needs sentence-transformers, and Debian's packages wordnet-base and fortunes. Rows of the parts
 "a" and "b" share no text, and row i of every model's "test" part is the same text.
@@ -13,12 +13,11 @@ from pathlib import Path
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
-_SHARE, _TEST_ROWS = Path("/usr/share"), 2000
-_MODELS = {  # each with its part, the prefix that it was trained with, and its rows for WordNet
-    "l6": ("sentence-transformers/all-MiniLM-L6-v2", "a", "", 20_000),
-    "e5": ("intfloat/e5-small-v2", "b", "query: ", 20_000),
-    "l12": ("sentence-transformers/all-MiniLM-L12-v2", "b", "", 5000),
-    "mpnet": ("sentence-transformers/all-mpnet-base-v2", "b", "", 10_000),
+_SHARE, _ROWS, _TEST_ROWS = Path("/usr/share"), 5000, 2000
+_MODELS = {  # each with the prefix that it was trained with, and the parts that it embeds
+    "l6": ("sentence-transformers/all-MiniLM-L6-v2", "", ["wordnet-a", "wordnet-test"]),
+    "e5": ("intfloat/e5-small-v2", "query: ", ["wordnet-b", "wordnet-test", "fortunes-b"]),
+    "mpnet": ("sentence-transformers/all-mpnet-base-v2", "", ["wordnet-b", "wordnet-test"]),
 }
 
 
@@ -41,14 +40,13 @@ def main() -> None:
             [text for jar in jars for text in jar.read_text("latin-1").split("\n%\n")]
         ),
     }
-    for name, (checkpoint, side, prefix, rows) in _MODELS.items():
+    for name, (checkpoint, prefix, parts) in _MODELS.items():
         model = SentenceTransformer(checkpoint)
         model.max_seq_length = 64
-        for corpus in ("wordnet",) if name in ("l12", "mpnet") else corpora:
-            for part in (side, "test"):
-                texts = corpora[corpus][part][:rows]
-                vectors = model.encode(texts, prompt=prefix, normalize_embeddings=True)
-                np.save(folder / f"{corpus}-{name}-{part}.npy", vectors)
+        for corpus, part in (each.split("-") for each in parts):
+            texts = corpora[corpus][part][:_ROWS]
+            vectors = model.encode(texts, prompt=prefix, normalize_embeddings=True)
+            np.save(folder / f"{corpus}-{name}-{part}.npy", vectors)
 
 
 if __name__ == "__main__":

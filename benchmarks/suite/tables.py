@@ -1,4 +1,4 @@
-"""Tasks for tables whose true pairs are known: generated ones, public data and embeddings.
+"""Tables whose true pairs are known: generated ones, public data and sentence embeddings.
 
 Each is a function of a random generator and of the folder that holds any files it needs. Unless it
 says otherwise, A, B and the true pairs come from different rows.
@@ -88,9 +88,9 @@ def units(generator: np.random.Generator) -> Problem:
     ) @ mixing * sizes, lambda x: x / sizes * sizes[::-1] + 3
 
 
-def doubled(generator: np.random.Generator, width: int) -> Problem:
-    """Independent normal columns, which say nothing of a rotation; the map doubles them."""
-    return generator.normal(size=(2300, width)), lambda x: 2 * x
+def doubled(generator: np.random.Generator) -> Problem:
+    """500 independent normal columns, which say nothing of a rotation; the map doubles them."""
+    return generator.normal(size=(2300, 500)), lambda x: 2 * x
 
 
 def one_column(generator: np.random.Generator) -> Problem:
@@ -207,15 +207,6 @@ def _snare(generator: np.random.Generator, folder: Path, *, unit: bool, kept: fl
     return Tables(generator.permutation(atac), generator.permutation(b), atac, rna)
 
 
-def _mix_shift(generator: np.random.Generator, folder: Path) -> Tables:
-    """Gene expression under a small gain and offset, with another cell type thinned a side."""
-    _, rna, types = _snare_files(folder)
-    rows, in_a = _unit(rna), generator.random(len(rna)) < 0.5
-    changed = rows * generator.uniform(0.9, 1.1, 10) + generator.normal(0, 0.03, 10)
-    a = rows[in_a & _thinned(types, {1: 0.35}, generator)]
-    return Tables(a, changed[~in_a & _thinned(types, {2: 0.35}, generator)], rows, changed)
-
-
 def _cytof_mix(generator: np.random.Generator, folder: Path) -> Tables:
     """Mass cytometry under a small gain, with 9% of CD8 cells in A and 29% in B."""
     stem = folder / "BatchEffectRemoval/Data/Person2Day1_baseline"
@@ -229,15 +220,11 @@ def _cytof_mix(generator: np.random.Generator, folder: Path) -> Tables:
     return Tables(a, b * gain, inputs, inputs * gain)
 
 
-def _cytof_later(generator: np.random.Generator, folder: Path, *, turned: bool) -> Tables:
-    """The same donor's later sample, from log(1 + x) to asinh(x / 5), or else rotated."""
+def _cytof_curves(generator: np.random.Generator, folder: Path) -> Tables:
+    """The same donor's later sample, from log(1 + x) to asinh(x / 5)."""
     counts = np.loadtxt(folder / "BatchEffectRemoval/Data/Person2Day1_3month.csv", delimiter=",")
-    rows, turn = np.log1p(counts), stats.ortho_group.rvs(25, random_state=generator)
-
-    def true_map(x: np.ndarray) -> np.ndarray:
-        return x @ turn if turned else np.arcsinh(np.expm1(x) / 5)
-
-    return _split(lambda _: (generator.permutation(rows), true_map), generator, folder)
+    problem = generator.permutation(np.log1p(counts)), lambda x: np.arcsinh(np.expm1(x) / 5)
+    return _split(lambda _: problem, generator, folder)
 
 
 def _corn(generator: np.random.Generator, folder: Path) -> Tables:
@@ -265,33 +252,29 @@ def _mfeat(generator: np.random.Generator, folder: Path) -> Tables:
 
 
 def _embeddings(
-    generator: np.random.Generator,
-    folder: Path,
-    *,
-    model: str,
-    rows: int,
-    turned: bool = False,
-    corpus: str = "wordnet",
+    generator: np.random.Generator, folder: Path, *, model: str, rows: int, turned: bool = False
 ) -> Tables:
-    """From MiniLM-L6, in files of `benchmarks.embed`. A turn hides any shared coordinates."""
+    """From MiniLM-L6, in the files of `embed`. A turn hides any shared coordinates."""
     a, b, inputs, targets = (
-        np.load(folder / f"embeddings/{corpus}-{name}-{part}.npy").astype(np.float32)
+        np.load(folder / f"embeddings/wordnet-{name}-{part}.npy").astype(np.float32)
         for name, part in (("l6", "a"), (model, "b"), ("l6", "test"), (model, "test"))
     )
-    if turned:
-        turn = stats.ortho_group.rvs(b.shape[1], random_state=generator).astype(np.float32)
-        b, targets = b @ turn, targets @ turn
-    return Tables(generator.permutation(a)[:rows], generator.permutation(b)[:rows], inputs, targets)
+    tables = Tables(
+        generator.permutation(a)[:rows], generator.permutation(b)[:rows], inputs, targets
+    )
+    return _turned(tables, generator) if turned else tables
+
+
+def _turned(tables: Tables, generator: np.random.Generator) -> Tables:
+    turn = stats.ortho_group.rvs(tables.b.shape[1], random_state=generator).astype(np.float32)
+    return tables._replace(b=tables.b @ turn, targets=tables.targets @ turn)
 
 
 def _other_corpus(generator: np.random.Generator, folder: Path) -> Tables:
     """A embeds glosses and B fortunes. The pairs are glosses."""
-    glosses, fortunes = (
-        _embeddings(generator, folder, model="e5", rows=5000, corpus=corpus)
-        for corpus in ("wordnet", "fortunes")
-    )
-    turn = stats.ortho_group.rvs(glosses.b.shape[1], random_state=generator).astype(np.float32)
-    return glosses._replace(b=fortunes.b @ turn, targets=glosses.targets @ turn)
+    glosses = _embeddings(generator, folder, model="e5", rows=5000)
+    fortunes = np.load(folder / "embeddings/fortunes-e5-b.npy").astype(np.float32)
+    return _turned(glosses._replace(b=fortunes), generator)
 
 
 def _anchored(name: str, count: int, generator: np.random.Generator, folder: Path) -> Tables:
@@ -300,37 +283,28 @@ def _anchored(name: str, count: int, generator: np.random.Generator, folder: Pat
 
 _with = functools.partial
 _GENERATED: tuple[Callable[..., Problem], ...] = digits, curved, response, folded, symmetric
-_GENERATED += units, one_column, mixed, shuffled
+_GENERATED += units, doubled, one_column, mixed, shuffled
 _GENERATED += gaussian, few_digits, cancer_units
 TASKS: dict[str, Callable[[np.random.Generator, Path], Tables]] = {
     **{problem.__name__: _with(_split, problem) for problem in _GENERATED},
-    **{f"doubled_{width}": _with(_split, _with(doubled, width=width)) for width in (50, 500)},
     "wild_cell": _wild_cell,
     "uneven_digits": _uneven_digits,
     "overlapping": _overlapping,
     "cancer_shares": _cancer_shares,
     "cancer_to_digits": _with(_unrelated, "cancer_units", "digits"),
-    "cytof_to_mfeat": _with(_unrelated, "cytof_mix", "mfeat"),
-    "cytof_curves": _with(_cytof_later, turned=False),
-    "cytof_turned": _with(_cytof_later, turned=True),
+    "cytof_curves": _cytof_curves,
     "snare_l2": _with(_snare, unit=True),
     "snare_raw": _with(_snare, unit=False),
     "snare_thin": _with(_snare, unit=True, kept=0.44),
-    "mix_shift": _mix_shift,
     "cytof_mix": _cytof_mix,
     "corn": _corn,
     "mfeat": _mfeat,
-    **{
-        f"{model}_{rows}": _with(_embeddings, model=model, rows=rows, turned=model == "e5")
-        for model in ("e5", "mpnet")
-        for rows in (1000, 2000, 5000, 10_000, 20_000)
-    },
+    "mpnet_5000": _with(_embeddings, model="mpnet", rows=5000),
     "e5_unturned": _with(_embeddings, model="e5", rows=2000),
-    "l12_5000": _with(_embeddings, model="l12", rows=5000, turned=True),
+    "e5_5000": _with(_embeddings, model="e5", rows=5000, turned=True),
+    "e5_1000": _with(_embeddings, model="e5", rows=1000, turned=True),
     "other_corpus": _other_corpus,
-    "fortunes": _with(_embeddings, model="e5", rows=6000, turned=True, corpus="fortunes"),
-    **{
-        f"{name}_anchored": _with(_anchored, name, 10)
-        for name in ("snare_thin", "symmetric", "folded", "curved", "e5_2000", "e5_5000")
-    },
+    "snare_thin_anchored": _with(_anchored, "snare_thin", 10),
+    "symmetric_anchored": _with(_anchored, "symmetric", 10),
+    "false_anchors": _with(_anchored, "cancer_to_digits", 40),
 }
