@@ -14,7 +14,7 @@ from mcm.io.pixels import BadImageError
 from mcm.io.tiff_tags import Tag, Tags
 
 # Other kinds keep offsets into the file among their metadata, which a new file would break.
-_KINDS = ("shaped", "generic", "uniform", "imagej", "ome")
+_KINDS = ("shaped", "generic", "uniform", "imagej", "ome", "geotiff")
 _MAKERS = {"mmstack": "Micro-Manager", "ndtiff": "Micro-Manager", "stk": "MetaMorph"}
 _LOSSLESS = (1, 5, 8, 32773, 32946, 34925, 50000)  # none, LZW, zlib, PackBits, zlib, LZMA, Zstd
 _RAW, _ZLIB = 1, 8

@@ -213,8 +213,8 @@ def test_a_mapping_that_does_nothing_gives_back_what_it_was_given(suffix, tmp_pa
     writers = {"parquet": as_parquet, "xlsx": as_workbook, "h5ad": as_h5ad}
     writers |= dict.fromkeys(["csv", "tsv", "txt", "vec"], as_text)
     writers |= dict.fromkeys(["npy", "npz", "mtx", "safetensors"], as_matrix)
-    path = tmp_path / f"in{suffix}"
     for seed in range(6):
+        path = tmp_path / f"in{seed}{suffix}"
         source, read = writers[suffix.split(".")[1]](path, np.random.default_rng(seed))
         assert read(apply(path, function=unchanged, source=source)) == read(path)
         given = whole(open_table(path, ReadOptions(), source)).values
