@@ -11,6 +11,7 @@ from scipy import ndimage, optimize
 
 from benchmarks.suite import scenes
 from benchmarks.suite.scenes import Pair
+from mcm.io import pixels
 
 _TILE = 128
 _ALIGNED = 0.8  # the correlation of two photos' detail, below which they are no pair
@@ -25,7 +26,7 @@ def phone_to_slr(folder: Path) -> list[Pair]:
         warp, correlation = _registration(scenes.load(path, slr.shape[1::-1]), slr)
         if correlation >= _ALIGNED:
             phone = _warped(scenes.load(path), warp, slr.shape[:2])
-            pairs.append(Pair(name, *(scenes.centre(each, 176, 256) for each in (phone, slr))))
+            pairs.append(Pair(name, *(pixels.centre(each, 176, 256) for each in (phone, slr))))
     return pairs
 
 
@@ -35,7 +36,8 @@ def short_to_long_lens(folder: Path) -> list[Pair]:
     pairs = []
     for long in scenes.files(folder, "CameraSR/City100/City100_NikonD5500/*H.PNG"):
         short = long.with_name(long.name.replace("H.", "L."))
-        views = (scenes.centre(scenes.load(path), 256, 256) for path in (short, long))
+        # Copies, so that the cache does not keep the whole photos.
+        views = (pixels.centre(scenes.load(path), 256, 256).copy() for path in (short, long))
         pairs.append(Pair(long.name, *views))
     return pairs
 

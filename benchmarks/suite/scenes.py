@@ -65,11 +65,6 @@ def load(path: Path, size: tuple[int, int] | None = None, *, mode: str = "RGB") 
     return np.atleast_3d(np.asarray(image))
 
 
-def centre(image: np.ndarray, height: int, width: int) -> np.ndarray:
-    top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2
-    return image[top : top + height, left : left + width].copy()
-
-
 def to_bytes(image: np.ndarray) -> np.ndarray:
     return np.rint(255 * np.clip(image, 0, 1)).astype(np.uint8)
 

@@ -34,10 +34,10 @@ def of_networks(
 
 
 def of_doing_nothing(rows: Sequence[Row]) -> float | None:
-    return _without_mapping(rows).get("relative_discrepancy")
+    return without_mapping(rows).get("relative_discrepancy")
 
 
-def _without_mapping(rows: Sequence[Row]) -> Scores:
+def without_mapping(rows: Sequence[Row]) -> Scores:
     """The metrics of doing nothing, which are none where A's items cannot stand for B's."""
     return next((row["metrics"] for row in rows if row["role"] == "do_nothing"), {})
 
@@ -68,7 +68,7 @@ def _of_final(
     yield from of_training(study, final, g)
     yield from (Check("reject", text, more) for seed in seeds for text in seed.warnings)
     yield from networks.match(final.metrics, of_doing_nothing(rows), limit=study.limit)
-    if before := _without_mapping(rows):
+    if before := without_mapping(rows):
         yield from networks.change(
             final.metrics, before, shared_coordinates=measures.shared_coordinates
         )

@@ -7,8 +7,8 @@ import numpy as np
 
 from mcm.data.domains import Pairs
 from mcm.evaluation.checks import pairs as pair_checks
-from mcm.evaluation.scorer import Scores
 from mcm.evaluation.verdict import Check, Word
+from mcm.experiments import evidence
 from mcm.experiments.study import Result, Study
 from mcm.kinds.opening import load_mapping
 from mcm.kinds.tables import names
@@ -25,7 +25,7 @@ def examine(study: Study, final: Result, pairs: Pairs | None, rows: Sequence[Row
     if study.task.kind == "vectors":
         study.examine(lambda: _of_table(final, pairs))
         return
-    unchanged: Scores = next((row["metrics"] for row in rows if row["role"] == "do_nothing"), {})
+    unchanged = evidence.without_mapping(rows)
     study.examine(lambda: pair_checks.of_scores(final.metrics, unchanged))
 
 

@@ -12,6 +12,7 @@ from mcm.errors import InputError
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _VALUES_AT_ONCE = 2**22
+ROUNDING = 1e-3  # by which a float may leave [0, 1] and still count as within it
 
 
 class BadImageError(InputError):
@@ -189,7 +190,7 @@ def check_finite(values: np.ndarray) -> None:
 def check_range(values: np.ndarray, advice: str = "Rescale them.") -> None:
     """Refuses floats outside [0, 1], beyond what rounding explains."""
     check_finite(values)
-    if values.min(initial=1) < -1e-3 or values.max(initial=0) > 1 + 1e-3:
+    if values.min(initial=1) < -ROUNDING or values.max(initial=0) > 1 + ROUNDING:
         raise BadImageError(
             f"Float pixels must be in [0, 1], but run from {values.min():g} to {values.max():g}. "
             + advice

@@ -22,7 +22,6 @@ SMALLEST, LARGEST = 16, 64
 _SQUARE_TYPES = ("uint8", "uint16", "float16", "float32", "float64")
 # An image is unfamiliar if that share of its pixels lies beyond the known range by that part of it.
 _UNFAMILIAR_SHARE, _RANGE_MARGIN = 0.01, 0.1
-_ROUNDING = 1e-3
 
 
 def usual_size(side: float) -> int:
@@ -256,7 +255,7 @@ class ImageFormat:
     def _cut_off(self, image: np.ndarray) -> str:
         """A network for squares sees nothing beyond black and white."""
         encoded = self._encode_native(image[None])
-        count = np.count_nonzero((encoded < -_ROUNDING) | (encoded > 1 + _ROUNDING))
+        count = np.count_nonzero((encoded < -pixels.ROUNDING) | (encoded > 1 + pixels.ROUNDING))
         if not count:
             return ""
         return (
