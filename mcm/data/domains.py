@@ -50,6 +50,7 @@ class Domain:
     Where the items are crops, `groups` numbers the image or region that each training crop, and
     each held-out one, came from. Crops of one group are not independent. `pixels`, N x C, are
     spread evenly over all the groups, and so give their colours more exactly than the crops do.
+    Where the groups are regions, `scenes` numbers the image that each group lies in.
     """
 
     train: Items
@@ -58,6 +59,7 @@ class Domain:
     digest: str
     groups: tuple[np.ndarray, np.ndarray] | None = None
     pixels: np.ndarray | None = None
+    scenes: np.ndarray | None = None
 
     def sample(self, count: int) -> np.ndarray:
         """Returns up to `count` encoded training items, always the same ones."""

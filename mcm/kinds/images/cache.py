@@ -28,7 +28,7 @@ from mcm.kinds.images.collection import Collection
 from mcm.kinds.images.format import ImageFormat
 
 # Raise this whenever the layout of an entry, or the pixels that a file decodes to, change.
-_VERSION = 4
+_VERSION = 5
 _BYTES_AT_ONCE = 2**20
 
 Kept = tuple[dict[str, np.ndarray], dict[str, Any]]  # arrays, and facts that JSON can hold

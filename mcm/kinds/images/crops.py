@@ -83,7 +83,10 @@ def cut(
             about += about_levels(form)
         skipped = check_bad((side["label"], side["bad"]), skip=True)
         digest = array_digest(train, validation, *groups, np.array(side["checksum"]))
-        domain = Domain(train, validation, form, digest, groups, even)
+        # Sides that halve the same scenes differ by their regions alone. Runs of earlier releases
+        # go on with the folds of regions that they began with.
+        scenes = None if disjoint or form.as_stored else arrays.get(f"{key}_scenes")
+        domain = Domain(train, validation, form, digest, groups, even, scenes)
         notes = [*side["notes"], *skipped, about]
         held_out, screen = side["held_out"][:_WHOLE_IMAGES], Screen(*side["screen"])
         cuts.append(Cut(domain, held_out, notes, screen, list(side["bad"])))

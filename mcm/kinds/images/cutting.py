@@ -200,6 +200,10 @@ def _kept(key: str, side: _Side) -> cache.Kept:
     arrays = {f"{key}_pixels": side.gathered("sample")}
     for part, crops, groups in zip(PARTS, side.crops, side.groups, strict=True):
         arrays |= {f"{key}_{part}": crops, f"{key}_{part}_groups": groups}
+    if plan.by_region:
+        in_order = sorted([*plan.parts[0], *plan.parts[1]], key=lambda region: region.group)
+        names = [region.name for region in in_order]
+        arrays[f"{key}_scenes"] = np.unique(np.array(names, str), return_inverse=True)[1]
     values = [value for image in seen.values() for value in image.range]
     left_out = screening.notes(plan.images.label, {name: seen[name].counts for name in seen})
     whole = [] if plan.by_region else [r.name for r in plan.parts[1] if r.name not in side.bad]
