@@ -46,11 +46,9 @@ class SetFormat:
         return [name for name in later if not getattr(self, name)]
 
     def checked(self, batch: Any) -> Sets:
-        """A user's batch. If all training sets had one shape, a list of such sets is an array."""
+        """A user's batch, as a list if it was a list or a tuple, and otherwise as an array."""
         sets = as_sets(batch, source="The input", columns=len(self.mean))
         check_values(sets, source="The input")
-        if not self.unequal and {each.shape for each in sets} == {self.shape}:
-            return np.asarray(sets)
         return sets
 
     def is_point(self, sets: Any) -> Any:

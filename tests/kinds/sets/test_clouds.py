@@ -83,7 +83,9 @@ def test_a_released_mapping_keeps_its_ways_and_takes_other_sizes(mapping):
     form = SetFormat(8, FORMAT.mean, FORMAT.scale)
     released = dataclasses.replace(mapping, source=form, target=form)
     batch = with_zeros([*clouds(1, 8, 8), *clouds(1, 4, 4)])
-    assert released(list(batch)).shape == (2, 8, 3)
+    outputs = released(list(batch))
+    assert isinstance(outputs, list)
+    np.testing.assert_array_equal(outputs, released(batch))
     np.testing.assert_allclose(released(batch)[1], expected(batch[1]), atol=1e-4)
     np.testing.assert_allclose(released([batch[0, :5]])[0], expected(batch[0, :5]), atol=1e-4)
     flat = {"family": "flat", "depth": 0, "width": 4, "outputs": 3}
