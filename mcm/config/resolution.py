@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from mcm.config import earlier_runs, keys, presets, validation
-from mcm.config.earlier_runs import Reading
+from mcm.config import keys, presets, validation
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError, TooSmallError
 from mcm.evaluation import descriptors
@@ -18,7 +17,8 @@ from mcm.experiments import EXPERIMENTS, methods, of_config
 from mcm.experiments.backbones import PROJECTED
 from mcm.kinds import KINDS, loading
 from mcm.kinds.opening import load_mapping
-from mcm.runtime import hosts, run_directory
+from mcm.runtime import hosts, migrations, run_directory
+from mcm.runtime.migrations import Reading
 from mcm.runtime.records import Record
 
 _GIVEN, _DEFAULT, _ALIKE, _RECORDED = "given", "default", "sides that look alike", "run.json"
@@ -79,16 +79,13 @@ def prepare(
 
     def as_begun(ladder: str, task: Task | None) -> Run | None:
         """A stored run that read the data otherwise than as `task`, or than to refuse them."""
-
-        def may_exist() -> bool:
-            if workdir:
-                return earlier_runs.may_be_in(Path(workdir).expanduser())
-            return earlier_runs.may_be_among_defaults(prefix + (task.name if task else ""))
-
-        for how in earlier_runs.readings(data, task) if hosts.by_leader(may_exist) else ():
+        name = prefix + (task.name if task else "")
+        if not hosts.by_leader(lambda: _may_have_read_otherwise(workdir, name)):
+            return None
+        for how in migrations.readings(data, task):
             with contextlib.suppress(InputError):
                 run = load(ladder, how)
-                if earlier_runs.resumes(run.recorded, run.identity):
+                if migrations.resumes(run.recorded, run.identity):
                     return _as_earlier(run)
         return None
 
@@ -100,7 +97,7 @@ def prepare(
             if earlier:
                 return earlier
             raise
-        if earlier_runs.resumes(run.recorded, run.identity):
+        if migrations.resumes(run.recorded, run.identity):
             return run
         return as_begun(ladder, run.task) or run
 
@@ -114,7 +111,7 @@ def prepare(
     if (
         run.recorded
         and not config.ladder
-        and _ladder_of(run.recorded) != run.config.ladder == "full"
+        and migrations.ladder_of(run.recorded) != run.config.ladder == "full"
     ):
         earlier = on("paper")  # a run goes on with the ladder that it began with
         run = earlier if earlier.recorded else run
@@ -141,9 +138,17 @@ def _default_ladder(config: ConfigDict, arrays: dict[str, np.ndarray]) -> str:
     return "full" if own and not validation.paper_only(config) else "paper"
 
 
+def _may_have_read_otherwise(workdir: str | os.PathLike[str] | None, name: str) -> bool:
+    """Asks of the run in `workdir`, or else of the default workdirs that begin with `name`."""
+    if workdir:
+        recorded = run_directory.recorded(Path(workdir).expanduser())
+        return migrations.may_have_read_otherwise(recorded)
+    return any(map(migrations.may_have_read_otherwise, run_directory.recorded_in_defaults(name)))
+
+
 def _as_earlier(run: Run) -> Run:
-    notes = [] if run.task.is_built_in else [earlier_runs.NOTE]
-    task = earlier_runs.with_exported_formats(run.task, run.workdir)
+    notes = [] if run.task.is_built_in else [migrations.NOTE]
+    task = migrations.with_exported_formats(run.task, run.workdir, load_mapping)
     return run._replace(task=task, notes=run.notes + notes)
 
 
@@ -152,10 +157,6 @@ def _needs_bare_sets(run: Run) -> bool:
     if run.task.kind != "sets" or run.task.is_built_in:
         return False
     return run.config.network.family == "flat" or bool(of_config(run.config).only)
-
-
-def _ladder_of(recorded: Record) -> str:
-    return recorded["config"].get("ladder", "paper")
 
 
 def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Run:
@@ -167,10 +168,8 @@ def resolve(given: ConfigDict, task: Task, recorded: Record | None = None) -> Ru
     )
     ladder, kept = kind.ladder().named(config.ladder), _kept(config, recorded)
     kept.pop(_STOP_EARLY, None)
-    if recorded and not keys.flatten(recorded["config"]).get(_STOP_EARLY):
-        kept[_STOP_EARLY] = False  # a run that trained in full goes on so, whatever its experiment
-    if recorded and task.kind == "images":  # and its mapping is judged as when it was chosen
-        kept[_LAYOUT_ONLY] = recorded["config"].get(_LAYOUT_ONLY, True)
+    if recorded:
+        kept |= migrations.binding_settings(recorded, task.kind)
     origins = {key: _DEFAULT if given[key] == table[key].default else _GIVEN for key in table}
     for_experiment = of_config(config).defaults(ladder)
     recipe = {"recipe": ladder.recipe}
@@ -250,7 +249,7 @@ def _kept(given: ConfigDict, recorded: Record | None) -> dict[str, Any]:
         return {}
     values, origins = keys.flatten(recorded["config"]), recorded["origins"]
     sort = {key: given[key] for key in ("experiment", "preset", "compare", "recipe")}
-    if _ladder_of(recorded) != given.ladder:
+    if migrations.ladder_of(recorded) != given.ladder:
         return {}
     if any(value not in (None, values.get(key)) for key, value in sort.items()):
         return {}

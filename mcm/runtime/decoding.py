@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mcm.runtime import old_bounds
+from mcm.runtime import migrations
 
 Array = Any  # of NumPy or of JAX
 
@@ -24,7 +24,7 @@ def decoded(mapping: Any, rows: Array, outputs: Array) -> tuple[Array, Array]:
     result = xp.where(source.is_placeholder(rows)[:, None], 0, result)
     if target.checked:
         return result, xp.zeros(result.shape, bool)
-    return result, old_bounds.cut_cells(source, target, rows, free)
+    return result, migrations.cut_cells(source, target, rows, free)
 
 
 def _is_rescaling(architecture: dict[str, Any]) -> bool:

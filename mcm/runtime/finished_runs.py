@@ -8,7 +8,7 @@ from mcm.errors import InputError
 from mcm.io import files
 from mcm.reporting import joined, tables
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import records, run_directory
+from mcm.runtime import migrations, records, run_directory
 from mcm.runtime.records import Record
 from mcm.runtime.run_directory import RUN_FILE, STAGES, SUMMARY_FILE
 
@@ -44,14 +44,14 @@ def read(place: str) -> joined.Run:
             rows = [_checked(row) for row in summary["rows"] if row["mapping"]]
             descriptor = _descriptor(summary)
 
-        with records.reading(folder / RUN_FILE) as run:
+        with records.reading(folder / RUN_FILE) as stored:
+            run = migrations.run_record(stored, folder)
             config = _flatten(run["config"])
             settings = {key: value for key, value in config.items() if key not in _POOLED_KEYS}
-            settings |= _digests(folder, run, sides="a" if experiment == "dpm_search" else "ab")
+            settings |= _digests(run, sides="a" if experiment == "dpm_search" else "ab")
             # Read from the rows, as a run of an earlier release has no such key.
             settings["layout_only"] = not any("layout" in row["metrics"] for row in rows)
-            origins = run.get("origins", {})
-            given = [key for key in config if origins.get(key) == "given"]
+            given = [key for key in config if run["origins"].get(key) == "given"]
             if config["compare"]:
                 experiment = joined.COMPARISON
                 settings["k1"] = k1  # an h depends on its g, whose depth its row does not state
@@ -107,10 +107,9 @@ def _descriptor(summary: Record) -> str:
     return ""
 
 
-def _digests(folder: Path, run: Record, *, sides: str) -> dict[str, str]:
+def _digests(run: Record, *, sides: str) -> dict[str, str]:
     """A task's name comes from its files' names, so only digests show that the data are equal."""
-    known = run_directory.recorded(folder) or run  # for the first release, it asks the stages
-    data = known.get("data", {})
+    data = run["data"]
     digests = {f"data.{side}": data[f"data.{side}"] for side in sides if f"data.{side}" in data}
     digests["anchors"] = run.get("anchors") or "none"
     return {key: digest[:_DIGEST_LENGTH] for key, digest in digests.items()}

@@ -94,6 +94,12 @@ def has_work(stage: Path) -> bool:
     return any(stage.glob(f"{CHECKPOINTS}/*")) or (stage / RESULT_FILE).exists()
 
 
+def preparation(side: str, fields: dict[str, Any]) -> Record:
+    """Leaves out a format's statistics, which follow from the items, up to rounding."""
+    chosen = {name: value for name, value in fields.items() if isinstance(value, str | int)}
+    return {f"{side.upper()}'s {name}": value for name, value in chosen.items()}
+
+
 def changes(saved: Record, wanted: Record) -> list[str]:
     """Names what differs. Only the keys that both hold count, as later releases record more."""
     wanted, found = json.loads(json.dumps(wanted)), []

@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
+import glob
 import hashlib
 import importlib.metadata
 import json
 import os
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import jax
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.io import files
-from mcm.runtime import buckets, exports, history, records
+from mcm.runtime import buckets, exports, history, migrations, records
 from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.records import Record
 
@@ -46,7 +47,7 @@ def identity(task: Task, *, sides: str = "ab") -> Record:
     domains = {side: getattr(task, side) for side in sides}
     found = {f"data.{side}": domain.digest for side, domain in domains.items()}
     for side, domain in domains.items():
-        found |= _preparation(side, dataclasses.asdict(domain.format))
+        found |= records.preparation(side, dataclasses.asdict(domain.format))
     if getattr(task.a.format, "native", False):  # under other names, so both ladders fit a run
         return {f"crops of {name}": value for name, value in found.items()}
     return found
@@ -74,10 +75,16 @@ def recorded(workdir: Path) -> Record | None:
         (workdir / RUN_FILE).exists() and any(map(records.has_work, workdir.glob(f"{STAGES}/*")))
     ):
         return None
-    with records.reading(workdir / RUN_FILE) as run:
-        config = run["config"] | {"data": dict(run["config"]["data"])}
-        data = dict(run["data"]) if "data" in run else _identity_from_stages(workdir, config)
-        return {"config": config, "origins": dict(run.get("origins", {})), "data": data}
+    with records.reading(workdir / RUN_FILE) as stored:
+        run = migrations.run_record(stored, workdir)
+        return {key: run[key] for key in ("config", "origins", "data")}
+
+
+def recorded_in_defaults(prefix: str) -> Iterator[Record | None]:
+    """What is `recorded` in each default workdir whose name begins so."""
+    for workdir in Path("runs").glob(f"{glob.escape(prefix)}*"):
+        with contextlib.suppress(InputError, OSError):  # Another run's damage does not matter.
+            yield recorded(workdir)
 
 
 def begin(workdir: Path, run: Record) -> None:
@@ -159,25 +166,6 @@ def find_mapping(path: Path, *, reverse: bool = False, role: str = "") -> Path:
             "--config.recipe=discogan, or train with A and B swapped."
         )
     return export
-
-
-def _preparation(side: str, fields: dict[str, Any]) -> Record:
-    """Leaves out a format's statistics, which follow from the items, up to rounding."""
-    chosen = {name: value for name, value in fields.items() if isinstance(value, str | int)}
-    return {f"{side.upper()}'s {name}": value for name, value in chosen.items()}
-
-
-def _identity_from_stages(workdir: Path, config: Record) -> Record:
-    """The first release's run.json has none, but a g that it trained was on the run's own data."""
-    found, own = Record(), workdir.glob(f"{STAGES}/g-k*-seed{config['seed']}")
-    for stage in () if config["g"] else filter(records.has_work, own):
-        if (path := stage / records.FINGERPRINT_FILE).exists():
-            with records.reading(path) as record:
-                found |= {key: record["fingerprint"][key] for key in ("data.a", "data.b")}
-        if (path := stage / exports.FOLDERS[FORWARD] / exports.DESCRIPTION_FILE).exists():
-            with records.reading(path) as record:
-                found |= _preparation("a", record["source"]) | _preparation("b", record["target"])
-    return found
 
 
 def _record(workdir: Path, run: Record) -> None:
