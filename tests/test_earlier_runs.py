@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,13 @@ from mcm.config import resolution
 from mcm.kinds import loading
 from mcm.kinds.images import rungs
 from mcm.kinds.ladder import Tried
+from mcm.kinds.opening import load_mapping
 from mcm.kinds.tables import names
 from mcm.kinds.tables.format import TableFormat
-from mcm.runtime import exports, records
+from mcm.runtime import exports, records, run_directory
 from mcm.runtime.mapping import Mapping
 
+TABLE_RUN = Path(__file__).parent / "formats/version-1-table-ladder"
 BLUE = np.uint8([[0, 0, level] for level in range(256)])
 
 
@@ -265,3 +268,56 @@ def test_only_an_earlier_run_pairs_columns_by_their_first_word():
     earlier = names.pair_columns(a, b, by_first_word=True)
     assert earlier.source == (1, 0)
     assert len(earlier.guessed) == 2
+
+
+def _name_npz_key(run, key):
+    """Rewrites a copy of a released run as if it had been trained with data.npz_key."""
+    record = records.read(run / "run.json")
+    record["config"]["data"]["npz_key"] = key
+    record["origins"]["data.npz_key"] = "given"
+    record["data"] |= {"A's npz_key": key, "B's npz_key": key, "A's array": "", "B's array": ""}
+    records.write(run / "run.json", record)
+    for path in run.rglob("mapping.json"):
+        record = records.read(path)
+        del record["digest"]
+        record["source"]["npz_key"] = record["target"]["npz_key"] = key
+        with np.load(path.with_name("weights.npz")) as weights:
+            records.write(path, record | {"digest": exports._digest(record, dict(weights))})
+
+
+@pytest.mark.parametrize("array", ["rows", "rows,other"])
+def test_a_run_that_names_npz_key_resumes_with_array(array):
+    run = Path(shutil.copytree(TABLE_RUN / "run", "run"))
+    _name_npz_key(run, "rows")
+    recorded = run_directory.recorded(run)
+    assert "npz_key" not in json.dumps(recorded)
+    assert recorded["config"]["data"]["array"] == "rows"
+    assert recorded["origins"]["data.array"] == "given"
+
+    (g,) = run.glob("stages/g-*")
+    assert load_mapping(g / "mapping").source.array == "rows"
+    shutil.rmtree(g)
+    for side in "ab":
+        rows = np.load(TABLE_RUN / f"{side}.npy")
+        np.savez(side, decoy=2 * rows, rows=rows)
+    with pytest.raises(mcm.InputError, match="other settings or data"):
+        mcm.fit("a.npz", "b.npz", workdir=run, data={"array": "decoy"})
+    mapping = mcm.fit("a.npz", "b.npz", workdir=run, data={"array": array})
+    with np.load(TABLE_RUN / "run/expected.npz") as expected:
+        np.testing.assert_allclose(mapping(expected["inputs"]), expected["outputs"], atol=1e-5)
+    assert records.read(g / "mapping/mapping.json")["source"]["npz_key"] == "rows"
+    assert "npz_key" not in (run / "run.json").read_text()
+
+
+@pytest.mark.parametrize("key", ["", "rows"])
+def test_an_export_that_names_npz_key_keeps_its_digest_in_a_copy(key):
+    run = Path(shutil.copytree(TABLE_RUN / "run", "run"))
+    _name_npz_key(run, key)
+    (export,) = run.glob("stages/g-*/mapping")
+    exports.save(Path("copy"), load_mapping(export))
+    assert exports.digest(Path("copy")) == exports.digest(export)
+
+
+def test_npz_key_is_no_config_key():
+    with pytest.raises(mcm.InputError, match=r"no config key data\.npz_key"):
+        mcm.load_config("alg1", data={"npz_key": "rows"})

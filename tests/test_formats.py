@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mcm
-from mcm.runtime import records
+from mcm.runtime import records, run_directory
 
 FORMATS = Path(__file__).parent / "formats"
 VERSIONS = [f"version-{number + 1}" for number in range(records.FORMAT_VERSION)]
@@ -41,7 +41,7 @@ def test_a_run_on_the_ladder_for_tables_resumes(version, tmp_path, monkeypatch, 
 def _resumes_h(version, tmp_path, monkeypatch, capsys):
     """Takes away h's last two steps in a copy of the run. Returns the config and the log."""
     monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))
-    config = mcm.load_config("alg1", **json.loads(Path("run/run.json").read_text())["config"])
+    config = mcm.load_config("alg1", **run_directory.recorded(Path("run"))["config"])
     before = json.loads(Path("run/summary.json").read_text())
     (h,) = Path("run/stages").glob("h-*")
     (h / "result.json").unlink()

@@ -20,7 +20,17 @@ from numpy.lib.npyio import NpzFile
 from mcm.errors import InputError
 from mcm.io import carrying
 from mcm.io.options import UnsettledError, flag
-from mcm.io.table import Chunk, Expected, ReadOptions, Table, listing, open_array, plain, whole
+from mcm.io.table import (
+    Chunk,
+    Expected,
+    ReadOptions,
+    Table,
+    first_named,
+    listing,
+    open_array,
+    plain,
+    whole,
+)
 
 
 class Wanted(NamedTuple):
@@ -47,7 +57,7 @@ _SPARSE_PARTS = _SPARSE | {"indices", "indptr", "row", "col", "coords", "offsets
 def load(path: Path, wanted: Wanted, *, key: str | None = None) -> np.ndarray:
     """Maps a .npy file into memory, or loads a .npz file's one array that is as `wanted`.
 
-    `key` is the `npz_key` option, or None if the caller has none. An archive that lacks the key is
+    `key` is the `array` option, or None if the caller has none. An archive that lacks the key is
     read without it, since one setting serves all the files of a run.
     """
     with _opened(path) as stored:
@@ -62,7 +72,7 @@ def stored_shape(path: Path, key: str) -> tuple[int, ...]:
         if isinstance(stored, np.ndarray):
             return stored.shape
         shapes = {name: shape for name, (shape, _) in _headers(stored).items()}
-        return shapes.get(key, max(shapes.values(), key=len, default=()))
+        return shapes.get(first_named(key, shapes), max(shapes.values(), key=len, default=()))
 
 
 def open_table(path: Path, *, options: ReadOptions, expected: Expected | None) -> Table:
@@ -78,7 +88,7 @@ def open_table(path: Path, *, options: ReadOptions, expected: Expected | None) -
             archive, own = _Archive(path, "", type(array)), _SPARSE_PARTS
         else:
             key = options.part_among(names, str(path)) if len(names) > 1 else ""
-            key = _choose(path, stored, _ROWS, key or options.npz_key)
+            key = _choose(path, stored, _ROWS, key)
             array, archive, own = stored[key], _Archive(path, key, None), frozenset([key])
         others = [name for name in stored.files if name not in {*own, "columns", "ids"}]
     columns, ids = _labels(path, "columns", array.shape[1:]), _labels(path, "ids", array.shape[:1])
@@ -242,8 +252,9 @@ def _unreadable(path: Path) -> InputError:
 
 def _choose(path: Path, archive: NpzFile, wanted: Wanted, key: str | None) -> str:
     headers, (axes, items, layout) = _headers(archive), wanted
-    if key and key in headers:
-        return key
+    named = first_named(key or "", headers)
+    if named:
+        return named
     found = [
         name
         for name, (shape, dtype) in headers.items()
@@ -259,7 +270,7 @@ def _choose(path: Path, archive: NpzFile, wanted: Wanted, key: str | None) -> st
     problem += f" {len(found)}: {', '.join(map(repr, found[:5]))}{', ...' * (len(found) > 5)}"
     if key is None:
         raise InputError(f"{problem}. Save the one you mean with np.save.")
-    raise UnsettledError(f"{problem}. Choose one, as in {flag('npz_key', found[0])}.")
+    raise UnsettledError(f"{problem}. Choose one, as in {flag('array', found[0])}.")
 
 
 def _headers(archive: NpzFile) -> dict[str, tuple[tuple[int, ...], np.dtype]]:

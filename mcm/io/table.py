@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import mmap
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -28,9 +28,8 @@ class ReadOptions(Options):
         decimal: The decimal mark where a file does not show it.
         id_column: The column that names the rows: auto, none, a name, or a number from 1.
         ignore_columns: Columns to leave out, as comma-separated names or numbers from 1.
-        npz_key: The array to take from a .npz file that holds several.
-        array: The same for any format: an array, a sheet, a layer or an embedding. Of several
-            comma-separated names, each file gives the first that it has.
+        array: The array, sheet, layer or embedding to take from a file that holds several. Of
+            several comma-separated names, each file gives the first that it has.
         delimiter: What parts the cells of a text file that leaves it open.
         transpose: Whether each column is an item: in both tables, in neither, or in A or B alone.
         drop_missing: Leave out rows that lack a value. Readers then give NaN for it.
@@ -40,7 +39,6 @@ class ReadOptions(Options):
     decimal: Literal["auto", "point", "comma"] = "auto"
     id_column: str = "auto"
     ignore_columns: str = ""
-    npz_key: str = ""
     array: str = ""
     delimiter: Literal["auto", "comma", "semicolon", "tab", "bar", "space", "none"] = "auto"
     transpose: Literal["auto", "yes", "no", "a", "b"] = "auto"
@@ -52,15 +50,19 @@ class ReadOptions(Options):
 
     def part_among(self, names: Iterable[str], source: str) -> str:
         """The part of a file that `array` asks for, or nothing if it asks for none."""
-        names, wanted = list(names), [name.strip() for name in self.array.split(",")]
-        if found := [name for name in (self.array, *wanted) if name in names]:
-            return found[0]
-        if self.array:
+        names = list(names)
+        found = first_named(self.array, names)
+        if self.array and not found:
             raise UnsettledError(
                 f"{source} has no {self.array!r}, but has {listing(names, 12)}. Name one for each "
                 f"table, as in {flag('array', f'{self.array},{names[0]}')}."
             )
-        return ""
+        return found
+
+
+def first_named(option: str, names: Collection[str]) -> str:
+    """The first of an option's names that is among `names`, or nothing. A name may hold commas."""
+    return next((name for name in (option, *names_in(option)) if name in names), "")
 
 
 def names_in(option: str) -> list[str]:

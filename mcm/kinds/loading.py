@@ -72,7 +72,7 @@ def load(
     if not has_a or (two_sided and not has_b):
         raise InputError("A mapping needs two sides. Set --config.data.a and --config.data.b.")
     sources = Sources(a, b, pairs, anchors=anchors) if has_b else Sources(a, a, one_sided=True)
-    kind_a, kind_b = (kind or _kind_of(side, options.get("npz_key", "")) for side in sources[:2])
+    kind_a, kind_b = (kind or _kind_of(side, options.get("array", "")) for side in sources[:2])
     if kind_a != kind_b:
         raise InputError(f"A holds {kind_a} but B holds {kind_b}. Give two of one kind.")
     chosen = KINDS[kind_a]
@@ -127,7 +127,7 @@ def _only(options: dict[str, Any], used: Collection[str], data: str) -> dict[str
     return {key: value for key, value in options.items() if key in used}
 
 
-def _kind_of(source: Source, npz_key: str) -> str:
+def _kind_of(source: Source, array: str) -> str:
     if objects.is_table(source):
         return "vectors"
     if isinstance(source, np.ndarray):
@@ -145,5 +145,5 @@ def _kind_of(source: Source, npz_key: str) -> str:
                     f"{source} is neither a folder of images nor a table. Give a folder, or a file "
                     f"that ends in one of: {', '.join(formats.suffixes('table'))}."
                 )
-            shape = codec.shape(path, npz_key)
+            shape = codec.shape(path, array)
     return next(name for name, kind in KINDS.items() if kind.takes_shape(shape))

@@ -19,7 +19,7 @@ from mcm.data.domains import Format, array_digest
 from mcm.errors import InputError
 from mcm.io import files
 from mcm.networks import families
-from mcm.runtime import decoding, records, rows, tiles
+from mcm.runtime import decoding, migrations, records, rows, tiles
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 
 FOLDERS = {FORWARD: "mapping", BACKWARD: "reverse_mapping"}  # within a stage's
@@ -62,7 +62,7 @@ def load(directory: Path, *formats: type[Format]) -> Mapping:
                 f"The mapping in {directory} needs {name!r}, which this mcm lacks. Upgrade mcm or, "
                 "if you added that yourself, run the code that adds it first."
             )
-    sides = record.pop("source"), record.pop("target")
+    sides = [migrations.format_fields(record.pop(side)) for side in ("source", "target")]
     source, target = (known[fields.pop("kind")](**fields) for fields in sides)
     return Mapping(weights=families.unflatten(arrays), source=source, target=target, **record)
 
@@ -187,4 +187,5 @@ def _describe(mapping: Mapping) -> dict[str, Any]:
 
 def _fields(form: Format) -> dict[str, Any]:
     fields, unrecorded = dataclasses.asdict(form), getattr(form, "unrecorded", ())
-    return {"kind": form.kind} | {name: fields[name] for name in fields if name not in unrecorded}
+    recorded = {name: fields[name] for name in fields if name not in unrecorded}
+    return {"kind": form.kind} | migrations.as_first_written(recorded)

@@ -37,7 +37,36 @@ def run_record(stored: Record, workdir: Path) -> Record:
     config = stored["config"] | {"data": dict(stored["config"]["data"])}
     origins = dict(stored.get("origins", {}))
     data = dict(stored["data"]) if "data" in stored else _identity_from_stages(workdir, config)
+    npz_key = config["data"].pop("npz_key", "")
+    origin = origins.pop("data.npz_key", "given")
+    if npz_key and not config["data"].get("array"):
+        config["data"]["array"] = npz_key
+        origins["data.array"] = origin
+    for side in "AB":
+        # `array` may need a second name for a file of another format. The digests still bind.
+        if data.pop(f"{side}'s npz_key", ""):
+            data.pop(f"{side}'s array", None)
     return stored | {"config": config, "origins": origins, "data": data}
+
+
+def format_fields(stored: Record) -> Record:
+    """One side of a mapping.json, with the fields that its format has in this release."""
+    if stored["kind"] != "vectors" or "npz_key" not in stored:
+        return stored
+    fields = dict(stored)
+    first = {name: fields.pop(name) for name in ("npz_key", "array") if name in fields}
+    fields["array"] = first.get("array") or first["npz_key"]
+    fields["first_written"] = tuple(first.items())
+    return fields
+
+
+def as_first_written(fields: Record) -> Record:
+    """Undoes `format_fields`, so that a mapping which is saved again keeps its digest."""
+    stored = dict(fields)
+    first = dict(stored.pop("first_written", ()))
+    if first:
+        stored.pop("array", None)
+    return stored | first
 
 
 def _identity_from_stages(workdir: Path, config: Record) -> Record:

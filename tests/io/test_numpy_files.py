@@ -28,7 +28,7 @@ def test_an_archives_other_contents_stay_unread(axes, shape, tmp_path):
         ({"x": np.ones(5)}, "", "holds none.*N x n x D"),
         ({"x": RAGGED}, "", "pickled"),
         ({"x": RAGGED, "y": np.ones((5, 4, 2))}, "x", "pickled"),
-        (dict.fromkeys("xy", np.ones((5, 4, 2))), "", "'x', 'y'.*npz_key=x"),
+        (dict.fromkeys("xy", np.ones((5, 4, 2))), "", "'x', 'y'.*array=x"),
         (dict.fromkeys("xy", np.ones((5, 4, 2))), None, "'x', 'y'.*np.save"),
     ],
 )

@@ -31,7 +31,7 @@ def rerun(request, tiny_run, tiny_settings, tiny_data, make_config, tmp_path, mo
         shutil.copytree(tiny_run[0], tmp_path / "run")
     else:
         shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
-        settings = keys.flatten(json.loads((RELEASED / "run/run.json").read_text())["config"])
+        settings = keys.flatten(run_directory.recorded(RELEASED / "run")["config"])
     monkeypatch.chdir(tmp_path)
     return lambda **changes: mcm.run(make_config(settings, changes), "run")
 

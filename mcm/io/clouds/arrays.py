@@ -14,6 +14,7 @@ import numpy as np
 from mcm.errors import InputError
 from mcm.io import numpy_files
 from mcm.io.clouds.cloud import Cloud, check_nothing_lost, float_type
+from mcm.io.table import first_named
 
 _ONE_CLOUD = numpy_files.Wanted((2,), "points", "n x D")
 _NORMALS = re.compile(r"(vertex_|point_)?normals?|vn", re.IGNORECASE)
@@ -56,7 +57,7 @@ def read_archive(path: Path, points: np.ndarray, *, key: str) -> Cloud:
         raise InputError(f"{path} is damaged. Save it again.") from None
     numeric = {name: array for name, array in arrays.items() if array.dtype.kind in "biuf"}
     alike = [name for name, array in numeric.items() if array.shape == points.shape]
-    chosen = key if key in alike else alike[0]
+    chosen = first_named(key, alike) or alike[0]
     others = [name for name in numeric if name != chosen and points.shape[-1] == 3]
     normals = [name for name in others if _NORMALS.fullmatch(name)]
     faces = [name for name in others if _FACES.fullmatch(name) and _holds_corners(arrays[name])]

@@ -14,7 +14,7 @@ KIND = Kind(
     convert=applying.convert,
     mapper_of=applying.mapper_of,
     options=loading.SetOptions,
-    apply_options=("npz_key",),
+    apply_options=("array",),
     takes_shape=lambda shape: len(shape) == 3,
     takes_path=loading.takes_path,
     tasks=loading.TASKS,

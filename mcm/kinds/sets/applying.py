@@ -70,7 +70,7 @@ def _opened(mapper: Mapper, path: Path, options: loading.SetOptions) -> Cloud | 
             return sets
         cloud = Cloud(sets)
     if is_archive:
-        cloud = clouds.read_archive(path, cloud.points, key=options.npz_key)
+        cloud = clouds.read_archive(path, cloud.points, key=options.array)
     if cloud.doubt:
         raise InputError(cloud.doubt)
     if len(cloud.normals) and mapper.target.shape[1] != 3:

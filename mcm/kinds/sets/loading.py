@@ -33,13 +33,14 @@ class SetOptions(Options):
     """How to read sets.
 
     Attributes:
-        npz_key: Which array of a .npz file to take.
+        array: Which array of a .npz file to take. Of several comma-separated names, each file gives
+            the first that it has.
         paired: Whether A's and B's sets match one by one.
         as_stored: Trains on every row, and takes none for padding. All sets must have one size.
         keep_zeros: Takes rows of zeros for points, unless they pad the end of a set.
     """
 
-    npz_key: str = ""
+    array: str = ""
     paired: splits.Paired = "auto"
     as_stored: bool = False
     keep_zeros: bool = False
@@ -126,11 +127,11 @@ def holds_one_cloud(path: Path, options: SetOptions) -> bool:
     if "array" not in codecs or not (shape := codecs["array"].shape):
         return "cloud" in codecs
     with files.reading(path):
-        return len(shape(path, options.npz_key)) == 2
+        return len(shape(path, options.array)) == 2
 
 
 def read_cloud(path: Path, options: SetOptions, columns: int = 0) -> Cloud:
-    cloud = formats.read(path, "cloud", columns=columns or 3, key=options.npz_key)
+    cloud = formats.read(path, "cloud", columns=columns or 3, key=options.array)
     points = as_set(cloud.points, source=str(path), columns=columns)
     check_points(points, source=str(path))
     return cloud
@@ -138,7 +139,7 @@ def read_cloud(path: Path, options: SetOptions, columns: int = 0) -> Cloud:
 
 def open_array(path: Path, options: SetOptions, columns: int = 0) -> Sets:
     """A .npy file stays on disk until it is indexed."""
-    array = formats.read(path, "array", _IN_ARRAYS, key=options.npz_key)
+    array = formats.read(path, "array", _IN_ARRAYS, key=options.array)
     return as_sets(array, source=str(path), columns=columns)
 
 

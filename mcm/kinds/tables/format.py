@@ -49,7 +49,7 @@ class TableFormat:
         scale: The factor that gives the training rows a mean variance of 1 per column.
         column_scales: A further factor for each column, only if they were standardised.
         id_column: The training file's id column, as `TableOptions` would name it, if it had one.
-        decimal, ignore_columns, npz_key, array: The `TableOptions` that its file was read with.
+        decimal, ignore_columns, array: The `TableOptions` that its file was read with.
         transposed: Whether that file had a column for each item.
         constant, non_negative: The columns, from 0, that `decode` keeps so.
         row_length, row_sum: What `decode` gives each row, over the columns that vary, unless 0.
@@ -64,6 +64,7 @@ class TableFormat:
         as_stored: Whether training was told to look for none of those.
         checked: Whether its bounds rest on evidence. Releases before 0.2 took any column without a
             negative value for one that can have none.
+        first_written: Migrated fields as their export had them, which its digest covers.
     """
 
     kind: ClassVar[str] = "vectors"
@@ -75,8 +76,7 @@ class TableFormat:
     id_column: str = ""
     decimal: str = "auto"
     ignore_columns: str = ""
-    npz_key: str = ""
-    array: str = ""
+    array: str = dataclasses.field(default="", compare=False)
     transposed: bool = False
     constant: tuple[int, ...] = ()
     non_negative: tuple[int, ...] = dataclasses.field(default=(), compare=False)
@@ -93,6 +93,7 @@ class TableFormat:
     has_placeholders: bool = False
     as_stored: bool = dataclasses.field(default=False, compare=False)
     checked: bool = dataclasses.field(default=False, compare=False)
+    first_written: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         # JSON returns lists, which neither hash nor equal the tuples that were stored.
@@ -118,9 +119,7 @@ class TableFormat:
     def reading(self, given: ReadOptions) -> ReadOptions:
         """The training file's options, where others are not `given`."""
         own: dict[str, Any] = {"transpose": "yes" if self.transposed else "no"}
-        own |= {
-            key: getattr(self, key) for key in ("decimal", "ignore_columns", "npz_key", "array")
-        }
+        own |= {key: getattr(self, key) for key in ("decimal", "ignore_columns", "array")}
         unset = {k: v for k, v in own.items() if getattr(given, k) == getattr(ReadOptions, k)}
         return dataclasses.replace(given, **unset)
 

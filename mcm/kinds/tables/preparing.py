@@ -47,7 +47,6 @@ def layout(table: Table, options: TableOptions) -> TableFormat:
         id_column="" if table.id_name is None else table.id_name or options.id_column,
         decimal=options.decimal,
         ignore_columns=options.ignore_columns,
-        npz_key=options.npz_key,
         array=options.array,
         transposed=options.transpose == "yes",
     )

@@ -212,7 +212,7 @@ def test_an_archives_normals_and_faces_follow(count, tmp_path):
         "notes": np.array([{"a": 1}]),
     }
     np.savez(tmp_path / "in.npz", **arrays)
-    apply(tmp_path / "in.npz", tmp_path / "out.npz", (1, 0, 2), npz_key="points")
+    apply(tmp_path / "in.npz", tmp_path / "out.npz", (1, 0, 2), array="points")
     with np.load(tmp_path / "out.npz", allow_pickle=True) as archive:
         np.testing.assert_array_equal(archive["points"], points[..., [1, 0, 2]], strict=True)
         np.testing.assert_allclose(archive["normals"], archive["points"] / 2, atol=1e-9)

@@ -73,13 +73,13 @@ def test_bad_files_are_refused(tmp_path):
     (tmp_path / "rows.csv").write_text("1,2")
     refusals = {
         "ragged.npy": "unequal size",
-        "two.npz": "npz_key",
+        "two.npz": "data.array=first",
         "rows.csv": r"no array file.*\.npy",
     }
     for name, message in refusals.items():
         with pytest.raises(InputError, match=message):
             _load(tmp_path / name, SETS)
-    task, _ = _load(tmp_path / "two.npz", SETS, npz_key="second")
+    task, _ = _load(tmp_path / "two.npz", SETS, array="second")
     assert task.a.format.mean[0] > task.b.format.mean[0] + 0.5
 
 
@@ -104,9 +104,11 @@ def test_a_file_of_no_sets_keeps_the_targets_shape(tmp_path, name):
 
 def test_an_archive_with_several_arrays_names_the_flag_of_apply(tmp_path):
     np.savez(tmp_path / "two.npz", first=SETS, second=SETS[:5])
-    with pytest.raises(InputError, match=" --npz_key=first"):
+    with pytest.raises(InputError, match=" --array=first"):
         _map(tmp_path / "two.npz", tmp_path / "out.npy")
-    assert _map(tmp_path / "two.npz", tmp_path / "out.npz", npz_key="second") == 5
+    assert _map(tmp_path / "two.npz", tmp_path / "out.npz", array="absent,second") == 5
+    with np.load(tmp_path / "out.npz") as archive:
+        np.testing.assert_array_equal(archive["first"], SETS)
 
 
 def test_a_failure_loses_nothing(tmp_path):

@@ -102,9 +102,9 @@ def test_name_and_notes_say_what_was_read(named_a):
 
 def test_npz_with_several_tables_needs_a_key(tmp_path):
     np.savez(tmp_path / "a.npz", x=B, y=A)
-    with pytest.raises(InputError, match=r"--config\.data\.npz_key"):
+    with pytest.raises(InputError, match=r"--config\.data\.array"):
         load(tmp_path / "a.npz")
-    assert load(tmp_path / "a.npz", npz_key="y")[0].a.digest == load()[0].a.digest
+    assert load(tmp_path / "a.npz", array="y")[0].a.digest == load()[0].a.digest
 
 
 def test_pairs_match_by_id_and_name_and_leave_the_task_alone(named_a, save):
