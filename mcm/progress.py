@@ -1,11 +1,11 @@
 """Progress bars that suit both a terminal and a log file."""
 
 import contextlib
-import dataclasses
+import io
+import math
 import shutil
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,12 @@ import tqdm
 
 _T = TypeVar("_T")
 _SECONDS, _LOG_SECONDS = 1, 15  # the second keeps a log file short
+_UNSEEN = {
+    "bar_format": "{desc}: {n}/{total} in {elapsed}{postfix}",
+    "delay": math.inf,
+    "position": 1000,  # off the screen, so that it takes no row from a bar that is shown
+    "disable": False,  # whatever TQDM_DISABLE says, as a disabled bar does not count
+}
 
 _thread = threading.local()  # `entries` in a job on a board, and `is_timed` under a clock
 
@@ -69,51 +75,36 @@ def clock(work: str) -> Iterator[None]:
             _thread.is_timed = False
 
 
-@dataclasses.dataclass(eq=False)
-class _Entry:
-    """As much of a bar as a job uses."""
-
-    desc: str
-    total: int | None
-    n: int
-    postfix: str = ""
-
-    def update(self, count: int = 1) -> None:
-        self.n += count
-
-    def set_postfix_str(self, text: str, refresh: bool) -> None:
-        self.postfix = text
-
-    def text(self, width: int) -> str:
-        count = f" {self.n}/{self.total}" if self.total else ""
-        return self.desc[: max(width - len(count), 0)] + count
-
-
 @contextlib.contextmanager
-def _entry(
-    *, desc: str, total: int | None = None, initial: int = 0, leave: bool = True, **_: Any
-) -> Iterator[_Entry]:
-    _thread.entries.append(entry := _Entry(desc, total, initial))
-    began = time.monotonic()
-    try:
-        yield entry
-    finally:
-        _thread.entries.remove(entry)
-    if leave:
-        elapsed = tqdm.tqdm.format_interval(time.monotonic() - began)
-        say(", ".join(filter(None, (f"{desc}: {entry.n}/{total} in {elapsed}", entry.postfix))))
+def _entry(*, leave: bool = True, **options: Any) -> Iterator[tqdm.tqdm]:
+    """A bar that only counts. The board shows it while it runs, and one line when it has ended."""
+    with tqdm.tqdm(**options | _UNSEEN, file=io.StringIO()) as entry:
+        _thread.entries[id(entry)] = entry
+        try:
+            yield entry
+        finally:
+            del _thread.entries[id(entry)]
+        if leave:
+            say(str(entry))
+
+
+def _brief(entry: tqdm.tqdm, width: int) -> str:
+    count = f" {entry.n}/{entry.total}" if entry.total else ""
+    return entry.desc[: max(width - len(count), 0)] + count
 
 
 class Board:
     """What each of the jobs that run side by side is doing."""
 
     def __init__(self, total: int) -> None:
-        self._total, self._ended, self._running = total, list[None](), dict[int, list[_Entry]]()
+        self._total = total
+        self._ended: list[None] = []  # Appending needs no lock.
+        self._running: dict[int, dict[int, tqdm.tqdm]] = {}  # each thread's entries, by id
 
     @contextlib.contextmanager
     def job(self) -> Iterator[None]:
         """Within it, this thread's bars and clocks are entries."""
-        _thread.entries = self._running[threading.get_ident()] = []
+        _thread.entries = self._running[threading.get_ident()] = {}
         try:
             yield
         finally:
@@ -122,10 +113,11 @@ class Board:
 
     def text(self, width: int = sys.maxsize) -> str:
         """Long names are cut, so that every job has its share of the `width`."""
-        shown = [entry for entries in list(self._running.values()) for entry in entries[:1]]
+        jobs = [list(entries.values()) for entries in list(self._running.values())]
+        shown = [entries[0] for entries in jobs if entries]
         done = f"{len(self._ended)} of {self._total} done"
         share = (width - len(done)) // max(len(shown), 1) - len(" | ")
-        return " | ".join([done, *(entry.text(share) for entry in shown)])
+        return " | ".join([done, *(_brief(entry, share) for entry in shown)])
 
 
 @contextlib.contextmanager
@@ -157,7 +149,8 @@ def _every(seconds: float, tick: Callable[[], object]) -> Iterator[None]:
         while not done.wait(seconds):
             tick()
 
-    (thread := threading.Thread(target=keep_ticking, daemon=True)).start()
+    thread = threading.Thread(target=keep_ticking, daemon=True)
+    thread.start()
     try:
         yield
     finally:
