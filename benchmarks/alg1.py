@@ -16,7 +16,7 @@ from pathlib import Path
 
 import mcm
 from mcm.config import keys, resolution
-from mcm.experiments import search
+from mcm.experiments import stages
 from mcm.experiments.study import Study
 from mcm.kinds import loading
 
@@ -65,7 +65,7 @@ def _longer_g(workdir: Path, k1: int) -> dict[str, float]:
     settings.train.stop_early = False
     task, pairs = loading.builtin(settings.data.task)
     study = Study(resolution.resolve(settings, task).config, task, workdir / "longer_g")
-    (g,) = search.climb(study, [k1], role="g", seeds=[settings.seed])
+    g = study.add("g", stages.fit(study, stages.network_at(study, k1), settings.seed))
     study.score(pairs)
     return _scores("longer g", g.metrics)
 

@@ -70,7 +70,7 @@ def plain(task: Task, settings: dict[str, Any], *, depth: int) -> Prepared:
     given = keys.defaults()
     keys.override(given, settings)
     study = Study(resolution.resolve(given, task).config, task, Path())
-    builder = Builder(study).plain(stages.rung_at(study, depth))
+    builder = Builder(study).plain(stages.network_at(study, depth))
     sides, method = list(builder.streams.values()), builder.method
     state = method.init(jax.random.key(0), streams.example(sides))
     return Prepared(

@@ -48,7 +48,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # JAX and its libraries take seconds to import, which --help and the data readers can skip.
-    if name in ("align", "config", "losses", "networks", "recipes", "theory", "training"):
+    if name in ("align", "config", "losses", "networks", "recipes", "search", "theory", "training"):
         return importlib.import_module(f"mcm.{name}")
     if name in __all__:
         return getattr(importlib.import_module(_HOMES.get(name, "mcm.api")), name)

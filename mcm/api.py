@@ -4,9 +4,10 @@ import contextlib
 import errno
 import functools
 import os
+import re
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,15 @@ from mcm.config import keys, resolution
 from mcm.data.domains import as_array
 from mcm.errors import InputError, NoDepthPassedError, RejectedError, StorageError
 from mcm.evaluation.descriptors import Describe
-from mcm.evaluation.verdict import Verdict
+from mcm.evaluation.verdict import ANCHOR_FLAGS, PAIR_FLAGS, Verdict
+from mcm.experiments import alg1
 from mcm.experiments.study import Study, as_worker, meshes_of
 from mcm.io import files, objects
 from mcm.io.table import plain
 from mcm.kinds.opening import load
 from mcm.reporting import tables
 from mcm.reporting.report import Page
-from mcm.runtime import buckets, devices, exports, run_directory
+from mcm.runtime import buckets, devices, exports, hosts, migrations, run_directory
 from mcm.runtime.hosts import join as join_hosts
 from mcm.runtime.mapping import Mapping
 from mcm.runtime.process import tune_process
@@ -84,7 +86,7 @@ def fit(
             config.data[key] = os.fspath(source)
         else:
             arrays[key] = _as_source(source, key)
-    summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays)
+    summary = _run(config, workdir or tempfile.mkdtemp(prefix="mcm-"), arrays, phrase=_in_keywords)
     report = f"Report: {summary['workdir']}/{run_directory.REPORT_FILE}"
     outcome = f"{Verdict.from_fields(summary).text()}\n{report}"
     if not summary["succeeded"]:
@@ -134,6 +136,16 @@ def describe_config(config: ConfigDict, workdir: PathLike | None, *, flags: Coll
     return f"{table}\nRun directory: {place}"
 
 
+def _in_keywords(advice: str) -> str:
+    """Advice that names the command's flags, as a caller of `fit` would follow it."""
+    advice = advice.replace(ANCHOR_FLAGS, "anchors=(items of A, their matches in B)")
+    advice = advice.replace(PAIR_FLAGS, "pairs=(items of A, their matches in B)")
+    advice = re.sub(r"--config\.(\w+)\.(\w+)", r'\1={"\2": ...}', advice)
+    return (
+        advice.replace("--config.", "").replace("--workdir", "workdir").replace("command", "call")
+    )
+
+
 def _as_source(items: Any, name: str) -> Any:
     """Tables of unequal length and one width are sets, and become an array of objects."""
     if objects.is_table(items):
@@ -152,6 +164,7 @@ def _run(
     workdir: PathLike | None,
     arrays: dict[str, np.ndarray],
     describe: Describe | None = None,
+    phrase: Callable[[str], str] = str,
 ) -> dict[str, Any]:
     if workdir and files.is_url(workdir) and config.get("worker"):
         raise InputError(
@@ -159,11 +172,11 @@ def _run(
             "file system, or drop --config.worker."
         )
     with run_directory.to_work_in(workdir) as local:
-        return _carry_out(config, resolution.prepare(config, local, arrays), describe)
+        return _carry_out(config, resolution.prepare(config, local, arrays), describe, phrase)
 
 
 def _carry_out(
-    config: ConfigDict, run: resolution.Run, describe: Describe | None
+    config: ConfigDict, run: resolution.Run, describe: Describe | None, phrase: Callable[[str], str]
 ) -> dict[str, Any]:
     experiment, task, directory = experiments.of_config(run.config), run.task, run.workdir
     hint = f" (watch {run_directory.STAGES}/*/samples.png)" if experiment.draws_samples else ""
@@ -177,20 +190,24 @@ def _carry_out(
     print(*opening, sep="\n", file=sys.stderr)
     record = {"config": run.config.to_dict(), "origins": run.origins, "data": run.identity}
     record |= {"anchors": task.anchors.digest} if task.anchors else {}
-    study = Study(run.config, task, directory, record, run.changed, describe, notes=run.notes)
+    kept = hosts.by_leader(lambda: migrations.finished_summary(directory, run.recorded, record))
+    if kept:
+        print(migrations.KEPT, file=sys.stderr)
+        return kept | {"workdir": buckets.shown(directory)}
+    shared: dict[str, Any] = {"changed": run.changed, "describe": describe, "phrase": phrase}
+    study = Study(run.config, task, directory, record, notes=run.notes, **shared)
 
-    def on_paper_ladder() -> Study:
+    def on_squares() -> Study:
         assert task.reduced
         paper = resolution.on_paper_ladder(config, task.reduced(), run.config)
-        shared: dict[str, Any] = {"notes": paper.notes, "read": study.read}
-        return Study(paper.config, paper.task, directory, record, run.changed, describe, **shared)
+        own: dict[str, Any] = {"notes": paper.notes, "read": study.read}
+        return Study(paper.config, paper.task, directory, record, **own, **shared)
 
-    study.on_paper_ladder = on_paper_ladder
     # As many pairs as can be held at once.
     pairs = run.pairs and run.pairs.take(slice(min(task.a.sample_limit, task.b.sample_limit)))
 
     def one_pass(study: Study) -> dict[str, Any]:
-        return experiment.run(study, pairs)
+        return alg1.run(study, pairs, on_squares) if task.reduced else experiment.run(study, pairs)
 
     try:
         summary = as_worker(study, one_pass) if run.config.worker else one_pass(study)

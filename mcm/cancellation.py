@@ -1,16 +1,10 @@
 """Lets work in a thread learn that it should end, as a signal reaches only the main thread."""
 
 import contextlib
-import enum
 import threading
 from collections.abc import Callable, Iterator
 
 _thread = threading.local()
-
-
-class Reason(enum.Enum):
-    INTERRUPTED = enum.auto()  # the run will be resumed, so work should be saved
-    UNNEEDED = enum.auto()  # the work was begun on the chance that it would be wanted
 
 
 class Cancelled(BaseException):
@@ -18,23 +12,23 @@ class Cancelled(BaseException):
 
 
 @contextlib.contextmanager
-def watching(reason: Callable[[], Reason | None]) -> Iterator[None]:
-    _thread.reason = reason
+def watching(should_stop: Callable[[], bool]) -> Iterator[None]:
+    _thread.should_stop = should_stop
     try:
         yield
     finally:
-        del _thread.reason
+        del _thread.should_stop
 
 
 def is_watched() -> bool:
-    return hasattr(_thread, "reason")
+    return hasattr(_thread, "should_stop")
 
 
-def reason() -> Reason | None:
-    return _thread.reason() if is_watched() else None
+def is_requested() -> bool:
+    return is_watched() and _thread.should_stop()
 
 
 def check() -> None:
     """Long work with nothing to save calls it at least every second or so."""
-    if reason():
+    if is_requested():
         raise Cancelled

@@ -114,7 +114,7 @@ def _show(summary: dict[str, Any]) -> None:
         print("", table["caption"], text, sep="\n")
     print("", *summary["findings"], sep="\n")
     for warning in summary["warnings"]:
-        if warning not in summary.get("reasons", ()):
+        if warning not in summary.get("reasons", ()):  # Earlier releases repeated those.
             print(f"Warning: {warning}")
     workdir = summary["workdir"]
     print(f"Report: {workdir if files.is_url(workdir) else Path(workdir).absolute()}/report.html")

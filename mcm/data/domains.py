@@ -51,6 +51,7 @@ class Domain:
     each held-out one, came from. Crops of one group are not independent. `pixels`, N x C, are
     spread evenly over all the groups, and so give their colours more exactly than the crops do.
     Where the groups are regions, `scenes` numbers the image that each group lies in.
+    `examples` gives a few whole images, encoded, for the report.
     """
 
     train: Items
@@ -60,6 +61,7 @@ class Domain:
     groups: tuple[np.ndarray, np.ndarray] | None = None
     pixels: np.ndarray | None = None
     scenes: np.ndarray | None = None
+    examples: Callable[[], list[np.ndarray]] | None = None
 
     def sample(self, count: int) -> np.ndarray:
         """Returns up to `count` encoded training items, always the same ones."""

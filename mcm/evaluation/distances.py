@@ -7,9 +7,10 @@ import numpy as np
 from scipy import optimize
 
 from mcm import cancellation
+from mcm.search import Limits
 from mcm.theory.discrepancy import squared_distances
 
-DISTINCT = 0.4  # in typical distances: mappings whose outputs differ by more are not the same one
+DISTINCT = Limits.distinct
 _TRANSPORT_GROUP = 400
 
 

@@ -20,6 +20,7 @@ import numpy as np
 
 from mcm.data.domains import Domain
 from mcm.networks.families import in_fixed_calls
+from mcm.search import Estimate
 
 PIXELS = 0  # the scale of single pixels
 TRAINING, HELD_OUT = 2, 3  # parts of a side, as are the folds 0 and 1; part ^ 1 is the rest
@@ -28,6 +29,7 @@ _FAINT = 0.05  # of the target's spread: fainter detail is not whitened up to fu
 _RIDGE = 0.3  # of the features' mean variance, likewise
 _DITHER = 0.015  # of the target's widest spread of colour: about one level in 255
 _LEVELS = np.array([0.01, 0.06, 0.17, 0.33, 0.5, 0.67, 0.83, 0.94, 0.99])
+FEWEST_SCENES = 6  # that give each fold three, and so an error
 _FITTED_PATCHES, _ITEMS_PER_CALL, _SCORED_PIXELS = 20_000, 64, 3 * 2**20
 
 
@@ -45,45 +47,50 @@ class Probe(NamedTuple):
 Target = dict[int, tuple[Probe, Any]]  # by scale: a probe, and the mean features to reach
 
 
-class Estimate(NamedTuple):
-    """A distance, and how much each image of A and of B moved it, which gives its error."""
-
-    value: float
-    influence: np.ndarray
-
-    @property
-    def error(self) -> float:
-        return float(np.linalg.norm(self.influence))
-
-
 ByScale = dict[int, Estimate]
 
 
 @dataclasses.dataclass(frozen=True)
 class Side:
-    """All of a side's encoded crops, the held-out ones last, and the image that each is from."""
+    """All of a side's encoded crops, the held-out ones last.
+
+    Attributes:
+        regions: For each crop, the number of the image or the part of one that it was cut from.
+        scenes: For each crop, that of the whole image.
+        pixels: As `Domain.pixels`, encoded.
+    """
 
     crops: np.ndarray
-    groups: np.ndarray
+    regions: np.ndarray
+    scenes: np.ndarray
     held_out: slice
-    pixels: np.ndarray | None = None  # as `Domain.pixels`, encoded
+    pixels: np.ndarray | None = None
 
     @classmethod
     def of(cls, domain: Domain) -> "Side":
         stored = np.concatenate([domain.train[np.arange(len(domain.train))], domain.validation])
-        groups = np.concatenate(domain.groups) if domain.groups else np.arange(len(stored))
-        numbers = np.unique(groups, return_inverse=True)[1]
-        shuffled = np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
+        regions = np.concatenate(domain.groups) if domain.groups else np.arange(len(stored))
+        scenes = regions if domain.scenes is None else domain.scenes[regions]
         pixels = None if domain.pixels is None else domain.format.encode(domain.pixels[None, None])
         held_out = slice(len(domain.train), None)
-        return cls(domain.format.encode(stored), shuffled, held_out, pixels)
+        crops = domain.format.encode(stored)
+        return cls(crops, _renumbered(regions), _renumbered(scenes), held_out, pixels)
+
+    @property
+    def scene_count(self) -> int:
+        return int(self.scenes.max()) + 1
+
+    def groups(self, part: int | None = None) -> np.ndarray:
+        """What counts as independent: whole scenes, unless they are few or only some regions."""
+        by_scene = self.scene_count >= FEWEST_SCENES and part != HELD_OUT
+        return self.scenes if by_scene else self.regions
 
     def rows(self, part: int | None) -> np.ndarray:
         """Those of one part of the images, or with None of all."""
         every = np.arange(len(self.crops))
         if part in (TRAINING, HELD_OUT):
             return every[self.held_out] if part == HELD_OUT else every[: self.held_out.start]
-        return every if part is None else every[self.groups % 2 == part]
+        return every if part is None else every[self.groups() % 2 == part]
 
     def colours(self, fold: int | None) -> np.ndarray:
         """N x C pixels of a fold."""
@@ -123,7 +130,7 @@ class PatchEvaluator:
         return pooled(self.held_out_by_scale(outputs))
 
     def held_out_by_scale(self, outputs: np.ndarray) -> ByScale:
-        return self._by_scale(outputs, self.source.groups[self.source.held_out], HELD_OUT)
+        return self._by_scale(outputs, self.source.regions[self.source.held_out], HELD_OUT)
 
     def cross_validated(self, functions: Sequence[Callable[[np.ndarray], np.ndarray]]) -> Estimate:
         return pooled(self.folds_by_scale(functions))
@@ -134,7 +141,7 @@ class PatchEvaluator:
         for fold, function in zip((1, 0), functions, strict=True):
             rows = np.random.default_rng(0).permutation(self.source.rows(fold))[:count]
             outputs = function(self.source.crops[rows])
-            estimates.append(self._by_scale(outputs, self.source.groups[rows], fold))
+            estimates.append(self._by_scale(outputs, self.source.groups()[rows], fold))
         return {
             scale: Estimate((x.value + y.value) / 2, (x.influence + y.influence) / 2)
             for (scale, x), y in zip(estimates[0].items(), estimates[1].values(), strict=True)
@@ -186,10 +193,10 @@ class PatchEvaluator:
     def _by_scale(self, outputs: np.ndarray, groups: np.ndarray, part: int) -> ByScale:
         found, outputs = ByScale(), self._dithered(outputs, 2)
         for scale in scales(self.target.crops.shape[1]):
-            influence = [np.zeros(side.groups.max() + 1) for side in (self.source, self.target)]
+            influence = [np.zeros(side.regions.max() + 1) for side in (self.source, self.target)]
             probe, own = self._judge(scale, part)
             x = _by_group(_all_features(outputs, scale, probe), groups)
-            y = _by_group(own, self.target.groups[self.target.rows(part)])
+            y = _by_group(own, self.target.groups(part)[self.target.rows(part)])
             gap = x[1].mean(0) - y[1].mean(0)
             # Less what sampling alone adds to it, the squared gap is 0 for like collections.
             value = gap @ gap - sum(z.var(0, ddof=1).sum() / len(z) for _, z in (x, y))
@@ -198,6 +205,12 @@ class PatchEvaluator:
             moved = np.concatenate(influence[:: -1 if self._reverse else 1])
             found[scale] = Estimate(float(value) / len(gap), moved / len(gap))
         return found
+
+
+def _renumbered(groups: np.ndarray) -> np.ndarray:
+    """From 0 and at random, so that the even and the odd ones are two fair halves."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
 
 
 def pooled(by_scale: ByScale) -> Estimate:

@@ -14,7 +14,7 @@ import numpy as np
 
 from mcm.evaluation import populations
 from mcm.evaluation.discrepancy import principal_axes
-from mcm.evaluation.patches import Estimate
+from mcm.search import Estimate
 from mcm.theory.discrepancy import squared_distances
 
 MOST_SCORED, SAMPLE = 1000, 2000  # of a fold's rows: those left out, and the others
@@ -24,6 +24,7 @@ _SOFT = 3.0  # deviations, beyond which values count by their logarithm
 _BLUR = 0.02  # of the squared distance between unrelated rows: any nearer count as equal
 _SURE = 4.0  # standard errors, by which one column among thousands must stand out
 _LEAST_SHARED = 0.3
+_RARE = 0.1  # of the usual share of rows in which a column varies
 
 
 class Parts(NamedTuple):
@@ -45,7 +46,8 @@ class RowEvaluator:
     noise = 0.0  # each estimate has an error of its own
 
     def __init__(self, sample: np.ndarray, reference: np.ndarray) -> None:
-        self._sample, self._reference = _softened(sample[:SAMPLE]), reference[:MOST_SCORED]
+        self._weights = column_weights(sample[:SAMPLE])
+        self._sample, self._reference = self._softened(sample[:SAMPLE]), reference[:MOST_SCORED]
         self.count = len(self._reference)
         self.floor = {"discrepancy": 0.0, "relative_discrepancy": 0.0, "diversity": 1.0}
 
@@ -62,7 +64,7 @@ class RowEvaluator:
 
     def common(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Masks that even out the populations' proportions, if that leaves most of the rows."""
-        masks = populations.common(*(self._placed(_softened(rows)) for rows in (x, y)))
+        masks = populations.common(*(self._placed(self._softened(rows)) for rows in (x, y)))
         if min(mask.mean() for mask in masks) < _LEAST_SHARED:
             return np.ones(len(x), bool), np.ones(len(y), bool)
         return masks
@@ -72,12 +74,16 @@ class RowEvaluator:
     ) -> Parts:
         """With `masks`, only the rows that they keep are compared."""
         kept = np.concatenate(masks) if masks else np.ones(len(x) + len(y), bool)
-        x, y = _softened(x[kept[: len(x)]]), _softened(y[kept[len(x) :]])
+        x, y = self._softened(x[kept[: len(x)]]), self._softened(y[kept[len(x) :]])
         columns, errors, by_columns = _by_column(x, y, self._knots)
+        errors[self._weights < 1] = np.inf  # so that no nearly constant column is surely wrong
         neighbours, by_neighbours = _by_neighbours(self._placed(x), self._placed(y))
         influence = np.zeros(len(kept))
         influence[kept] = by_columns + by_neighbours
         return Parts(columns, errors, neighbours, influence)
+
+    def _softened(self, rows: np.ndarray) -> np.ndarray:
+        return (_SOFT * np.arcsinh(rows * self._weights / _SOFT)).astype(np.float32)
 
     def _placed(self, rows: np.ndarray) -> np.ndarray:
         return rows @ self._axes if rows.shape[1] > AXES else rows
@@ -116,8 +122,10 @@ def beside_chance(x: np.ndarray, y: np.ndarray, axes: np.ndarray) -> tuple[float
     return _by_neighbours(x, y)[0], _by_neighbours(x * signs, y)[0]
 
 
-def _softened(rows: np.ndarray) -> np.ndarray:
-    return (_SOFT * np.arcsinh(rows / _SOFT)).astype(np.float32)
+def column_weights(rows: np.ndarray) -> np.ndarray:
+    """1 for most columns. A nearly constant one has a tiny deviation, which would magnify it."""
+    varying = (rows != np.median(rows, axis=0)).mean(0) + 1 / len(rows)
+    return np.where(varying < _RARE * np.median(varying), np.sqrt(varying), 1).astype(np.float32)
 
 
 def _by_column(x: np.ndarray, y: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, ...]:

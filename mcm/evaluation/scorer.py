@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,10 @@ from scipy import ndimage, optimize, spatial
 from mcm.data import padding
 from mcm.data.domains import Pairs, Task
 from mcm.errors import InputError
-from mcm.evaluation import checks, descriptors, distances
+from mcm.evaluation import descriptors, distances, verdict
 from mcm.evaluation.descriptors import Judge
 from mcm.evaluation.discrepancy import Distance, Evaluator, Features, flattened
-from mcm.evaluation.verdict import Check
+from mcm.search import Gap
 from mcm.theory.discrepancy import squared_distances
 
 Scores = dict[str, float]
@@ -24,6 +24,10 @@ NORMS = ("l1_norm", "l1_norm_per_layer", "l2_norm", "l2_norm_per_layer")
 _LEAST_NARROWING = 0.5  # any less turns down a fair colouring of grey photos
 _NOISE_DRAWS = 16
 _MATCHING_STEPS = 2**34
+
+
+def _in_own_units(first: np.ndarray, second: np.ndarray, form: Any) -> tuple[float, str]:
+    return float(distances.by_item(form.decode(first), form.decode(second)).mean()), "in B's units"
 
 
 class Measures(NamedTuple):
@@ -37,10 +41,10 @@ class Measures(NamedTuple):
             that look alike should then be joined by a map that changes little.
         evaluator: Makes what takes the place of an `Evaluator`, and so of `distance`.
         limit: The relative discrepancy that the verdict takes for a match, whatever the threshold.
-        in_detail: Checks a network by the full ladder's distance, given the task, its function of
-            encoded items, and the next step if it fails.
+        in_units: Takes two batches of encoded items and their format. It gives how far apart they
+            are in the user's units, and the words for those.
         assumptions: What no check can test.
-        anchors: The advice to give anchors, with how many.
+        advice: What a user can do where the unpaired items do not settle the map.
     """
 
     distance: Distance
@@ -49,9 +53,9 @@ class Measures(NamedTuple):
     shared_coordinates: bool = False
     evaluator: Callable[[Task], Any] | None = None
     limit: float = 0.1
-    in_detail: Callable[[Task, Callable[..., np.ndarray], str], Iterable[Check]] = lambda *_: ()
-    assumptions: tuple[str, ...] = checks.ASSUMPTIONS
-    anchors: str = checks.ANCHORS
+    in_units: Callable[[np.ndarray, np.ndarray, Any], tuple[float, str]] = _in_own_units
+    assumptions: tuple[str, ...] = (verdict.PROPORTIONS, verdict.SIMPLEST)
+    advice: str = verdict.anchors_or_like_items("about ten", "rows")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,12 +111,15 @@ class Scorer:
 
     def threshold(self, configured: float) -> float:
         """That one, narrowed, plus what sampling noise could add to a perfect map's score."""
+        return self.narrowed(configured) + 2 * self.evaluator.noise
+
+    def narrowed(self, limit: float) -> float:
+        """Where A starts near B, a low score says less, so a lower one is asked for."""
         onto_itself = self.task.a.train is self.task.b.train
-        if self.measures.shared_coordinates and not onto_itself and self.unchanged is not None:
-            # Where A starts near B, a low score says less, so ask for a lower one.
-            start = self.evaluator(self.unchanged)["relative_discrepancy"]
-            configured *= float(np.clip(start, _LEAST_NARROWING, 1))
-        return configured + 2 * self.evaluator.noise
+        if onto_itself or not self.measures.shared_coordinates or self.unchanged is None:
+            return limit
+        start = self.evaluator(self.unchanged)["relative_discrepancy"]
+        return limit * float(np.clip(start, _LEAST_NARROWING, 1))
 
     def __call__(self, outputs: np.ndarray) -> Scores:
         """How well the outputs match B, and how much of their inputs they keep."""
@@ -124,6 +131,10 @@ class Scorer:
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
         """The mean absolute difference, in the units that training uses."""
         return float(distances.by_item(first, second).mean())
+
+    def gap(self, first: np.ndarray, second: np.ndarray) -> Gap:
+        in_units = self.measures.in_units(first, second, self.task.b.format)
+        return Gap(self.distance(first, second) / self.unit, *in_units)
 
     def expected(self, function: Callable[..., np.ndarray], noise_size: int) -> np.ndarray:
         """Outputs averaged over any noise, as two seeds may give its values other roles."""

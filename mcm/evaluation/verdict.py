@@ -1,18 +1,30 @@
-"""The verdict on a mapping: one word, which follows from checks that need no true pairs."""
+"""The verdict on a mapping as users read it and runs keep it: one word, and its reasons."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-Word = Literal["trust", "check", "reject"]
+from mcm.search import Word
 
 MEANINGS: dict[Word, str] = {  # from the best to the worst
-    "trust": "The mapping passed every check that needs no true pairs.",
+    "trust": "The mapping matches B, and the data leave no other that is far from it.",
     "check": "The mapping may be right, but the data do not show that it is.",
     "reject": "The mapping is probably wrong, or only one guess among several.",
 }
-_WHEN_TRUSTED = (
-    "Apply it. A few true pairs, as --config.data.pairs_a and pairs_b, would test what was assumed."
-)
+PROPORTIONS = "A and B hold their classes in the same proportions."
+SIMPLEST = "The right map is the simplest one that matches B."
+TYPICAL_ANCHORS = "The anchors are true pairs, and like the items that you will map."
+ANCHOR_FLAGS = "--config.data.anchors_a and anchors_b"
+PAIR_FLAGS = "--config.data.pairs_a and pairs_b"
+MORE_ANCHORS = "Check that the anchors are true pairs, and give more, from all over A."
+_WHEN_TRUSTED = f"Apply it. A few true pairs, as {PAIR_FLAGS}, would test what was assumed."
+
+
+def anchors_or_like_items(count: str, items: str) -> str:
+    """Not every user can have pairs: a cell, for one, is measured only once."""
+    return (
+        f"If some {items} can be had on both sides, give {count} such pairs as {ANCHOR_FLAGS}. "
+        f"Otherwise train on {items} that are of the same sorts, in like shares, on both sides."
+    )
 
 
 class Check(NamedTuple):

@@ -11,11 +11,9 @@ from mcm.experiments import (
     comparison,
     depth_sweep,
     dpm_search,
-    full_ladder,
     generalization,
     norms,
     sets,
-    table_ladder,
     toy,
 )
 from mcm.experiments.study import Study
@@ -48,10 +46,5 @@ EXPERIMENTS = {
 _COMPARISON = Experiment(comparison.run, lambda ladder: {"descriptor": ladder.descriptor})
 
 
-_FULL = {"images": full_ladder.run, "vectors": table_ladder.run}
-
-
 def of_config(config: ConfigDict) -> Experiment:
-    if config.ladder == "full":
-        return Experiment(lambda study, pairs: _FULL[study.task.kind](study, pairs))
     return _COMPARISON if config.compare else EXPERIMENTS[config.experiment]

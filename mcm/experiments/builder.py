@@ -12,7 +12,7 @@ from mcm.errors import DivergedError
 from mcm.experiments import backbones, methods
 from mcm.experiments.study import Result, Study
 from mcm.io import files
-from mcm.kinds.ladder import Rung
+from mcm.kinds.ladder import Network
 from mcm.kinds.opening import load_mapping
 from mcm.networks.families import Architecture
 from mcm.runtime import exports, lanes, mapping, records, stage, stopping
@@ -39,9 +39,9 @@ class Builder:
         self.shapes = dict(self.streams)  # enough of them to size the networks
         self.start: Callable[[], Start] = functools.partial(Start, {})
 
-    def forward(self, rung: Rung) -> Architecture:
+    def forward(self, network: Network) -> Architecture:
         self.settings.read |= {k: self.study.config[k] for k in ("network.family", "network.width")}
-        return rung.architecture(self.task.b.item_shape) | self._sized
+        return network.architecture(self.task.b.item_shape) | self._sized
 
     def variety(self) -> Architecture:
         """Noise that users need not supply, since each input gives its own."""
@@ -70,7 +70,7 @@ class Builder:
         self.exported = {name: mappings[name] for name in exports.FOLDERS if name in players}
         self.method: Method = methods.build(objective, networks, settings, steps=self.steps)
 
-    def plain(self, rung: Rung, margin: float = 0) -> "Builder":
+    def plain(self, network: Network, margin: float = 0) -> "Builder":
         """The config's recipe. With a `margin`, items must move that far (Section 5.1)."""
         settings, size = self.settings, self.settings["network.noise"]
         noise = {"noise": size} if size else self.variety()
@@ -83,8 +83,8 @@ class Builder:
                 nearness = functools.partial(losses.nearness, margin=margin)
                 term = Term(settings["dpm.weight"], nearness, (side, fake, f"{side}_mask"))
                 objective += Objective(terms={f"nearness_{side}": term})
-        backward = rung.architecture(self.task.a.item_shape) | self._sized
-        mappings = {FORWARD: self.forward(rung) | noise, BACKWARD: backward}
+        backward = network.architecture(self.task.a.item_shape) | self._sized
+        mappings = {FORWARD: self.forward(network) | noise, BACKWARD: backward}
         self.build(self.anchored(objective), mappings, steps="train.steps")
         return self
 

@@ -4,9 +4,12 @@ import functools
 import itertools
 from typing import Any
 
+from mcm import search
 from mcm.data.domains import Pairs
-from mcm.experiments import alg1, depth_sweep, evidence, round_trips, search, stages
+from mcm.experiments import alg1, conclusion, depth_sweep, networks, round_trips, stages
+from mcm.experiments.conclusion import Outcome
 from mcm.experiments.study import Result, Study
+from mcm.kinds.ladder import StagedRung
 from mcm.reporting import figures
 from mcm.reporting.metrics import SEMANTICS
 from mcm.reporting.report import Section
@@ -16,12 +19,13 @@ _TABLE = ("similarity", "separation", "discrepancy", "distance_to_g", "l1", "top
 
 
 def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
-    study, first = alg1.find_g(study)
+    outcome = _stage_one(study)
+    study, first = outcome.study, outcome.g
     if first is None:
-        return alg1.write_report(study, None, pairs)
+        return conclusion.write(outcome, pairs)
     config, k1 = study.config, first.mapping.depth
     given = config.sweep.k2 or ([] if config.k2 is None else [config.k2])
-    depths = alg1.deeper(k1, given or (k1 + 2, k1 + 4, k1 + 6))
+    depths = networks.deeper_than(k1, given or (k1 + 2, k1 + 4, k1 + 6))
     if config.g:
         guides = dict.fromkeys(study.seeds, first)
     else:
@@ -39,11 +43,12 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         for depth, lam, (seed, g) in cells
     ]
     with study.side_by_side(jobs) as outcomes:
-        for (_, lam, (_, g)), outcome in zip(cells, outcomes, strict=True):
-            if h := study.attempt(outcome):
+        for (_, lam, (_, g)), trained in zip(cells, outcomes, strict=True):
+            if h := study.attempt(trained):
                 guided.append((study.add("h", h, lam=lam), g))
     for result, g in guided:
         result.metrics["distance_to_g"] = study.distance(result.mapping, g.mapping)
+    study.findings.pop()  # It says that the final mapping is g.
     final = _choose_final(study, first)
 
     rows = depth_sweep.score(study, pairs)
@@ -58,22 +63,41 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         study.samples(pairs),
         *round_trips.section(study, study.results),
     ]
-    seeds = list(dict.fromkeys(guides.values()))
-    evidence.of_networks(study, final, seeds, rows)
-    lead, repeats = (
-        study.before_and_after(final.mapping, pairs),
-        study.repeats([g.export for g in seeds]),
+    outcome.runner.repeats = [g for g in guides.values() if g.mapping.seed != first.mapping.seed]
+    outcome = _ending_in(final, outcome)
+    fields = conclusion.judged(outcome, conclusion.accounted(outcome), pairs, rows)
+    return study.write_sweep(rows, tables, sections, **fields)
+
+
+def _stage_one(study: Study) -> Outcome:
+    study, plan, runner = alg1.begin(study)
+    ladder: Any = plan.ladder
+    ladder.has_stage_two = False
+    solution = search.solve(None, ladder, plan.distance, limits=plan.limits, run=runner)
+    return conclusion.recorded(study, plan, runner, solution)
+
+
+def _ending_in(final: Result, outcome: Outcome) -> Outcome:
+    """The same outcome, judged with that final mapping."""
+    plan, solution = outcome.plan, outcome.solution
+    chosen = g = solution.g
+    if final is not outcome.g:
+        rung = StagedRung("h", final.label, g.rung.complexity, lambda: final, g)
+        (chosen,) = outcome.runner.attempt(None, [rung], plan.distance)
+    evidence = search.weigh(
+        chosen, g, solution.tried, plan.ladder, plan.distance, limits=plan.limits
     )
-    return study.write_sweep(
-        rows, tables, sections, g=first, final=final, lead=lead, repeats=repeats
-    )
+    judgement = search.judge(evidence, plan.limits)
+    solution = solution._replace(final=chosen, evidence=evidence, judgement=judgement)
+    return outcome._replace(solution=solution, final=final)
 
 
 def _choose_final(study: Study, g: Result) -> Result:
     """The first seed's shallowest h that matches B, as near to g as lambda can hold it."""
     own = [h for h in study.with_role("h") if h.mapping.seed == study.seeds[0]]
     own.sort(key=lambda h: (h.mapping.depth, -h.facts["lam"]))
-    if h := search.select(own, study.threshold):
+    h = next(filter(study.matches, own), None)
+    if h:
         study.findings.append(
             f"The final mapping is h of depth {h.mapping.depth} with lambda {h.facts['lam']:g}: "
             "the shallowest h within the threshold, at the largest lambda."

@@ -10,8 +10,8 @@ from scipy import stats
 
 from mcm.data.domains import Anchors, Pairs, Task, array_digest
 from mcm.errors import InputError
-from mcm.evaluation import appearance, checks, distances, scorer
-from mcm.experiments import round_trips, search, stages
+from mcm.evaluation import appearance, distances, scorer
+from mcm.experiments import round_trips, stages, sweeps
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
 from mcm.networks import families
@@ -26,6 +26,7 @@ _MATCHING = (
     *("discrepancy", "relative_discrepancy", *appearance.PARTS),
     *("classifier", "diversity", "disagreement"),
 )
+_COLLAPSED = 0.5  # of B's diversity
 _DRAWN = ("discrepancy", "similarity", "separation", "disagreement", "l1", "top1", *LABELS)
 _MIN_PAIRS = 20
 
@@ -46,7 +47,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     study.begin()
     plain = sweep(study, depths)
     if control:
-        search.climb(control, depths, role="supervised", fit=stages.supervised)
+        sweeps.at_depths(control, depths, role="supervised", fit=stages.supervised)
     rows = score(study, pairs)
     study.findings += _findings(study, plain)
     sections = [study.samples(pairs), *round_trips.section(study, plain)]
@@ -66,7 +67,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
 
 def sweep(study: Study, depths: Iterable[int], *, role: str = "g") -> list[Result]:
     """Fits every seed at every depth, and measures how far each is from its depth's others."""
-    results = search.climb(study, depths, role=role)
+    results = sweeps.at_depths(study, depths, role=role)
     for seeds in _by_depth(results):
         apart = distances.to_others(study.expected_outputs(seeds))
         for result, own in zip(seeds, apart, strict=True):
@@ -138,7 +139,7 @@ def _findings(study: Study, results: list[Result]) -> list[str]:
         return ", ".join(map(str, depths)) or "none"
 
     missing = depths_where(lambda metrics: metrics["relative_discrepancy"] > study.threshold)
-    collapsing = depths_where(lambda metrics: metrics["diversity"] < checks.LEAST_DIVERSITY)
+    collapsing = depths_where(lambda metrics: metrics["diversity"] < _COLLAPSED)
     findings = [
         f"Depths at which a seed misses the threshold of {study.threshold:.3g}: {missing}.",
         f"Depths at which a seed collapses: {collapsing}.",

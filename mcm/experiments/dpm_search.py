@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcm.data.domains import Pairs, Task
-from mcm.experiments import round_trips, search, stages
+from mcm.experiments import round_trips, stages, sweeps
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
 from mcm.reporting import figures
@@ -33,12 +33,12 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
     config, least = study.config, _LEAST_SHARE * study.config.dpm.margin
     pushed = functools.partial(stages.fit, margin=config.dpm.margin * study.scorer.unit)
     found = []
-    for result in search.climb(study, config.depths, role="dpm", fit=pushed):
+    for result in sweeps.at_depths(study, config.depths, role="dpm", fit=pushed):
         metrics = result.metrics
         metrics |= _movement(study, result)
         moves = metrics["distance_from_identity"] >= least
         returns = metrics.get("circularity", 0) <= _CIRCULARITY_LIMIT
-        if moves and returns and search.matches(result, study.threshold):
+        if moves and returns and study.matches(result):
             found.append(result)
         metrics["found"] = float(result in found)
     depths = ", ".join(map(str, dict.fromkeys(result.mapping.depth for result in found)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from mcm.data.domains import Pairs
 from mcm.errors import InputError
-from mcm.experiments import alg1, search, stages
+from mcm.experiments import alg1, conclusion, stages, sweeps
 from mcm.experiments.study import Study
 from mcm.reporting import tables
 from mcm.reporting.metrics import COUNTS
@@ -24,27 +24,27 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
             f"A set has {values:,} values, too many for many plain networks at once. Resample the "
             f"sets to {_MAX_VALUES:,} values or fewer, or run --config=alg1, which needs none."
         )
-    study, g = alg1.find_g(study)
-    if g is None:
-        return alg1.write_report(study, None, pairs)
-    final, k1, counts, shown = alg1.train_h(study, g), g.mapping.depth, [], {}
+    outcome = alg1.solve(study)
+    if outcome.g is None:
+        return conclusion.write(outcome, pairs)
+    study, k1, counts, shown = outcome.study, outcome.g.mapping.depth, [], {}
     seeds = range(study.config.seed, study.config.seed + study.config.sets.restarts)
     for family, name in _NAMES.items():
         unaided = _unaided(study, family)
         results = stages.restarts(unaided, f"{family}-k{k1}", k1, seeds)
-        _, numbers = search.distinct_maps(study, results, seeds=len(seeds))
+        _, numbers = sweeps.distinct_maps(study, results, seeds=len(seeds))
         counts.append({"network": name, "metrics": numbers})
         study.findings.append(
             f"From random weights at depth {k1}, {numbers['matching_seeds']} of {len(seeds)} "
             f"{name} networks match B. Distinct maps among those: {numbers['distinct_maps']}."
         )
         for result in sorted(results, key=lambda result: result.discrepancy > study.threshold):
-            matches = "yes" if search.matches(result, study.threshold) else "no"
+            matches = "yes" if study.matches(result) else "no"
             study.add("restart", result, network=name, matches_B=matches)
         for result in sorted(results, key=lambda result: result.discrepancy)[:2]:
             shown[f"{name}, seed {result.mapping.seed}"] = result.mapping
     rows = study.score(pairs)
-    caption = f"Depth {k1}, from random weights. {search.CLOSENESS}"
+    caption = f"Depth {k1}, from random weights. {sweeps.CLOSENESS}"
     solutions = tables.over_seeds("solutions", caption, COUNTS, counts, by=("network",))
     own, by = [r for r in rows if r["role"] == "restart"], ("network", "parameters", "matches_B")
     restarts = tables.over_seeds("restarts", f"{tables.SPREAD} over those seeds.", _SCORES, own, by)
@@ -52,7 +52,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         heading="From random weights",
         caption="The two seeds of each network that match B best. Colours follow a set's rows.",
     )
-    return alg1.write_report(study, final, pairs, [solutions, restarts], [picture], rows)
+    return conclusion.write(outcome, pairs, [solutions, restarts], [picture], rows)
 
 
 def _unaided(study: Study, family: str) -> Study:

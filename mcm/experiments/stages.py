@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from mcm import progress, recipes
+from mcm.data.domains import Task
 from mcm.experiments import methods
 from mcm.experiments.builder import Builder
 from mcm.experiments.study import Result, Study
-from mcm.kinds.ladder import Rung
+from mcm.kinds.ladder import Network
 from mcm.kinds.opening import load_mapping
 from mcm.networks import families
 from mcm.networks.families import Architecture
@@ -24,42 +25,44 @@ from mcm.training import Objective
 _RESTART_ITEMS = 5000
 
 
-def rung_at(study: Study, depth: int, family: str = "") -> Rung:
-    network, search = study.config.network, study.config.search
-    family = family or network.family
-    return study.ladder.rung(depth, family=family, width=network.width, search=search)
+def network_at(study: Study, depth: int, family: str = "") -> Network:
+    config = study.config
+    family = family or config.network.family
+    return study.ladder.network(
+        depth, family=family, width=config.network.width, search=config.search
+    )
 
 
 def fit(
     study: Study,
-    rung: Rung,
+    network: Network,
     seed: int,
     *,
     margin: float = 0,
     label: str = "",
     is_candidate: bool = False,
 ) -> Result:
-    """Fits one rung to unpaired items, sharing nothing with any other seed.
+    """Fits one network to unpaired items, sharing nothing with any other seed.
 
     With a `margin`, the mapping is pushed that far from the identity. A candidate is of no use
     unless it matches B.
     """
-    builder = Builder(study, study.search_size).plain(rung, margin)
-    name = f"dpm-k{rung.depth}-seed{seed}" if margin else g_name(study, rung.depth, seed)
+    builder = Builder(study, study.search_size).plain(network, margin)
+    name = f"dpm-k{network.depth}-seed{seed}" if margin else g_name(study, network.depth, seed)
     read = builder.settings.read
     if study.ladder.families[study.config.network.family].solve:
         read["search"] = study.config.search
-    if rung.solve:  # descent on small batches only adds noise to what was found on many rows
+    if network.solve:  # descent on small batches only adds noise to what was found on many rows
         builder.steps = 0
-        builder.start = functools.partial(rung.solve, study.task, seed=seed, margin=margin)
-    elif rung.below:
-        below = fit(study, rung.below, seed, margin=margin, label=label)
+        builder.start = functools.partial(network.solve, study.task, seed=seed, margin=margin)
+    elif network.below:
+        below = fit(study, network.below, seed, margin=margin, label=label)
         read["shallower network"] = exports.digest(below.export)
         weights = {name: families.learned_part(m.weights) for name, m in below.mappings.items()}
         builder.start = functools.partial(Start, weights, tuple(below.warnings))
     # Early weights match B well before the push has moved them.
     builder.keeps_best = not margin
-    return builder.run(name + label, depth=rung.depth, seed=seed, is_candidate=is_candidate)
+    return builder.run(name + label, depth=network.depth, seed=seed, is_candidate=is_candidate)
 
 
 def g_name(study: Study, depth: int, seed: int) -> str:
@@ -71,14 +74,37 @@ def _size_label(size: int) -> str:
     return f"-{size}px" if size else ""
 
 
-def repeated(study: Study, rung: Rung, seed: int) -> Result:
+def repeated(study: Study, network: Network, seed: int) -> Result:
     """Fits g again. A search would find the same in the same items, so it gets a sample of them."""
-    on_all = study.directory(g_name(study, rung.depth, seed))  # as the first release repeated it
-    if not (rung.solve or rung.below) or hosts.by_leader(lambda: records.has_work(on_all)):
-        return fit(study, rung, seed)
-    task = study.task
-    task = dataclasses.replace(task, a=task.a.resampled(2 * seed), b=task.b.resampled(2 * seed + 1))
-    return fit(dataclasses.replace(study, task=task), rung, seed, label="-resampled")
+    on_all = study.directory(g_name(study, network.depth, seed))  # as the first release repeated it
+    if not (network.solve or network.below) or hosts.by_leader(lambda: records.has_work(on_all)):
+        return fit(study, network, seed)
+    resampled = dataclasses.replace(study, task=_resampled(study.task, seed))
+    return fit(resampled, network, seed, label="-resampled")
+
+
+def solved(study: Study, network: Network, name: str, seed: int) -> Result:
+    """Saves a closed form as a network of the lowest depth. Other seeds get samples of the items."""
+    task = study.task if seed == study.config.seed else _resampled(study.task, seed)
+    directory, sides = study.directory(f"rung-{name}-seed{seed}"), (task.a, task.b)
+
+    def work() -> records.Record:
+        assert network.solve
+        weights = network.solve(task, seed=seed).weights
+        for way, (source, target) in {FORWARD: sides, BACKWARD: sides[::-1]}.items():
+            architecture = network.architecture(target.item_shape)
+            found = Mapping(architecture, weights[way], source.format, target.format, 0, seed)
+            exports.save(directory / exports.FOLDERS[way], found)
+        return {}
+
+    fingerprint = {"data.a": task.a.digest, "data.b": task.b.digest, "seed": seed}
+    records.complete(directory, fingerprint, work, fields={})
+    folders = {way: directory / exports.FOLDERS[way] for way in (FORWARD, BACKWARD)}
+    return study.result(directory, {way: load_mapping(folder) for way, folder in folders.items()})
+
+
+def _resampled(task: Task, seed: int) -> Task:
+    return dataclasses.replace(task, a=task.a.resampled(2 * seed), b=task.b.resampled(2 * seed + 1))
 
 
 def guided(
@@ -93,7 +119,7 @@ def guided(
         weights[FORWARD] = families.learned_part(g.weights)
     else:
         family = builder.settings["network.h_family"]
-        h = builder.forward(rung_at(study, depth, family)) | (_noise_of(g) or builder.variety())
+        h = builder.forward(network_at(study, depth, family)) | (_noise_of(g) or builder.variety())
         label += f"-{family}" if family else ""
     builder.keeps_best = True
     builder.settings.read["lam"] = lam
@@ -126,17 +152,17 @@ def grown(study: Study, below: Result, depth: int, label: str = "") -> Result:
 def imitating(study: Study, name: str, export: Path) -> Result:
     """Fits a plain network of `norms.depth` to a frozen g alone (Table 2b)."""
     g, builder = load_mapping(export), Builder(study)
-    rung = rung_at(study, builder.settings["norms.depth"])
-    builder.taught(Objective(), builder.forward(rung) | _noise_of(g), export, 1.0, {})
-    return builder.run(name, depth=rung.depth, seed=g.seed)
+    network = network_at(study, builder.settings["norms.depth"])
+    builder.taught(Objective(), builder.forward(network) | _noise_of(g), export, 1.0, {})
+    return builder.run(name, depth=network.depth, seed=g.seed)
 
 
-def supervised(study: Study, rung: Rung, seed: int) -> Result:
+def supervised(study: Study, network: Network, seed: int) -> Result:
     """Trains on the task's anchors alone."""
     builder = Builder(study)
     builder.streams = {"anchors": builder.streams["anchors"]}
-    builder.build(recipes.supervised(), {FORWARD: builder.forward(rung)}, steps="train.steps")
-    return builder.run(f"supervised-k{rung.depth}-seed{seed}", depth=rung.depth, seed=seed)
+    builder.build(recipes.supervised(), {FORWARD: builder.forward(network)}, steps="train.steps")
+    return builder.run(f"supervised-k{network.depth}-seed{seed}", depth=network.depth, seed=seed)
 
 
 def supplied(study: Study, export: Path) -> Result:
@@ -162,17 +188,14 @@ def derived(study: Study, name: str, source: Result, changed: dict[str, Mapping]
             exports.save(folder, changed[direction])
         return {}
 
-    def has_both(record: records.Record) -> bool:  # Earlier releases saved no reverse.
-        return all(folder.is_dir() for folder in folders.values())
-
     fingerprint = {"seed": source.mapping.seed, "g": exports.digest(source.export)}
-    records.complete(directory, fingerprint, work, fields={}, is_final=has_both)
+    records.complete(directory, fingerprint, work, fields={})
     return study.result(directory, {way: load_mapping(folder) for way, folder in folders.items()})
 
 
 def restarts(study: Study, name: str, depth: int, seeds: Sequence[int]) -> list[Result]:
     """Trains many seeds together from random weights, and returns those that stayed finite."""
-    builder, directory = Builder(study).plain(rung_at(study, depth)), study.directory(name)
+    builder, directory = Builder(study).plain(network_at(study, depth)), study.directory(name)
     task, sizes = study.task, {"steps": builder.steps, "batch_size": study.config.train.batch_size}
 
     def export(seed: str) -> Path:

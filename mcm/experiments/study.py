@@ -8,9 +8,10 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -19,12 +20,10 @@ from ml_collections import ConfigDict
 from mcm import progress
 from mcm.data.domains import Pairs, Task
 from mcm.errors import BusyError, DivergedError
-from mcm.evaluation import checks, distances, verdict
-from mcm.evaluation.checks import networks
+from mcm.evaluation import distances
 from mcm.evaluation.descriptors import Describe
-from mcm.evaluation.patches import Estimate
 from mcm.evaluation.scorer import Scorer, Scores
-from mcm.evaluation.verdict import Check
+from mcm.evaluation.verdict import Verdict
 from mcm.experiments import backbones
 from mcm.io import files
 from mcm.kinds import KINDS
@@ -48,8 +47,11 @@ from mcm.runtime import (
 from mcm.runtime.mapping import FORWARD, Mapping, Repeats
 from mcm.runtime.records import Record
 from mcm.runtime.rows import map_rows
+from mcm.search import Score
 
 _WAIT_SECONDS, _VIEWED = 5, 1000
+_NOISY = 0.1  # a deviation of the relative discrepancy, from which a sweep warns of few items
+_T = TypeVar("_T")
 _Fit = Callable[..., "Result"]
 _drawing = threading.Lock()  # Matplotlib is not safe in threads
 
@@ -63,8 +65,8 @@ class Result:
         discrepancy: The held-out relative discrepancy, the same in every process.
         stopped: Says if its training ended early, or if it kept earlier weights.
         role, facts, metrics: What its experiment uses it for, and the rest of its row.
-        influence: How much each held-out item moved the discrepancy, where that is known.
         folds, fold_exports: If it was cross-validated, its fit for each fold, and where those are.
+        score: What the search made of those fits.
     """
 
     directory: Path
@@ -75,9 +77,9 @@ class Result:
     role: str = ""
     facts: Record = dataclasses.field(default_factory=dict)
     metrics: Scores = dataclasses.field(default_factory=dict)
-    influence: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1))
     folds: Sequence[Mapping] = ()
     fold_exports: Sequence[Path] = ()
+    score: Score | None = None
 
     @property
     def direction(self) -> str:
@@ -90,15 +92,6 @@ class Result:
     @property
     def export(self) -> Path:
         return self.directory / exports.FOLDERS[self.direction]
-
-    @property
-    def estimate(self) -> Estimate:
-        return Estimate(self.discrepancy, self.influence)
-
-    @property
-    def error(self) -> float:
-        """The discrepancy's standard error."""
-        return float(np.linalg.norm(self.influence))
 
     @property
     def label(self) -> str:
@@ -122,8 +115,7 @@ class Study:
         record: What run.json holds of the run.
         changed: The keys of training that the user set to other than their defaults.
         describe: Takes the place of the config's descriptor.
-        on_paper_ladder: Under the full ladder, makes the study that `ladder=paper` would be.
-        checks, assumptions: What the verdict on the final mapping will rest on.
+        phrase: Rewrites advice, which names flags, in the caller's own terms.
         read: The keys that some stage depends on.
         ended: How each stage ended, by name.
         running: Each stage's lock, as jobs that run side by side may ask for the same one.
@@ -136,12 +128,10 @@ class Study:
     record: Record = dataclasses.field(default_factory=dict)
     changed: Collection[str] = ()
     describe: Describe | None = None
-    on_paper_ladder: "Callable[[], Study] | None" = None
+    phrase: Callable[[str], str] = str
     results: list[Result] = dataclasses.field(default_factory=list)
     findings: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
-    checks: list[Check] = dataclasses.field(default_factory=list)
-    assumptions: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     read: set[str] = dataclasses.field(default_factory=set)
     ended: dict[str, Result | DivergedError] = dataclasses.field(default_factory=dict)
@@ -158,6 +148,7 @@ class Study:
         self.scorer = Scorer(self.task, measures, descriptor)
         self.threshold = hosts.by_leader(lambda: self.scorer.threshold(self.config.threshold))
         self.scorer_at = functools.cache(self._scorer_at)
+        self._discrepancies = weakref.WeakKeyDictionary[Mapping, float]()
         self.meshes = meshes_of(self.config, self.task)
         stages = self.workdir / run_directory.STAGES
         may_clash = self.config.ladder == "paper" and not self.config.train.stop_early
@@ -175,13 +166,12 @@ class Study:
         size = self.config.search_size
         return size if size < self.task.a.item_shape[0] else 0
 
-    @property
-    def limit(self) -> float:
-        """What the verdict takes for a match. A looser threshold changes only the search."""
-        return min(self.threshold, self.scorer.threshold(self.ladder.measures.limit))
+    def matches(self, result: Result) -> bool:
+        return result.discrepancy <= self.threshold
 
-    def examine(self, found: Callable[[], Iterable[Check]]) -> None:
-        self.checks += [Check(*check) for check in hosts.by_leader(lambda: list(found()))]
+    def agreed(self, decide: Callable[[], _T]) -> _T:
+        """What the leader decides, in every process."""
+        return hosts.by_leader(decide)
 
     def begin(self) -> None:
         """Makes the run's directory, or checks that it belongs to these data."""
@@ -200,10 +190,10 @@ class Study:
         return self.workdir / run_directory.STAGES / (name + "-in-full" * self._beside_settled)
 
     def side_by_side(
-        self, jobs: Sequence[Callable[[], Result]], *, speculative: bool = False
+        self, jobs: Sequence[Callable[[], Result]]
     ) -> contextlib.AbstractContextManager[Sequence[Callable[[], Result]]]:
         """A job must only fit: `attempt` and `add` its outcome in order, as one lane would."""
-        return lanes.side_by_side(jobs, self.meshes, speculative=speculative)
+        return lanes.side_by_side(jobs, self.meshes)
 
     def result(
         self,
@@ -216,7 +206,9 @@ class Study:
         return Result(directory, mappings, agreed, warnings, stopped)
 
     def discrepancy(self, mapping: Mapping) -> float:
-        return self.held_out_scores(mapping)["relative_discrepancy"]
+        if mapping not in self._discrepancies:
+            self._discrepancies[mapping] = self.held_out_scores(mapping)["relative_discrepancy"]
+        return self._discrepancies[mapping]
 
     def held_out_scores(self, mapping: Mapping) -> Scores:
         """At the size that the mapping works at, where the report's rows are at the task's."""
@@ -228,7 +220,7 @@ class Study:
         try:
             return fit(*arguments)
         except DivergedError as error:
-            self.checks.append(Check("check", f"Failed: {error}", checks.LOWER_RATE))
+            self.warnings.append(f"Failed: {error}")
         except BusyError as error:
             if not (independent and self.config.worker):
                 raise
@@ -238,8 +230,6 @@ class Study:
     def add(self, role: str, result: Result, **facts: Any) -> Result:
         """Gives a result a row in the report."""
         metrics = self.scorer(self.outputs(result.mapping)) if result.direction == FORWARD else {}
-        if result.folds:  # it was then fitted to all the items, so only its folds had any held out
-            metrics |= self.scorer.evaluator.scores(result.discrepancy)
         self.results.append(dataclasses.replace(result, role=role, facts=facts, metrics=metrics))
         return self.results[-1]
 
@@ -352,23 +342,18 @@ class Study:
     def training(self, results: Sequence[Result]) -> Section:
         return report.training({r.directory.name: history.read(r.directory) for r in results})
 
-    def _inherited_checks(self) -> list[Check]:
-        """Training on from a rejected g does not clear it."""
-        export = run_directory.find_mapping(run_directory.to_read(self.config.g), role="g")
-        rejected = verdicts.rejection(export)
-        if not rejected:
-            return []
-        finding = f"Rejected g: its own run rejected the supplied g. {rejected.reasons[0]}"
-        return [Check("reject", finding, "Repeat the command without --config.g.")]
-
     def write_sweep(
         self, rows: list[Row], own: Sequence[Table], sections: Sequence[Section], **fields: Any
     ) -> Record:
         """The report of an experiment that fills tables, with every result's warnings."""
-        self.warnings += [warning for result in self.results for warning in result.warnings]
-        if not self.assumptions:  # or else the final mapping has been judged
-            few = networks.sample_size(self.scorer.evaluator.noise)
-            self.warnings += [f"{check.finding} {check.step}" for check in few]
+        noise = self.scorer.evaluator.noise
+        if "judged" not in fields:  # A verdict has said all this already.
+            self.warnings += [warning for result in self.results for warning in result.warnings]
+        if "judged" not in fields and noise > _NOISY:
+            self.warnings.append(
+                f"Few items: chance alone moves the relative discrepancy by about {noise:.2f}, so "
+                "a wrong mapping could pass for a match. Give more items on each side."
+            )
         if "shallower network" in self.read:
             self.findings.append(
                 "Each depth started from the one before it, so deeper networks inherit the "
@@ -389,16 +374,15 @@ class Study:
         final: Result | None = None,
         lead: Sequence[Section] = (),
         repeats: Repeats[Path] | None = None,
+        judged: Verdict | None = None,
+        search_record: Record | None = None,
         **fields: Any,
     ) -> Record:
         """Writes the experiment's `own` tables, the report and the summary, which it returns.
 
-        A study that has stated its assumptions gets a verdict, which the sections of `lead` follow.
+        The sections of `lead` follow the verdict, if the final mapping was `judged`.
         """
-        if self.config.g and self.assumptions:
-            self.checks += self._inherited_checks()
-        judged = verdict.decide(self.checks, self.assumptions) if self.assumptions else None
-        failed = [check.finding for check in self.checks if check.word != "trust"]
+        judged = judged and judged._replace(next_step=self.phrase(judged.next_step))
         own = [table for table in own if table.lines]
         if idle := ", ".join(f"--config.{key}" for key in self.changed if key not in self.read):
             is_full, recipe = self.config.ladder == "full", self.config.recipe
@@ -418,14 +402,12 @@ class Study:
             "task": self.task.name,
             "ladder": self.record["config"]["ladder"],
             "k1": g and g.mapping.depth,
-            "rung": g
-            and f"the {g.mapping.architecture['family']} network of depth {g.mapping.depth}",
+            "rung": None,
             "mapping": final and final.export.relative_to(self.workdir).as_posix(),
             "threshold": self.threshold,
             **(judged.fields() if judged else {"verdict": None}),
-            "checks": [check._asdict() for check in dict.fromkeys(self.checks)],
             "findings": self.findings,
-            "warnings": list(dict.fromkeys([*failed, *self.warnings])),
+            "warnings": list(dict.fromkeys(self.warnings)),
             "notes": [*self.task.notes, *self.notes],
             "rows": rows,
             **fields,
@@ -443,6 +425,8 @@ class Study:
             command = report.apply_command(place) if final else ""
             path = self.workdir / run_directory.REPORT_FILE
             report.write(path, summary=summary, sections=sections, lead=lead, command=command)
+            if search_record:
+                records.write(self.workdir / run_directory.SEARCH_FILE, search_record)
             verdicts.withdraw(self.workdir / run_directory.STAGES)
             verdicts.spread_rejection(self.workdir, summary)
             if judged and final:
@@ -469,7 +453,7 @@ def as_worker(study: Study, one_pass: Callable[[Study], Record]) -> Record | Non
     while True:
         ended_before, fresh = len(study.ended), copy.copy(study)
         fresh.results, fresh.findings, fresh.warnings, fresh.skipped = [], [], [], []
-        fresh.checks, fresh.assumptions, fresh.notes = [], [], list(study.notes)
+        fresh.notes = list(study.notes)
         try:
             return one_pass(fresh)
         except BusyError:  # a stage that all the rest depend on

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcm.data.domains import Pairs
-from mcm.experiments import search, stages
+from mcm.experiments import stages, sweeps
 from mcm.experiments.dpm_search import onto_itself
 from mcm.experiments.study import Result, Study
 from mcm.kinds.ladder import Ladder
@@ -50,7 +50,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
         study.add("g", members[0], seeds_in_class=len(members))
     study.findings += _findings(minimal, symmetries)
     counts = [*mappings, *symmetries]
-    caption, lines = f"{search.CLOSENESS} Task: {study.task.name}.", [c._asdict() for c in counts]
+    caption, lines = f"{sweeps.CLOSENESS} Task: {study.task.name}.", [c._asdict() for c in counts]
     table = tables.over_seeds("counts", caption, COUNTS, lines, by=("maps", "depth"))
     listed = [{"maps": count.maps, "depth": count.depth, **count.metrics} for count in counts]
     rows, picture = study.score(pairs), _picture(study, mappings)
@@ -60,7 +60,7 @@ def run(study: Study, pairs: Pairs | None) -> dict[str, Any]:
 def _count(study: Study, maps: str, depth: int) -> _Count:
     name = f"{maps.lower().replace(' ', '-')}-k{depth}"
     results = stages.restarts(study, name, depth, study.seeds)
-    return _Count(maps, depth, *search.distinct_maps(study, results, seeds=len(study.seeds)))
+    return _Count(maps, depth, *sweeps.distinct_maps(study, results, seeds=len(study.seeds)))
 
 
 def _findings(minimal: _Count, symmetries: list[_Count]) -> list[str]:

@@ -20,20 +20,10 @@ from mcm.reporting.tables import Row, Table
 _UNCERTAIN_ITEMS = 12
 _SHARES = (0.5, 0.9, 0.99, 1.0)
 _ROLES = (
-    "g is the shallowest network that matched B, and h the deeper one that g guided. A candidate "
-    "did not match B. Do nothing leaves A as it is; the floor is other items of B. No seed is "
-    "picked for its score: the first g guides h, and the others only check it."
-)
-RUNG_ROLES = (
-    "g is the chosen rung, and h the deeper network that it guided. Discrepancy is the patch "
-    "distance: g's is cross-validated, and from B to A if g runs that way. An h that undoes g "
-    "predicts only what can be predicted, so it is smoother than B and need not score well on it. "
-    "The classical methods were fitted to all the images. Do nothing leaves A as it is."
-)
-TABLE_ROLES = (
-    "g is the chosen rung, a candidate adds hidden layers to it, and h is the deeper network that "
-    "g guided. A rung's discrepancy is cross-validated, and the others' are on the held-out rows. "
-    "Rescaling gives each column B's mean and spread. Do nothing leaves A as it is."
+    "g is the simplest map that the search kept, and h a deeper one that g guided. A candidate was "
+    "not kept. Do nothing leaves A as it is, and the floor is other items of B. A rung's discrepancy "
+    "is cross-validated, and from B to A if it runs that way. An h that undoes g predicts only what "
+    "can be predicted, so it is smoother than B. No seed is picked for its score."
 )
 
 
@@ -93,9 +83,9 @@ def apply_command(workdir: str) -> str:
     return " ".join(["python -m mcm.apply", *flags])
 
 
-def results(rows: Sequence[Row], caption: str = _ROLES) -> Section:
+def results(rows: Sequence[Row]) -> Section:
     terms = [METRICS[name] for name in tables.shown_metrics(rows)]
-    return Section("Results", caption, table=tables.result_cells(rows), terms=terms)
+    return Section("Results", _ROLES, table=tables.result_cells(rows), terms=terms)
 
 
 def of_table(table: Table) -> Section:

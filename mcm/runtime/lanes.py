@@ -18,7 +18,6 @@ import jax
 from jax.sharding import Mesh
 
 from mcm import cancellation, memory, progress
-from mcm.cancellation import Reason
 from mcm.runtime import devices, signals
 
 _T = TypeVar("_T")
@@ -54,20 +53,17 @@ def own_mesh(lanes: Sequence[Mesh]) -> Mesh:
 
 def taking_turns(memory_of: Any) -> contextlib.AbstractContextManager[Any]:
     """Of the jobs that need much of the same memory, one runs at a time."""
-    while futures.wait(getattr(_thread, "gives_way_to", ()), timeout=0.1).not_done:
-        cancellation.check()
     return _turns[memory_of]
 
 
 @contextlib.contextmanager
 def side_by_side(
-    jobs: Sequence[Callable[[], _T]], lanes: Sequence[Mesh], *, speculative: bool = False
+    jobs: Sequence[Callable[[], _T]], lanes: Sequence[Mesh]
 ) -> Iterator[Sequence[Callable[[], _T]]]:
     """Starts the jobs in order, and yields for each a function that returns or raises its outcome.
 
     With one lane, or within one, that function is the job itself. Leaving the block cancels the
-    jobs that remain. A signal lets every job save its work, and is then acted on. If the jobs are
-    `speculative`, an outcome can make the later ones unneeded, so none takes an earlier one's turn.
+    jobs that remain. A signal lets every job save its work, and is then acted on.
     """
     if min(len(jobs), len(lanes)) < 2 or cancellation.is_watched():
         yield jobs
@@ -75,15 +71,14 @@ def side_by_side(
     free: queue.SimpleQueue[Mesh] = queue.SimpleQueue()
     for mesh in lanes:
         free.put(mesh)
-    left: Reason | None = None
+    has_left = False
     precision = jax.default_matmul_precision.value  # a caller's context ends at its thread
 
-    def run(job: Callable[[], _T], earlier: Sequence[futures.Future[_T]]) -> _T:
+    def run(job: Callable[[], _T]) -> _T:
         with contextlib.ExitStack() as stack:
-            _thread.gives_way_to = earlier if speculative else ()
             _thread.mesh = mesh = free.get()
             stack.callback(free.put, mesh)
-            stack.enter_context(cancellation.watching(reason))
+            stack.enter_context(cancellation.watching(should_stop))
             stack.enter_context(board.job())
             stack.enter_context(jax.default_matmul_precision(precision))
             if mesh != lanes[0]:
@@ -91,8 +86,8 @@ def side_by_side(
             cancellation.check()
             return job()
 
-    def reason() -> Reason | None:
-        return Reason.INTERRUPTED if signal.received else left
+    def should_stop() -> bool:
+        return bool(signal.received) or has_left
 
     def outcome(future: futures.Future[_T]) -> _T:
         while not futures.wait([future], timeout=0.1).done:  # a bare wait could miss a signal
@@ -108,13 +103,10 @@ def side_by_side(
         contextlib.suppress(cancellation.Cancelled),
     ):
         try:
-            begun: list[futures.Future[_T]] = []
-            for job in jobs:
-                begun.append(pool.submit(run, job, tuple(begun)))
+            begun = [pool.submit(run, job) for job in jobs]
             yield [functools.partial(outcome, future) for future in begun]
-            left = Reason.UNNEEDED
         finally:
-            left = left or Reason.INTERRUPTED
+            has_left = True
     if signal.received:
         signals.act_on(signal.received)
 

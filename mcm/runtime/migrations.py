@@ -27,6 +27,51 @@ _AS_STORED = {"as_stored": True}
 
 _DEEP_CUT = 0.5  # deviations below 0, which no misfit of a column that reaches 0 explains
 _FEW_COLUMNS = 32  # below which columns without names are likely to correspond
+KEPT = (
+    "An earlier release finished this run, so it keeps its choice, its verdict and its report. To "
+    "have the data searched and judged by today's rule, train in a new --workdir."
+)
+
+
+# Choices
+
+
+def finished_summary(workdir: Path, recorded: Record | None, wanted: Record) -> Record | None:
+    """The summary of a whole run on the full ladder that ended under an earlier rule.
+
+    None unless `wanted`, which is what run.json would now hold, asks for that same run.
+    """
+    if not (recorded and (workdir / "summary.json").exists()):
+        return None
+    summary, stored = (records.read(workdir / name) for name in ("summary.json", "run.json"))
+    if summary.get("ladder") != "full" or "evidence" in summary or not summary["mapping"]:
+        return None
+    was, now = (_deciding(run["config"]) for run in (recorded, wanted))
+    if records.changes(was, now) or records.changes(recorded["data"], wanted["data"]):
+        return None
+    if stored.get("anchors") != wanted.get("anchors"):
+        return None
+    exports = [workdir / row["mapping"] for row in summary["rows"] if row["mapping"]]
+    unfinished = [path for path in workdir.glob("stages/*/stage.json") if not _has_ended(path)]
+    if unfinished or not all((export / "mapping.json").exists() for export in exports):
+        return None
+    return {"format_version": records.FORMAT_VERSION, **summary}
+
+
+def began_at_depth_zero(workdir: Path) -> bool:
+    """Whether a run on sets began before there were rungs below its affine search."""
+    return any(workdir.glob("stages/g-k0-*")) and not any(workdir.glob("stages/rung-*"))
+
+
+def _deciding(config: Record) -> Record:
+    """The keys that can change a run's choice. Its data are known by their digests."""
+    keys = ("experiment", "seed", "threshold", "depths", "lam", "g", "recipe")
+    steps = {key: config["train"].get(key) for key in ("steps", "h_steps")}
+    return {key: config[key] for key in keys if key in config} | steps
+
+
+def _has_ended(fingerprint: Path) -> bool:
+    return fingerprint.with_name(records.RESULT_FILE).exists()
 
 
 # Records

@@ -23,7 +23,7 @@ from mcm.runtime.mapping import BACKWARD, FORWARD
 from mcm.runtime.records import Record
 
 RUN_FILE, SUMMARY_FILE, REPORT_FILE, STAGES = "run.json", "summary.json", "report.html", "stages"
-TABLES = "tables"
+TABLES, SEARCH_FILE = "tables", "search.json"
 _MARKS = (RUN_FILE, records.FINGERPRINT_FILE, exports.DESCRIPTION_FILE, *exports.FOLDERS.values())
 
 

@@ -265,7 +265,7 @@ def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> Trai
         if step < asked + asking:
             return False
         asked = step
-        return cancellation.reason() or hosts.largest(signal.received)
+        return cancellation.is_requested() or hosts.largest(signal.received)
 
     steps = range(first_step + 1, stage.steps + 1)
     stops = [step for step in steps if step in looks or any(due(step, n) for n in intervals)]
@@ -287,10 +287,8 @@ def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> Trai
         )
         try:
             for state, metrics in stack.enter_context(contextlib.closing(training)):
-                received, cancelled = hosts.largest(signal.received), cancellation.reason()
-                if cancelled is cancellation.Reason.UNNEEDED:
-                    raise cancellation.Cancelled
-                interrupted = bool(received or cancelled)
+                received = hosts.largest(signal.received)
+                interrupted = bool(received) or cancellation.is_requested()
                 recording = functools.partial(record, state, metrics, is_interrupted=interrupted)
                 has_ended = hosts.by_leader(recording)
                 if interrupted:

@@ -7,8 +7,9 @@ the rule and the verdict, and docs/library.md shows how to add a rung or a kind.
 from mcm.search._algorithm import Ladder, Runner, Solution, climb, solve, weigh
 from mcm.search._candidates import Candidate, Distance, Estimate, Fit, Gap, Part, Rung, Score
 from mcm.search._limits import Limits
-from mcm.search._rule import matches, select
+from mcm.search._rule import is_settled, matches, select
 from mcm.search._verdict import Evidence, Flaw, Judgement, judge
+from mcm.search._verdict import Word as Word
 
 __all__ = [
     "Candidate",
@@ -27,6 +28,7 @@ __all__ = [
     "Score",
     "Solution",
     "climb",
+    "is_settled",
     "judge",
     "matches",
     "select",

@@ -27,12 +27,12 @@ class Ladder:
         """Stage one. The rungs of a tier are independent, and `tried` grows after each tier."""
         return self._tiers
 
-    def deeper(self, g: Candidate, finalists: Sequence[Candidate]) -> Tiers:
-        """Stage two: rungs that g guides. `finalists` grows after each tier."""
+    def deeper(self, g: Candidate) -> Sequence[Rung]:
+        """Stage two: the rungs that g guides."""
         return ()
 
     def repeats(self, g: Candidate) -> Sequence[Fit]:
-        """g, and then its fits to other samples or from other seeds."""
+        """A candidate's best fit, and then its fits to other samples or from other seeds."""
         others = g.fits if len(g.fits) > 1 else ()
         return [g.best_fit, *(Fit(g.rung, each) for each in others)]
 
@@ -44,8 +44,8 @@ class Ladder:
 class Runner:
     """Fits and scores rungs in memory. A subclass can save them, or share the work out.
 
-    >>> search.Runner().score(lambda rung, fits: len(fits), None, [abs, abs])
-    2
+    >>> search.Runner().attempt(None, [], None)
+    []
     """
 
     def attempt(
@@ -55,14 +55,15 @@ class Runner:
         candidates = []
         for rung in rungs:
             fits = [rung.fit(problem, fold, None) for fold in range(problem.folds)]
-            candidates.append(Candidate(rung, fits, self.score(distance, rung, fits)))
+            candidates.append(Candidate(rung, fits, distance(rung, fits)))
         return candidates
 
     def refit(self, problem: Problem, chosen: Candidate) -> Candidate:
         return dataclasses.replace(chosen, refit=chosen.rung.fit(problem, None, chosen.fits[0]))
 
-    def score(self, distance: Distance, rung: Rung, fits: Sequence[Map]) -> Score:
-        return distance(rung, fits)
+    def measure(self, score: Callable[[], Score]) -> Score:
+        """Processes that run one search together must all get the same score from this."""
+        return score()
 
 
 class Solution(NamedTuple):
@@ -70,15 +71,15 @@ class Solution(NamedTuple):
 
     Attributes:
         tried: The candidates of stage one, of which `g` is the simplest that will do.
-        finalists: Those of stage two and g, all scored on the same items. One is `final`.
+        deeper: Those of stage two. `final` is one of them, or g.
 
     >>> search.Solution._fields
-    ('tried', 'g', 'finalists', 'final', 'evidence', 'judgement')
+    ('tried', 'g', 'deeper', 'final', 'evidence', 'judgement')
     """
 
     tried: Sequence[Candidate]
     g: Candidate
-    finalists: Sequence[Candidate]
+    deeper: Sequence[Candidate]
     final: Candidate
     evidence: Evidence
     judgement: Judgement
@@ -122,48 +123,40 @@ def solve(
     >>> solution.g.rung.name, float(solution.mapping), solution.judgement.word
     ('shift', 5.0, 'trust')
     """
-
-    def is_settled(tried: Sequence[Candidate]) -> bool:
-        return _rule.is_settled(select(tried, limits).score, limits)
-
-    # Stage one: climb until the simplest map that matches B leaves nothing to gain.
-    tried = climb(problem, ladder.tiers, distance, run=run, until=is_settled)
+    # Stage one: find the simplest map that matches B, and fit it to all the data.
+    tried = climb(problem, ladder, distance, limits=limits, run=run)
     g = run.refit(problem, select(tried, limits))
 
-    # Stage two: try deeper maps near g, and compare them with g on items that none has seen.
-    def beside_g(deeper: Sequence[Candidate]) -> list[Candidate]:
-        return [*deeper, rival] if deeper and rival else list(deeper) or [g]
-
-    deeper = climb(problem, lambda some: ladder.deeper(g, some), distance, run=run)
-    rival = None
+    # Stage two: let g guide deeper maps, and compare them with it on the same held-out items.
+    deeper = run.attempt(problem, ladder.deeper(g), distance)
+    finalists = list(deeper)
     if deeper and not g.rung.reverse:
-        held_out = run.score(distance, g.rung, g.fits[:1]).distance
-        rival = dataclasses.replace(g, score=g.score._replace(distance=held_out))
-    finalists = beside_g(deeper)
-    final = select(finalists, limits)
-    final = g if final is rival else final
+        score = run.measure(lambda: distance.beside_deeper(g))
+        finalists.append(dataclasses.replace(g, score=score))
+    best = select(finalists or [g], limits)
+    final = best if best in deeper else g
 
     evidence = weigh(final, g, tried, ladder, distance, limits=limits)
-    return Solution(tried, g, finalists, final, evidence, judge(evidence, limits))
+    return Solution(tried, g, deeper, final, evidence, judge(evidence, limits))
 
 
 def climb(
     problem: Problem,
-    tiers: Callable[[Sequence[Candidate]], Tiers],
+    ladder: Ladder,
     distance: Distance,
     *,
+    limits: Limits = Limits(),
     run: Runner = Runner(),
-    until: Callable[[Sequence[Candidate]], bool] = lambda tried: False,
 ) -> list[Candidate]:
-    """Tries rungs a tier at a time. `tiers` is given the list of candidates, which then grows.
+    """Tries rungs a tier at a time, until the choice so far leaves nothing to gain.
 
-    >>> search.climb(None, search.Ladder().tiers, None)
+    >>> search.climb(None, search.Ladder(), None)
     []
     """
     tried: list[Candidate] = []
-    for tier in tiers(tried):
+    for tier in ladder.tiers(tried):
         tried += run.attempt(problem, tier, distance)
-        if tried and until(tried):
+        if tried and _rule.is_settled(select(tried, limits).score, limits):
             break
     return tried
 
@@ -202,31 +195,39 @@ def weigh(
 
     centre, *repeats = ladder.repeats(g)
     scatter = [gap(centre, each) for each in repeats]
-    rivals = [each.best_fit for each in _rivals(g, tried, limits)]
-    rivals += _tied(g, ladder.twins(g), distance, limits)
-    origin = final
-    while origin.start and origin.start.rung.reverse == final.rung.reverse:
-        origin = origin.start
+    rivals = [from_final(ladder.repeats(each)[0]) for each in _rivals(g, tried, limits)]
+    rivals += [from_final(each) for each in _tied(g, ladder.twins(g), distance, limits)]
+    origin = _origin(final)
     nothing = [each.score.anchor_error for each in tried if each.rung.complexity == 0]
     return Evidence(
         match=distance.as_applied(final),
         move=distance.gap(final.best_fit, None),
         resamples=_mean(scatter) if scatter else None,
-        rivals=max(map(from_final, rivals), key=lambda each: each.size, default=Gap(0, 0)),
-        layers=Gap(0, 0) if origin is final else from_final(origin.best_fit),
+        rivals=max(rivals, default=Gap(0)),
+        layers=Gap(0) if origin is final else from_final(origin.best_fit),
         anchors_before=nothing[0].value if nothing and nothing[0] else None,
     )
+
+
+def _origin(final: Candidate) -> Candidate:
+    """The simplest map that it grew from. Anchors vouch for a change that comes nearer to them."""
+    start = final.start
+    if not start or start.rung.reverse != final.rung.reverse:
+        return final
+    ours, theirs = final.score.anchor_error, start.score.anchor_error
+    return final if ours and theirs and ours.value < theirs.value else _origin(start)
 
 
 def _rivals(g: Candidate, tried: Sequence[Candidate], limits: Limits) -> list[Candidate]:
     """The other rungs that could have been chosen, and that the data cannot rank below g."""
     is_telling = _rule.matches if _rule.matches(g.score, limits) else _rule.has_closure
-    return [
-        each
-        for each in _rule.eligible(tried, limits)
-        if each.rung is not g.rung and is_telling(each.score, limits)
-        if each.distance.minus(g.distance).value <= each.distance.minus(g.distance).error
-    ]
+
+    def is_rival(other: Candidate) -> bool:
+        excess = other.distance.minus(g.distance)
+        return is_telling(other.score, limits) and excess.value <= excess.error
+
+    others = [each for each in _rule.eligible(tried, limits) if each.rung is not g.rung]
+    return list(filter(is_rival, others))
 
 
 def _tied(g: Candidate, twins: Sequence[Fit], distance: Distance, limits: Limits) -> list[Fit]:

@@ -1,7 +1,7 @@
 """What the search is given, and what it knows of each map that it has tried."""
 
 import dataclasses
-import math
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -25,7 +25,7 @@ class Estimate(NamedTuple):
     def of_mean(cls, values: Sequence[float] | np.ndarray) -> "Estimate":
         """The mean of one value for each item."""
         count, mean = len(values), float(np.mean(values))
-        return cls(mean, (np.asarray(values) - mean) / math.sqrt(max(count * (count - 1), 1)))
+        return cls(mean, (np.asarray(values) - mean) / np.sqrt(max(count * (count - 1), 1)))
 
     @property
     def error(self) -> float:
@@ -65,7 +65,7 @@ class Score(NamedTuple):
 
     distance: Estimate
     closure: float | None = None
-    parts: Mapping[str, Part] = {}
+    parts: Mapping[str, Part] = types.MappingProxyType({})
     anchor_error: Estimate | None = None
 
     def as_json(self) -> dict[str, Any]:
@@ -139,14 +139,14 @@ class Gap(NamedTuple):
     """
 
     size: float
-    amount: float = math.nan
+    amount: float = 0
     unit: str = ""
 
 
 class Distance(Protocol):
     """Measures maps on one problem. It never sees a true pair.
 
-    A subclass gives `__call__` and `gap`, and may give `as_applied`.
+    A subclass gives `__call__` and `gap`. The other methods have defaults.
 
     >>> class ByMean(search.Distance):
     ...     def __call__(self, rung, fits):
@@ -156,13 +156,14 @@ class Distance(Protocol):
     """
 
     def __call__(self, rung: Rung, fits: Sequence[Map]) -> Score:
-        """Scores each fit on the items that its fold left out.
-
-        A lone fit is scored on the items that the deeper rungs leave out.
-        """
+        """Scores each fit on the items that its fold left out."""
 
     def gap(self, first: Fit, second: Fit | None) -> Gap | None:
         """With no `second`, how far the first moves its inputs, or None if that has no meaning."""
+
+    def beside_deeper(self, g: "Candidate") -> Score:
+        """g's score on the items that the deeper rungs are scored on, if those are others."""
+        return g.score
 
     def as_applied(self, candidate: "Candidate") -> Score:
         """The score of a final mapping, where users get other outputs than the search has seen."""

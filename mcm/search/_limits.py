@@ -12,14 +12,15 @@ class Limits:
 
     Attributes:
         match: The distance up to which a map matches B, for the choice.
-        trusted: The distance that a trusted map stays under, by one standard error.
+        trusted: The same for the verdict, which adds `sure` standard errors in quadrature.
         settled: A match that is this near ends the climb.
         far: A map that misses B by this many times `trusted` is rejected, unless it has closure.
         sure: By how many standard errors one figure must exceed another to be clearly larger.
         negligible: A gain in distance that never pays for a higher rung.
         unexplained: Nor does one under this share of the best distance. What no rung explains may
             be a difference in content, and a gain that is small beside it may come from fitting it.
-        closure: The least closure that counts as evidence for a map.
+        closure: The least closure for which a map is preferred to doing nothing.
+        some_closure: The least that keeps a map which misses B from being rejected.
         clear: A part of a map is kept if it moves the inputs this many times its own spread.
         still: A map that moves the inputs less than this does nothing.
         spread: The largest spread that is trusted, as a share of the move.
@@ -42,6 +43,7 @@ class Limits:
     negligible: float = 0.01
     unexplained: float = 0.5
     closure: float = 1 / 3
+    some_closure: float = 0.25
     clear: float = 2.0
     still: float = 0.005
     spread: float = 0.5

@@ -30,7 +30,9 @@ def select(candidates: Sequence[Candidate], limits: Limits = Limits()) -> Candid
     if closing:
         return _simplest_by_closure(closing, limits)
     harmless = [each for each in left if each.rung.complexity == 0]
-    return _simplest(harmless or left, limits)
+    if harmless or any(each.score.closure is None for each in left):
+        return _simplest(harmless or left, limits)
+    return _simplest_by_closure(left, limits)
 
 
 def matches(score: Score, limits: Limits = Limits()) -> bool:
@@ -43,8 +45,12 @@ def matches(score: Score, limits: Limits = Limits()) -> bool:
     return is_telling and score.distance.value <= limits.match
 
 
-def is_settled(score: Score, limits: Limits) -> bool:
-    """Whether no higher rung could be clearly better."""
+def is_settled(score: Score, limits: Limits = Limits()) -> bool:
+    """Whether no higher rung could be clearly better.
+
+    >>> [search.is_settled(search.Score(search.Estimate(value))) for value in (0.005, 0.1)]
+    [True, False]
+    """
     nothing_left = score.distance.value <= max(limits.sure * score.distance.error, limits.settled)
     holds_anchors = not score.anchor_error or score.anchor_error.value <= limits.anchors_met
     return matches(score, limits) and nothing_left and holds_anchors
@@ -98,9 +104,12 @@ def _simplest(candidates: Sequence[Candidate], limits: Limits) -> Candidate:
 
 
 def _simplest_by_closure(candidates: Sequence[Candidate], limits: Limits) -> Candidate:
-    left_open = [1 - (each.score.closure or 0) for each in candidates]
-    enough = min(left_open) + limits.unexplained * abs(min(left_open))
-    return next(each for each, share in zip(candidates, left_open, strict=True) if share <= enough)
+    def left_open(candidate: Candidate) -> float:
+        return max(1 - (candidate.score.closure or 0), 0)
+
+    enough = min(map(left_open, candidates)) * (1 + limits.unexplained)
+    good = [each for each in candidates if left_open(each) <= enough]
+    return min(good, key=lambda each: (each.rung.complexity, left_open(each)))
 
 
 def _nearest_to_anchors(candidates: Sequence[Candidate]) -> Candidate:

@@ -1,6 +1,8 @@
 """The verdict on a final mapping, from its match, its move and its spread."""
 
+import dataclasses
 import enum
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -30,8 +32,8 @@ class Evidence(NamedTuple):
     match: Score
     move: Gap | None
     resamples: Gap | None
-    rivals: Gap = Gap(0, 0)
-    layers: Gap = Gap(0, 0)
+    rivals: Gap = Gap(0)
+    layers: Gap = Gap(0)
     anchors_before: float | None = None
 
     @property
@@ -47,7 +49,9 @@ class Evidence(NamedTuple):
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Evidence":
         gaps = {name: fields[name] and Gap(**fields[name]) for name in _GAPS}
-        return cls(Score.from_json(fields["match"]), anchors_before=fields["anchors_before"], **gaps)
+        return cls(
+            Score.from_json(fields["match"]), anchors_before=fields["anchors_before"], **gaps
+        )
 
 
 _GAPS = ("move", "resamples", "rivals", "layers")
@@ -105,23 +109,26 @@ def judge(evidence: Evidence, limits: Limits = Limits()) -> Judgement:
 
 
 def _of_match(score: Score, limits: Limits) -> Iterator[tuple[Flaw, Word]]:
-    distance, has_closure = score.distance, _rule.has_closure(score, limits)
-    if score.closure is not None and not has_closure:
+    distance, closure = score.distance, score.closure
+    if closure is not None and closure < limits.some_closure:
         yield Flaw.POOR_MATCH, "reject"
-    elif not distance.value <= limits.trusted:  # also if it is NaN
-        is_partly_right = has_closure or distance.value <= limits.far * limits.trusted
+    elif not _rule.matches(score, dataclasses.replace(limits, match=limits.trusted)):
+        is_partly_right = closure is not None or distance.value <= limits.far * limits.trusted
         yield Flaw.POOR_MATCH, "check" if is_partly_right else "reject"
-    elif distance.value + distance.error > limits.trusted:
+    elif math.hypot(max(distance.value, 0), limits.sure * distance.error) > limits.trusted:
         yield Flaw.FEW_ITEMS, "check"
 
 
 def _of_spread(evidence: Evidence, limits: Limits) -> Iterator[tuple[Flaw, Word]]:
+    move = evidence.move.size if evidence.move else math.inf
     # A large move, as between other units, does not make up for a wide spread.
-    small = min(limits.spread * evidence.move.size, limits.distinct) if evidence.move else None
-    small = limits.distinct if small is None else small
+    small = min(limits.spread * move, limits.distinct)
     if evidence.resamples is None:
         yield Flaw.NOT_REPEATED, "check"
-    for flaw, gap in {Flaw.FITS_DISAGREE: evidence.resamples, Flaw.AMBIGUOUS: evidence.rivals}.items():
+    for flaw, gap in {
+        Flaw.FITS_DISAGREE: evidence.resamples,
+        Flaw.AMBIGUOUS: evidence.rivals,
+    }.items():
         if gap and not gap.size <= small:
             yield flaw, "check" if gap.size <= limits.distinct else "reject"
     if not evidence.layers.size <= small:
@@ -137,6 +144,7 @@ def _with_anchors(flaws: dict[Flaw, Word], evidence: Evidence, limits: Limits) -
     # An error that doing nothing reaches too says nothing for the mapping.
     before = evidence.anchors_before
     gains = before is None or error.value * (1 + limits.anchors_share) < before
+    gains = gains and Flaw.DOES_NOTHING not in flaws
     if gains and error.value + error.error <= limits.anchors_met:
         return Judgement({}, by_anchors=True)
     if gains and error.value + limits.sure * error.error < limits.anchors_missed:

@@ -18,6 +18,7 @@ from mcm.kinds.images.screening import Screen
 from mcm.kinds.kind import Loaded
 
 _WHOLE_PIXELS, _WHOLE_IMAGES = 2**24, 500
+_EXAMPLES, _EXAMPLE_SIDE = 3, 1024
 _KNOWN = (0.001, 0.999)  # the quantiles between which a fit has seen enough pixels
 
 
@@ -86,9 +87,11 @@ def cut(
         # Sides that halve the same scenes differ by their regions alone. Runs of earlier releases
         # go on with the folds of regions that they began with.
         scenes = None if disjoint or form.as_stored else arrays.get(f"{key}_scenes")
-        domain = Domain(train, validation, form, digest, groups, even, scenes)
-        notes = [*side["notes"], *skipped, about]
         held_out, screen = side["held_out"][:_WHOLE_IMAGES], Screen(*side["screen"])
+        shown = held_out or [name for name in images.names if name not in side["bad"]]
+        examples = functools.partial(_examples, images, shown[:_EXAMPLES], screen, form)
+        domain = Domain(train, validation, form, digest, groups, even, scenes, examples)
+        notes = [*side["notes"], *skipped, about]
         cuts.append(Cut(domain, held_out, notes, screen, list(side["bad"])))
     return cuts
 
@@ -138,6 +141,20 @@ def wholes(images: Collection, cut: Cut) -> list[np.ndarray]:
         if (room := room - math.prod(values.shape[:2])) < 0:
             break
         found.append(cut.domain.format.encode(values[None])[0])
+    return found
+
+
+def _examples(
+    images: Collection, names: Sequence[str], screen: Screen, form: ImageFormat
+) -> list[np.ndarray]:
+    """Whole and encoded. Large ones are thinned out, since the report shows them small."""
+    found = []
+    for name in names:
+        values, left_out, _ = screen(images, name)
+        step = math.ceil(max(values.shape[:2]) / _EXAMPLE_SIDE)
+        values, left_out = values[::step, ::step], left_out[::step, ::step]
+        if not left_out.all():
+            found.append(form.encode(screening.filled(values, left_out)[None])[0])
     return found
 
 

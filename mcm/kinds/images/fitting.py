@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 import optax
-from scipy import linalg
 
 from mcm import align, cancellation, training
 from mcm.data.domains import Items
@@ -166,8 +165,10 @@ def _transport(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The linear map that moves pixels least while matching covariances (Monge-Kantorovich)."""
     if a.shape[1] != b.shape[1]:
         return np.tile(b.std(0) / (a.sum(1).std() + 1e-6), (a.shape[1], 1))
-    first, second = (np.cov(x.T) + (1e-4 * x.var() + 1e-12) * np.eye(x.shape[1]) for x in (a, b))
-    return np.linalg.solve(first, linalg.sqrtm(first @ second).real)
+    # A little noise keeps a hue that one side lacks from being stretched without bound.
+    generator = np.random.default_rng(0)
+    a, b = (x + generator.normal(0, 0.01 * x.std() + 1e-6, x.shape) for x in (a, b))
+    return align.gaussian_transport(a, b).matrix
 
 
 def _lines(strength: Any, drawings: np.ndarray) -> Params:

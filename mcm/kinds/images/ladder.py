@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mcm import progress
 from mcm.data.domains import Task
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
 from mcm.evaluation.appearance import ImageEvaluator
-from mcm.evaluation.checks import images as checks
 from mcm.evaluation.patches import PatchEvaluator, Side
 from mcm.evaluation.scorer import Measures
-from mcm.evaluation.verdict import Check
-from mcm.kinds.images import labels, pictures, thumbnails
+from mcm.kinds.images import checks, climbing, labels, pictures, scoring, thumbnails, wholes
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
 from mcm.networks import images, unet
 from mcm.networks.families import Architecture
@@ -38,7 +35,7 @@ _DEFAULTS = {
     "loss.circularity": 5.0,
 }
 _LOCAL = {  # `train.steps` is for each fit of a rung, and the rest is for h
-    "threshold": checks.LIMIT,
+    "threshold": scoring.LIMIT,
     "lam": 1.0,
     "train.steps": 300,
     "train.h_steps": 1200,
@@ -230,11 +227,6 @@ def _adopt_rung(task: Task, g: Mapping, export: Path) -> Task:
     )
 
 
-@progress.clock("Checking the outputs in detail")
-def _in_detail(*arguments: Any) -> list[Check]:
-    return list(checks.in_detail(*arguments))
-
-
 def _true_scores(outputs: np.ndarray, truth: np.ndarray, form: Any) -> dict[str, float]:
     return scorer.image_scores(outputs, truth) | (
         labels.score(outputs, truth) if form.palette else {}
@@ -268,8 +260,10 @@ _PAPER = Ladder(
         true_scores=_true_scores,
         shared_coordinates=True,
         evaluator=lambda task: ImageEvaluator(task.b, count=len(task.a.held_out())),
-        in_detail=_in_detail,
+        in_units=scoring.in_levels,
+        advice=checks.ADVICE,
     ),
+    checks=checks.of_network,
     descriptor=descriptors.PRETRAINED,
     draw=pictures.draw,
     adopt=_adopt,
@@ -287,12 +281,14 @@ _FULL = _PAPER._replace(
         distances.frechet,
         true_scores=_true_scores,
         evaluator=lambda task: PatchEvaluator(Side.of(task.a), Side.of(task.b)),
-        limit=checks.LIMIT,
-        assumptions=checks.ASSUMPTIONS,
+        limit=scoring.LIMIT,
+        in_units=scoring.in_levels,
+        advice=checks.ADVICE,
     ),
     draw=pictures.draw_crops,
     adopt=_adopt_rung,
     aids=lambda task, recipe: {},
-    explain=pictures.explain,
+    plan=climbing.plan,
+    wholes=wholes.WholeImages,
 )
 LADDER = _PAPER._replace(full=_FULL)

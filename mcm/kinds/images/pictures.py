@@ -1,16 +1,18 @@
 """Sample sheets of images, one column an input and one row a mapping, and pictures of rungs."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from mcm.networks import local
 from mcm.reporting.figures import Panels, to_png
 from mcm.runtime.mapping import Mapping
 
 _WIDTH, _CELL, _LARGEST, _GAP, _LABEL_WIDTH = 804, 64, 128, 3, 160  # pixels
+_WHOLE = 264
 
 
 def draw(panels: Panels, cell: int = _CELL) -> bytes:
@@ -24,9 +26,7 @@ def draw(panels: Panels, cell: int = _CELL) -> bytes:
         pen.text((8, top + cell // 2), label[-21:], fill="black", font=font, anchor="lm")
         for column, image in enumerate(images[:columns]):
             sheet.paste(_cell(image, cell), (_LABEL_WIDTH + column * pitch, top))
-    buffer = io.BytesIO()
-    sheet.save(buffer, "png")
-    return buffer.getvalue()
+    return _png(sheet)
 
 
 def draw_crops(panels: Panels) -> bytes:
@@ -40,6 +40,23 @@ def draw_crops(panels: Panels) -> bytes:
     outputs = {label: middles(images) for label, images in panels.outputs.items()}
     shown = Panels(middles(panels.inputs), outputs, panels.reference, panels.target)
     return draw(shown, _LARGEST if shown.inputs.shape[1] >= _CELL else _CELL)
+
+
+def draw_wholes(rows: dict[str, Sequence[np.ndarray]]) -> bytes:
+    """Whole images of any sizes, each shrunk to fit its cell. `rows` are by label."""
+    pitch = _WHOLE + _GAP
+    columns = min(_WIDTH // pitch, max(map(len, rows.values())))
+    sheet = Image.new("RGB", (_LABEL_WIDTH + columns * pitch, len(rows) * pitch + _GAP), "#e8eaed")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=14)
+    for row, (label, images) in enumerate(rows.items()):
+        top = _GAP + row * pitch
+        pen.text((8, top + _WHOLE // 2), label, fill="black", font=font, anchor="lm")
+        for column, image in enumerate(images[:columns]):
+            fitted = ImageOps.contain(_picture(image), (_WHOLE, _WHOLE))
+            sheet.paste(
+                fitted, (_LABEL_WIDTH + column * pitch, top + (_WHOLE - fitted.height) // 2)
+            )
+    return _png(sheet)
 
 
 def explain(mapping: Mapping, inputs: np.ndarray) -> tuple[str, bytes]:
@@ -84,7 +101,16 @@ def explain(mapping: Mapping, inputs: np.ndarray) -> tuple[str, bytes]:
 
 
 def _cell(image: np.ndarray, cell: int) -> Image.Image:
-    channels = np.arange(3) % image.shape[2]  # of more than three, the first
-    pixels = np.rint(image[..., channels].clip(0, 1) * 255).astype(np.uint8)
     method = Image.Resampling.NEAREST if len(image) <= cell else Image.Resampling.BICUBIC
-    return Image.fromarray(pixels).resize((cell, cell), method)
+    return _picture(image).resize((cell, cell), method)
+
+
+def _picture(image: np.ndarray) -> Image.Image:
+    channels = np.arange(3) % image.shape[2]  # of more than three, the first
+    return Image.fromarray(np.rint(image[..., channels].clip(0, 1) * 255).astype(np.uint8))
+
+
+def _png(sheet: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    sheet.save(buffer, "png")
+    return buffer.getvalue()

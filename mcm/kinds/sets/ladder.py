@@ -1,6 +1,8 @@
 """The ladder for sets: equivariant networks, judged without regard to the order of rows."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +10,22 @@ import numpy as np
 
 from mcm.data import padding
 from mcm.data.domains import Task
-from mcm.evaluation import distances
-from mcm.evaluation.checks import SET_ANCHORS
-from mcm.evaluation.checks.tables import in_detail
+from mcm.evaluation import distances, refutation, verdict
 from mcm.evaluation.scorer import Measures, matched_error
-from mcm.kinds.ladder import check_shapes
+from mcm.kinds.ladder import LowRung, check_shapes
 from mcm.kinds.sets import pictures, search
 from mcm.kinds.tables import ladder as tables
-from mcm.runtime.mapping import Mapping
+from mcm.networks import set_mappings
+from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
+from mcm.runtime.stage import Start
 
 _DIRECTIONS, _RANKS = 16, 32
-_ROWS_AT_ONCE = 2**19
+_ROWS_AT_ONCE, _SAMPLED_SETS = 2**19, 5000
+_LOWEST = (
+    LowRung("nothing", "doing nothing"),
+    LowRung("shift", "a shift of all points", complexity=1),
+    LowRung("rescaling", "a shift and a change of size", complexity=2),
+)
 
 
 def _defaults(task: Task, recipe: str) -> dict[str, Any]:
@@ -41,6 +48,28 @@ def _adopt(task: Task, g: Mapping, export: Path) -> Task:
 
     source, target = resized(g.source, task.a.format), resized(g.target, task.b.format)
     return tables.LADDER.adopt(task, dataclasses.replace(g, source=source, target=target), export)
+
+
+def _lowest(task: Task) -> dict[LowRung, Callable[..., Start]]:
+    """Maps that keep the axes, where both sides have the same number of them."""
+    if task.a.item_shape[-1] != task.b.item_shape[-1]:
+        return {}
+    return {rung: functools.partial(_along_the_axes, rung.name) for rung in _LOWEST}
+
+
+def _along_the_axes(method: str, task: Task, **options: Any) -> Start:
+    a: Any = task.a.format
+    b: Any = task.b.format
+    x, y = (np.vstack([*side.sample(_SAMPLED_SETS)]) for side in (task.a, task.b))
+    gain, offset = a.scale / b.scale, np.subtract(a.mean, b.mean) / b.scale  # These change nothing.
+    if method == "rescaling":
+        gain = np.sqrt(np.nanvar(y, 0).sum() / np.nanvar(x, 0).sum())
+    if method != "nothing":
+        offset = np.nanmean(y, 0) - gain * np.nanmean(x, 0)
+    identity = np.eye(len(offset))
+    forward = set_mappings.affine_weights(gain * identity, offset)
+    backward = set_mappings.affine_weights(identity / gain, -offset / gain)
+    return Start({FORWARD: forward, BACKWARD: backward})
 
 
 def _features(sets: np.ndarray) -> np.ndarray:
@@ -71,9 +100,10 @@ LADDER = tables.LADDER._replace(
         distances.transport,
         _features,
         lambda x, truth, _: matched_error(x, truth),
-        in_detail=in_detail,
-        anchors=SET_ANCHORS,
+        advice=verdict.anchors_or_like_items("one or two", "sets"),
     ),
+    lowest=_lowest,
+    refute=refutation.of_scores,
     draw=pictures.draw,
     views=None,
     adopt=_adopt,

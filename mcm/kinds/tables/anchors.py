@@ -17,33 +17,24 @@ from mcm.theory.discrepancy import squared_distances
 
 _FEWEST = 3  # that can be left out in turn
 _PENALTIES = np.logspace(-6, 2, 17)
-_LEAST_EXCESS, _MOST_EXCESS = 0.02, 0.1  # in errors, of which a shuffled pairing's is 1
-_USELESS = 0.45  # B's mean scores 0.5
+_USELESS = 0.45  # in errors, of which a shuffled pairing has 1 and B's mean 0.5
 _APART = 10  # times the median column's error
-_HELD = 0.05  # the share of B that may be nearer to an anchor's output than its match is
-_SETTLING, _NEAR = 5, 0.1  # anchors, and their error or the share that is not nearest
 _REPLICATE = 0.003  # of the squared distance between unrelated rows
 _NARROW = 2.5  # times the anchors' own variance, by which A may stray from their mean
-_RANKED_ANCHORS, _RANKED_ROWS = 50, 500
+_RANKED_ROWS = 500
 
 
 class Blend(NamedTuple):
     """`share` of a mapping, and the rest from the `ridge` fit.
 
-    If the anchors are enough to leave some out, `error` is the mixture's on those.
+    `predicted` are the mixture's outputs for the anchors, each when it is left out.
     """
 
     share: float
-    ridge: align.Affine | None
-    finding: str
-    error: float | None = None
-    is_settled: bool = False
-    is_missed: bool = False
-    is_narrow: bool = False
-    missed_column: str = ""
+    ridge: align.Affine
+    predicted: np.ndarray
 
     def applied_to(self, mapping: Mapping) -> Mapping:
-        assert self.ridge
         kernel, bias = (((1 - self.share) * each).astype(np.float32) for each in self.ridge)
         added = {
             "share": np.array([self.share], np.float32),
@@ -77,13 +68,7 @@ class KnownPairs:
         """Mixes the rung from B to A with the ridge fit in that direction, as `blend` does."""
         swapped = KnownPairs(Anchors(self._given.b, self._given.a), self._data.swapped())
         blend = swapped.blend(outputs(backward, swapped.x))
-        return backward if blend.share == 1 else blend.applied_to(backward)
-
-    def as_given(self, kept: np.ndarray) -> Anchors | None:
-        """Some of them, in the user's units."""
-        source, target = (form.unconstrained for form in self._data.formats)
-        a, b = source.decode(self.x[kept]), target.decode(self._y[kept])
-        return Anchors(a, b) if len(a) else None
+        return blend.applied_to(backward) if blend else backward
 
     def seen(self, fold: int | None) -> Rows:
         kept = (self._folds != fold) | (len(self.x) < _FEWEST)
@@ -100,33 +85,22 @@ class KnownPairs:
         """Each anchor's squared error over a shuffled pairing's."""
         return np.square(found - self._y) @ self._weights / 2
 
-    def misdirection(self, found: np.ndarray) -> np.ndarray:
-        """The errors once the outputs are drawn towards B's mean, as far as that helps.
+    def are_nearest(self, found: np.ndarray) -> np.ndarray:
+        """For each anchor, whether its output is nearer to its match than to B's other rows.
 
-        Where A says little of B, a right map that keeps B's spread errs more than that mean does.
+        In many columns that can hold despite a large error.
         """
-        return self.errors(found * self._best_share(found, self._y))
+        scales = np.sqrt(self._weights / 2)
+        others = squared_distances(found * scales, self._data.rows[1][:_RANKED_ROWS] * scales)
+        return others.min(1) >= self.errors(found) * (1 - 1e-4)
 
-    def are_held(self, found: np.ndarray) -> bool:
-        """Judged by rank, as in many columns a right output is nearest despite a large error."""
-        return bool(self._ranks(found).mean() <= _HELD)
-
-    def _ranks(self, found: np.ndarray) -> np.ndarray:
-        """For each anchor, the share of B's rows nearer to its output than its match is."""
-        others = self._data.rows[1][:_RANKED_ROWS]
-        nearer = [
-            np.square(output - others) @ self._weights / 2 < error * (1 - 1e-4)
-            for output, error in zip(found[:_RANKED_ANCHORS], self.errors(found), strict=False)
-        ]
-        return np.mean(nearer, 1)
-
-    def _settle(self, found: np.ndarray) -> bool:
-        """Whether the outputs are surely near their matches, or nearly always nearest to them."""
-        errors = self.errors(found)
-        is_near = errors.mean() + 2 * _standard_error(errors) <= _NEAR
-        return len(errors) >= _SETTLING and bool(
-            is_near or (self._ranks(found) > 0).mean() <= _NEAR
-        )
+    @property
+    def are_narrow(self) -> bool:
+        """Whether they cover a small part of A."""
+        if len(self.x) < _FEWEST:
+            return False
+        strayed = np.square(self._data.rows[0] - self.x.mean(0)).mean()
+        return bool(strayed > _NARROW * self.x.var(0, ddof=1).mean() * (1 + 1 / len(self.x)))
 
     @functools.cached_property
     def ridge(self) -> tuple[align.Affine, np.ndarray] | None:
@@ -150,35 +124,18 @@ class KnownPairs:
         matrix, offset = align.ridge(x * scales, self._y, penalty=penalty)
         return align.Affine(scales[:, None] * matrix, offset), found
 
-    def blend(self, found: np.ndarray) -> Blend:
-        """The mixture with the ridge fit that is nearest to the anchors when they are left out."""
-        own = self.errors(found)
-        finding = f"The mapping's error on the anchors is {own.mean():.3f}"
-        if not self.ridge:
-            return Blend(1, None, f"{finding}, but they are too few to leave any out.")
-        strayed = np.square(self._data.rows[0] - self.x.mean(0)).mean()
-        if strayed > _NARROW * self.x.var(0, ddof=1).mean() * (1 + 1 / len(self.x)):
-            return Blend(1, None, f"{finding}.", is_narrow=True)
-        fit, theirs = self.ridge
-        rival, share = self.errors(theirs), 1.0
-        finding += (
-            f", and that of a ridge fit to them alone {rival.mean():.3f}, each when they are left "
-            "out. A shuffled pairing has 1."
-        )
-        if (own - rival).mean() + 2 * _standard_error(own - rival) > 0:
-            share = self._best_share(found - theirs, self._y - theirs)
-        mixed = theirs + share * (found - theirs)
-        left = self.errors(mixed).mean()
-        if share < 1:
-            finding += (
-                f" The final mapping takes {1 - share:.0%} of its outputs from that fit, which "
-                f"gives {left:.3f}. Its outputs may vary less than B's rows do."
-            )
-        is_missed = bool(left > _USELESS and not self.are_held(mixed))
-        is_settled, column = self._settle(mixed), self._missed_column(mixed)
-        return Blend(share, fit, finding, float(left), is_settled, is_missed, False, column)
+    def blend(self, found: np.ndarray) -> Blend | None:
+        """The mixture with the ridge fit that is nearest to the anchors when they are left out.
 
-    def _missed_column(self, found: np.ndarray) -> str:
+        None if the mapping is best left as it is.
+        """
+        if not self.ridge or self.are_narrow:
+            return None
+        fit, theirs = self.ridge
+        share = self._best_share(found - theirs, self._y - theirs)
+        return Blend(share, fit, theirs + share * (found - theirs)) if share < 1 else None
+
+    def missed_column(self, found: np.ndarray) -> str:
         """One that is no better than B's mean, and that the others would hide in an average."""
         errors = np.square(found - self._y).mean(0) / (2 * self._data.rows[1].var(0).mean())
         if errors.max() <= max(_USELESS, _APART * np.median(errors)):
@@ -188,13 +145,3 @@ class KnownPairs:
     def _best_share(self, given: np.ndarray, wanted: np.ndarray) -> float:
         along, size = ((given * each).sum(0) @ self._weights for each in (wanted, given))
         return float(np.clip(along / max(size, 1e-12), 0, 1))
-
-
-def plausible(by_rung: Sequence[np.ndarray]) -> np.ndarray:
-    """Which of some rungs' `errors` are not clearly above the lowest."""
-    excess = np.array(by_rung) - min(by_rung, key=np.mean)
-    return excess.mean(1) <= np.clip(2 * _standard_error(excess), _LEAST_EXCESS, _MOST_EXCESS)
-
-
-def _standard_error(values: np.ndarray) -> np.ndarray:
-    return values.std(-1) / np.sqrt(max(values.shape[-1] - 1, 1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from mcm import align
 from mcm.kinds.tables.format import TableFormat
@@ -13,8 +14,9 @@ from mcm.kinds.tables.names import Pairing
 Params = dict[str, Any]
 Rows = tuple[np.ndarray, np.ndarray]  # of A, and of B
 
-_MOST_KNOTS, _CURVE_ROWS = 32, 10_000
+_MOST_KNOTS, _CURVE_ROWS, _RESAMPLES = 32, 10_000, 10
 _TAIL = 4.0  # deviations, at which values are cut off before they are averaged
+_FALSE_DISCOVERIES = 0.05  # the share of moved columns that chance alone may account for
 _ROWS_PER_AXIS, _FEWEST_OFF_HEAP = 4, 8
 
 
@@ -25,24 +27,49 @@ class Fit(NamedTuple):
     params: Params
 
 
-def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: Pairing) -> Fit:
-    """A map that keeps each column's meaning. Columns that only B has follow from B's others."""
+def by_column(
+    method: str, rows: Rows, formats: Sequence[TableFormat], pairing: Pairing, *, sparing: bool
+) -> Fit:
+    """A map that keeps each column's meaning. Columns that only B has follow from B's others.
+
+    If `sparing`, a column is shifted, scaled or bent only where that is clearly more than chance.
+    """
     (source, target), (a, b) = map(list, pairing[:2]), formats
     x, y = rows[0][:, source], rows[1][:, target]
     settings: dict[str, Any] = {"parts": ["curves" if method == "curves" else "gain"]}
     if source != list(range(a.shape[0])):
         settings["columns"] = source
-    gain, unmoved = a.factors[source] / b.factors[target], np.array(a.mean)[source]
+    # The gain and the offset that leave the values as they are, in the user's units.
+    same_gain = a.factors[source] / b.factors[target]
+    same_offset = (np.array(a.mean)[source] - np.array(b.mean)[target]) / b.factors[target]
     heaps_x, heaps_y = a.encoded_heaps()[source], b.encoded_heaps()[target]
     (centre_x, spread_x), (centre_y, spread_y) = _off_heaps(x, heaps_x), _off_heaps(y, heaps_y)
-    if method != "shift" and method != "nothing":
+    gain, sparing = same_gain, sparing and method != "transport"
+    if method not in ("nothing", "shift"):
         gain = np.divide(spread_y, spread_x, out=gain * (spread_y > 0), where=spread_x > 0)
-    params: Params = {"gain": gain, "offset": centre_y - centre_x * gain}
+    offset = centre_y - centre_x * gain
     if method == "nothing":
-        params["offset"] = (unmoved - np.array(b.mean)[target]) / b.factors[target]
-    elif method == "curves":
-        params = _curves(x[:_CURVE_ROWS], y[:_CURVE_ROWS], gain)
+        offset = same_offset
+    elif sparing and method != "curves":
+        unchanged = _centres_and_spreads(x, heaps_x) * same_gain
+        unchanged[:, 0] += same_offset
+        is_shifted, is_scaled = _clearly_differ(unchanged, _centres_and_spreads(y, heaps_y))
+        gain = np.where(is_scaled, gain, same_gain)
+        is_moved = is_shifted | (gain != same_gain)
+        offset = np.where(is_moved, centre_y - centre_x * gain, same_offset)
+    params: Params = {"gain": gain, "offset": offset}
+    if method == "curves":
+        x_some, y_some = x[:_CURVE_ROWS], y[:_CURVE_ROWS]
+        params = _curves(x_some, y_some, gain)
         settings["knots"] = len(params["knots"])
+        if sparing:
+            chances = stats.ks_2samp(
+                x_some * same_gain + same_offset, y_some, method="asymp"
+            ).pvalue
+            is_bent = _discoveries(chances)
+            params["slopes"] = np.where(is_bent, params["slopes"], same_gain)
+            unbent = params["knots"][0] * same_gain + same_offset
+            params["level"] = np.where(is_bent, params["level"], unbent)
     steps = []
     if method == "transport":
         axes = min(len(x), len(y), 256 * _ROWS_PER_AXIS) // _ROWS_PER_AXIS
@@ -63,6 +90,25 @@ def by_column(method: str, rows: Rows, formats: Sequence[TableFormat], pairing: 
         settings["heaps"] = np.array([source, target])[:, has_heap].tolist()
         params |= {"heap_inputs": heaps_x[has_heap], "heap_outputs": heaps_y[has_heap]}
     return Fit(settings, params)
+
+
+def _centres_and_spreads(rows: np.ndarray, heaps: np.ndarray) -> np.ndarray:
+    """Resamples x 2 x columns. Each resample leaves out a tenth of the rows."""
+    rows = rows[:_CURVE_ROWS]
+    groups = np.arange(len(rows)) % min(_RESAMPLES, len(rows))
+    return np.array([_off_heaps(rows[groups != group], heaps) for group in np.unique(groups)])
+
+
+def _clearly_differ(ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
+    """For each statistic and column, whether two sides differ by more than their jackknife errors."""
+    error = np.sqrt(sum((len(side) - 1) * side.var(0) for side in (ours, theirs)))
+    deviations = np.abs(ours.mean(0) - theirs.mean(0)) / np.maximum(error, 1e-6)
+    return [_discoveries(2 * stats.t.sf(each, len(ours) + len(theirs) - 2)) for each in deviations]
+
+
+def _discoveries(chances: np.ndarray) -> np.ndarray:
+    """Among many columns some differ by chance, so the bar rises where few of them do."""
+    return stats.false_discovery_control(np.nan_to_num(chances, nan=1)) <= _FALSE_DISCOVERIES
 
 
 def _off_heaps(rows: np.ndarray, heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

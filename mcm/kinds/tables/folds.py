@@ -11,15 +11,17 @@ import numpy as np
 from mcm.data.domains import Task
 from mcm.evaluation import distances, rows
 from mcm.evaluation.discrepancy import principal_axes
-from mcm.evaluation.patches import Estimate
 from mcm.evaluation.rows import MOST_SCORED, SAMPLE, RowEvaluator
 from mcm.kinds.tables.fitting import Rows, View
 from mcm.kinds.tables.format import TableFormat
 from mcm.runtime.mapping import Mapping
+from mcm.search import Estimate
 
 _MOST_ROWS, _GROUPED_ROWS, _FEWEST_KEPT = 20_000, 2500, 4
 _SHAPELESS = 0.02  # a null model that comes this near leaves nothing to close
 _CLOSE = 0.25  # of the best fold's distance
+
+Masks = tuple[np.ndarray, np.ndarray]
 
 
 class Folds:
@@ -40,6 +42,8 @@ class Folds:
             lambda fold: RowEvaluator(self._others(fold), self._scored(fold)[1])
         )
         self.shared = functools.cache(self._shared)
+        self.compared = functools.cache(self._compared)
+        self._weights = rows.column_weights(b[:SAMPLE])
         self._axes = functools.cache(self._find_axes)
         self._own: dict[tuple[object, ...], tuple[float, float]] = {}
 
@@ -58,22 +62,23 @@ class Folds:
 
     def estimate(self, fits: Sequence[Mapping], *, thinned: bool) -> Estimate:
         """Scores each fit on the rows that it left out, if `thinned` at equal proportions."""
-        return rows.pooled(self._parts(fits, thinned))
-
-    def worst_column(self, fits: Sequence[Mapping], *, thinned: bool) -> int:
-        return int(np.mean([fold.columns for fold in self._parts(fits, thinned)], 0).argmax())
-
-    def _parts(self, fits: Sequence[Mapping], thinned: bool) -> list[rows.Parts]:
         parts = []
         for fold, mapping in enumerate(fits):
-            (x, y), masks = self._scored(fold), []
-            if thinned:  # more rows than are scored show the populations better
-                u, v = (each[:_GROUPED_ROWS] for each in self.seen(fold))
-                ours, theirs = self.common(mapping, (np.vstack([x, u]), np.vstack([y, v])))
-                masks = [ours[: len(x)], theirs[: len(y)]]
-            masks = masks if all(mask.sum() >= _FEWEST_KEPT for mask in masks) else []
+            (x, y), masks = self.compared(fold, mapping, thinned=thinned)
             parts.append(self._evaluator(fold).parts(outputs(mapping, x), y, masks))
-        return parts
+        return rows.pooled(parts)
+
+    def _compared(self, fold: int, mapping: Mapping, *, thinned: bool) -> tuple[Rows, Masks]:
+        """The rows that a fold left out, and if `thinned` the masks that even out their proportions."""
+        x, y = self._scored(fold)
+        everything = np.ones(len(x), bool), np.ones(len(y), bool)
+        if not thinned:
+            return (x, y), everything
+        # More rows than are scored show the populations better.
+        u, v = (each[:_GROUPED_ROWS] for each in self.seen(fold))
+        ours, theirs = self.common(mapping, (np.vstack([x, u]), np.vstack([y, v])))
+        masks = ours[: len(x)], theirs[: len(y)]
+        return (x, y), masks if min(map(np.sum, masks)) >= _FEWEST_KEPT else everything
 
     def common(self, mapping: Mapping, among: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Masks that even out the proportions of the populations, as the mapping pairs them."""
@@ -88,22 +93,27 @@ class Folds:
         x, y = (x[:MOST_SCORED] for x in among)
         return rows.pooled([self._evaluator(0).parts(outputs(mapping, x), y)]).value
 
-    def in_own_terms(self, scaling: str, fits: Sequence[Mapping]) -> tuple[float, float]:
+    def in_own_terms(
+        self, scaling: str, fits: Sequence[Mapping], *, thinned: bool = False
+    ) -> tuple[float, float]:
         """The median of `rows.beside_chance` over the folds."""
-        if (key := (scaling, *fits)) not in self._own:
-            found = [
-                self._beside_chance(scaling, mapping, self._scored(fold), fold)
-                for fold, mapping in enumerate(fits)
-            ]
+        key = (scaling, thinned, *fits)
+        if key not in self._own:
+            found = []
+            for fold, mapping in enumerate(fits):
+                (x, y), (ours, theirs) = self.compared(fold, mapping, thinned=thinned)
+                found.append(self._beside_chance(scaling, mapping, (x[ours], y[theirs]), fold))
             self._own[key] = tuple(np.median(found, 0).tolist())
         return self._own[key]
 
-    def closure(self, scaling: str, fits: Sequence[Mapping]) -> float | None:
+    def closure(
+        self, scaling: str, fits: Sequence[Mapping], *, thinned: bool = False
+    ) -> float | None:
         """How much of the way from the null model to a perfect match the fits go.
 
         None where these rows show no shape beyond their covariance.
         """
-        own, chance = self.in_own_terms(scaling, fits)
+        own, chance = self.in_own_terms(scaling, fits, thinned=thinned)
         noise = 1 / np.sqrt(len(fits) * min(*self._sizes, MOST_SCORED))
         return None if chance < _SHAPELESS + noise else 1 - own / chance
 
@@ -114,7 +124,7 @@ class Folds:
         """
         x, y = (x[:MOST_SCORED] for x in self.rows)
         u, v, y = (
-            self.view(scaling).target(each) @ self._axes(scaling, 0)
+            self._viewed(scaling, each) @ self._axes(scaling, 0)
             for each in (first.map_encoded(x), second.map_encoded(x), y)
         )
         return float(np.sqrt(np.square(u - v).mean() / (2 * y.var(0).mean())))
@@ -135,12 +145,16 @@ class Folds:
     def _beside_chance(
         self, scaling: str, mapping: Mapping, among: Rows, fold: int
     ) -> tuple[float, float]:
-        view = self.view(scaling)
-        x, y = view.target(outputs(mapping, among[0]) + view.displacement), view.target(among[1])
+        x = self._viewed(scaling, outputs(mapping, among[0]) + self.view(scaling).displacement)
+        y = self._viewed(scaling, among[1])
         return rows.beside_chance(x, y, self._axes(scaling, fold))
 
+    def _viewed(self, scaling: str, y: np.ndarray) -> np.ndarray:
+        """Standardising would magnify a nearly constant column, so the weights undo that."""
+        return self.view(scaling).target(y) * (self._weights if scaling == "columns" else 1)
+
     def _find_axes(self, scaling: str, fold: int) -> np.ndarray:
-        sample = self.view(scaling).target(self._others(fold))
+        sample = self._viewed(scaling, self._others(fold))
         return principal_axes(sample - sample.mean(0))
 
     def _scored(self, fold: int) -> Rows:

@@ -11,16 +11,16 @@ from mcm import align, progress
 from mcm.data.domains import Domain, Task, array_digest
 from mcm.errors import InputError
 from mcm.evaluation import descriptors, distances, scorer
-from mcm.evaluation.checks import tables as checks
 from mcm.evaluation.rows import SAMPLE, RowEvaluator
 from mcm.evaluation.scorer import Measures
 from mcm.kinds.ladder import Family, Ladder, Shape, check_shapes
-from mcm.kinds.tables import pictures
+from mcm.kinds.tables import checks, climbing, pictures, refutation, scoring
 from mcm.kinds.tables.format import WIDE
 from mcm.networks import vectors
 from mcm.networks.families import Architecture, Weights
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 from mcm.runtime.stage import Start
+from mcm.search import Limits
 
 _SEARCH_ROWS = 5000
 _WITHOUT_FEATURES = ("wgan", "wgan_gp", "cyclegan")
@@ -117,17 +117,20 @@ _PAPER = Ladder(
     depths=tuple(range(65)),
     families={name: dense(name, _search) for name in ("dense", "mlp")} | {"table": _TABLE},
     critics={"dense": {"family": "dense_critic"}},
-    measures=Measures(distances.transport, true_scores=_true_scores, in_detail=checks.in_detail),
+    measures=Measures(distances.transport, true_scores=_true_scores, in_units=scoring.in_units),
+    checks=checks.in_detail,
+    refute=refutation.of_mapping,
     descriptor=descriptors.DOWNLOAD_FREE,
     draw=pictures.draw,
     views=pictures.views,
     adopt=_adopt,
 )
 _FULL = _PAPER._replace(
-    defaults=lambda task, recipe: _defaults(task, recipe) | {"threshold": checks.LIMIT},
+    defaults=lambda task, recipe: _defaults(task, recipe) | {"threshold": Limits.match},
     measures=_PAPER.measures._replace(
         evaluator=lambda task: RowEvaluator(task.b.sample(SAMPLE), task.b.held_out()),
-        limit=checks.LIMIT,
+        limit=Limits.match,
     ),
+    plan=climbing.plan,
 )
 LADDER = _PAPER._replace(full=_FULL)

@@ -1,6 +1,6 @@
-"""The rungs for tables below the networks: which are tried, and how each is fitted and scored."""
+"""The rungs for tables below the networks, and how each is fitted."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -8,48 +8,40 @@ import numpy as np
 
 from mcm import align
 from mcm.data.domains import Task
-from mcm.evaluation.distances import DISTINCT
-from mcm.evaluation.patches import Estimate
-from mcm.kinds.ladder import LowRung, Tried
+from mcm.kinds.ladder import Baseline, LowRung
 from mcm.kinds.tables import columns, fitting, names
 from mcm.kinds.tables.anchors import KnownPairs
 from mcm.kinds.tables.fitting import Fit, Rows
 from mcm.kinds.tables.folds import Folds
-from mcm.kinds.tables.format import WIDE, column_name
 from mcm.runtime.mapping import Mapping
+from mcm.search import Candidate, Limits
 
 # A rung's parts are its method, for a search its way of scaling, and perhaps `THINNED`.
-NOTHING = LowRung("nothing", "doing nothing", ("nothing",))
-SHIFT = LowRung("shift", "a shift of each column", ("shift",))
-RESCALING = LowRung("rescaling", "a rescaling of each column", ("rescaling",))
+NOTHING = LowRung("nothing", "doing nothing", ("nothing",), 0)
+SHIFT = LowRung("shift", "a shift of each column", ("shift",), 1)
+RESCALING = LowRung("rescaling", "a rescaling of each column", ("rescaling",), 2)
 PLAIN = NOTHING, SHIFT, RESCALING
-CURVES = LowRung("curves", "a rising curve for each column", ("curves",))
-TRANSPORT = LowRung("transport", "Gaussian transport", ("transport",))
-LANDMARKS = LowRung("landmarks", "a rotation found from landmarks", ("landmarks", "whole"))
+CURVES = LowRung("curves", "a rising curve for each column", ("curves",), 20)
+TRANSPORT = LowRung("transport", "Gaussian transport", ("transport",), 30)
+LANDMARKS = LowRung("landmarks", "a rotation found from landmarks", ("landmarks", "whole"), 40)
 ROTATIONS = {
-    scaling: LowRung(f"rotation-{scaling}", f"a rotation{words}", ("rotation", scaling))
+    scaling: LowRung(f"rotation-{scaling}", f"a rotation{words}", ("rotation", scaling), 40)
     for scaling, words in {
         "whole": "",
         "columns": " of standardised columns",
         "unit": " of rows of one length",
     }.items()
 }
-WIDE_ROTATION = LowRung(
-    "rotation-wide", "a rotation, on all axes", LANDMARKS.parts, below=ROTATIONS["whole"]
-)
-LINEAR = LowRung("linear", "any linear map", ("linear", "columns"))
+WIDE_ROTATION = LowRung("rotation-wide", "a rotation, on all axes", LANDMARKS.parts, 41)
+LINEAR = LowRung("linear", "any linear map", ("linear", "columns"), 50)
 THINNED = "thinned"
 
 _SEARCHES = ("landmarks", "rotation", "linear")
-_MANY = 1000  # rows, from which landmarks are tried
-_MOST_AXES = 64  # that a search for any linear map covers
 _FOLD_AXES = 512
-_EVEN = 0.95  # of the rows: where thinning keeps more, the proportions count as equal
 _THINNINGS, _THINNED_ROWS = 3, 10_000
-_CLOSED = 1 / 3
 
 
-class TableLadder:
+class TableRungs:
     """Fits maps between the rows of a task's two sides."""
 
     uses_lanes = False
@@ -58,48 +50,12 @@ class TableLadder:
         self.data, self._seed = Folds(task), seed
         self.folds, self._formats = self.data.count, self.data.formats
         self.anchors = KnownPairs(task.anchors, self.data) if task.anchors else None
-        is_early = not self._formats[0].checked  # a run that began before 0.2
-        self.pairing = names.pair_columns(*self._formats, by_first_word=is_early)
+        self._is_early = not self._formats[0].checked  # a run that began before 0.2
+        self.pairing = names.pair_columns(*self._formats, by_first_word=self._is_early)
         self.shares_coordinates = columns.share_coordinates(self.data.rows, self.pairing)
         # Whether anything but their places says so.
         self.columns_correspond = self.pairing.by_name or self.shares_coordinates
-        self._width = min(form.shape[0] for form in self._formats)
         self._refitted: dict[LowRung, Mapping] = {}
-
-    def tiers(self, tried: Tried) -> Iterator[Iterable[LowRung]]:
-        def is_matched() -> bool:
-            best = tried.best(lambda rung: True)
-            if not best or tried.distance(best) > tried.threshold:
-                return False
-            first, *others = folds = tried.folds(best)
-            gap = np.median([self.gap(best, first, other) for other in others])
-            if gap > DISTINCT or self.risk(best, first) > 1:
-                return False
-            return self.has_shape(best, folds) and self.holds_anchors(folds)
-
-        if self.pairing.source:
-            uneven = min(self.data.shared(self.fit(rung, None)) for rung in PLAIN) < _EVEN
-            yield [*PLAIN, *(_thinned(rung) for rung in PLAIN if uneven), CURVES]
-        waiting = [TRANSPORT] if self.pairing.source else []
-        if self.pairing.by_name:  # the names say that the columns should not be mixed up
-            yield waiting
-            if is_matched():
-                return
-            waiting = []
-        if self._width >= WIDE and min(map(len, self.data.rows)) >= _MANY:
-            yield [*waiting, LANDMARKS]
-            if is_matched() or (self.shares_coordinates and self._width > _MOST_AXES):
-                return
-            waiting = []
-        rotations = [ROTATIONS[scaling] for scaling in self._scalings()]
-        yield [*waiting, *rotations]
-        if self._width <= _MOST_AXES:
-            best = min(rotations, key=lambda rung: self.in_own_terms(rung, tried.folds(rung)))
-            words = best.words.replace("a rotation", "a linear map") + ", near the rotation"
-            near = LowRung(f"near-{best.name}", words, ("linear", best.parts[1]), below=best)
-            yield [LINEAR, near]
-        else:
-            yield [WIDE_ROTATION]
 
     def fit(self, rung: LowRung, fold: int | None, start: Mapping | None = None) -> Mapping:
         """A search only sharpens a `start`, and a reverse rung undoes it."""
@@ -125,91 +81,36 @@ class TableLadder:
         if rung not in self._refitted:
             start = self.refit(rung._replace(reverse=False), folds) if rung.reverse else None
             if is_search(rung) and not start:
-                start = self.data.consensus(self._scaling(rung), folds)
+                start = self.data.consensus(self.scaling(rung), folds)
             self._refitted[rung] = self.fit(rung, None, start)
         return self._refitted[rung]
 
-    def estimate(self, rung: LowRung, folds: Sequence[Mapping]) -> Estimate:
-        """The score is the consensus's, so a fold whose search went astray starts again from it."""
-        if is_search(rung):
-            agreed = self.data.consensus(self._scaling(rung), folds)
-            folds = [
-                self.fit(rung, fold, agreed) if self.gap(rung, fit, agreed) > DISTINCT else fit
-                for fold, fit in enumerate(folds)
-            ]
-        return self.data.estimate(folds, thinned=THINNED in rung.parts)
+    def way_back(self, g: Candidate, tried: Sequence[Candidate], limits: Limits) -> Candidate:
+        return Candidate(low(g)._replace(reverse=True), g.fits, g.score)
 
-    def gap(self, rung: LowRung, first: Mapping, second: Mapping) -> float:
-        return self.data.gap(self._scaling(rung), first, second)
-
-    def in_own_terms(self, rung: LowRung, folds: Sequence[Mapping]) -> float:
-        """The neighbours' part of the distance, under the rung's own way of scaling."""
-        return self.data.in_own_terms(self._scaling(rung), folds)[0]
-
-    def closure(self, rung: LowRung, folds: Sequence[Mapping]) -> float | None:
-        return None if THINNED in rung.parts else self.data.closure(self._scaling(rung), folds)
-
-    def has_shape(self, rung: LowRung, folds: Sequence[Mapping]) -> bool:
-        """Whether the outputs are more like B than its covariance alone makes them."""
-        closure = self.closure(rung, folds)
-        return closure is None or closure >= _CLOSED
-
-    def holds_anchors(self, folds: Sequence[Mapping]) -> bool:
-        return not self.anchors or self.anchors.are_held(self.anchors.predicted(folds))
-
-    def risk(self, rung: LowRung, fit: Mapping) -> int:
-        """How readily it matches B while wrong: 0 by column, 1 by a rule, and 2 in any way.
-
-        Curves match any columns, and Gaussian transport any covariance. That is little evidence
-        for them, unless the columns are known to correspond or the transport is a small correction.
-        """
-        if rung == CURVES:
-            return 0 if self.columns_correspond else 2
-        if rung == TRANSPORT and not self.pairing.by_name:
-            return 1 + (self.gap(rung, fit, self.refit(RESCALING, ())) > DISTINCT)
-        return {"transport": 1, "landmarks": 1, "rotation": 1, "linear": 2}.get(rung.parts[0], 0)
-
-    def rivals(self, rung: LowRung) -> list[Mapping]:
+    def searched_afresh(self, rung: LowRung) -> list[Mapping]:
         """The maps that a fresh search of all the rows finds best."""
         is_fresh = is_search(rung) and rung != LANDMARKS and not rung.below
         return self._search(rung, None, None) if is_fresh else []
 
-    def invents_lengths(self, rung: LowRung) -> bool:
-        """Whether the rung sees only directions, while B's rows vary in length."""
-        return "unit" in rung.parts and self._varies_in_length(1)
+    def baselines(self) -> Iterator[Baseline]:
+        if self.pairing.source:
+            yield Baseline("rescaling", self.refit(RESCALING, ()), RESCALING.name)
+        if self.anchors and self.anchors.ridge:
+            ridge = self.data.view("columns").fit(self.anchors.ridge[0])
+            yield Baseline("ridge_on_anchors", self._mapping(ridge))
 
-    def unpaired_columns(self) -> list[str]:
-        """Those of B that a rung which keeps the columns apart can only predict from the others."""
-        form = self._formats[1]
-        places = sorted(set(range(form.shape[0])) - set(self.pairing.target))
-        return [column_name(form.columns, at) for at in places]
-
-    def baselines(self) -> dict[str, Mapping]:
-        """The one-line methods that apply, by their roles in the report."""
-        found = {"rescaling": self.refit(RESCALING, ())} if self.pairing.source else {}
-        if ridge := self.anchors and self.anchors.ridge:
-            found["ridge_on_anchors"] = self._mapping(self.data.view("columns").fit(ridge[0]))
-        return found
-
-    def _scalings(self) -> Iterator[str]:
-        """Those that differ from the ones before."""
-        yield "whole"
-        if any(np.ptp(np.log(form.factors)) > 0.5 for form in self._formats):
-            yield "columns"
-        if self._width > 2 and any(map(self._varies_in_length, (0, 1))):
-            yield "unit"
-
-    def _varies_in_length(self, side: int) -> bool:
-        lengths = np.linalg.norm(self._formats[side].decode(self.data.rows[side][:_MANY]), axis=1)
-        return bool(lengths.std() > 0.1 * lengths.mean())
-
-    def _scaling(self, rung: LowRung) -> str:
+    def scaling(self, rung: LowRung) -> str:
+        """The `View` in which the rung's maps are compared."""
         if is_search(rung):
             return rung.parts[1]
         return "whole" if self._formats[1].row_length else "columns"
 
     def _by_column(self, rung: LowRung, seen: Rows) -> Mapping:
-        return self._mapping(fitting.by_column(rung.parts[0], seen, self._formats, self.pairing))
+        method, sparing = rung.parts[0], not self._is_early
+        return self._mapping(
+            fitting.by_column(method, seen, self._formats, self.pairing, sparing=sparing)
+        )
 
     def _search(self, rung: LowRung, fold: int | None, start: Mapping | None) -> list[Mapping]:
         view, method, seen = self.data.view(rung.parts[1]), rung.parts[0], self.data.seen(fold)
@@ -236,7 +137,8 @@ class TableLadder:
         if THINNED in rung.parts:
             ours, theirs = self.data.common(forward, (x, y))
             x, y = x[ours], y[theirs]
-        fit = fitting.by_column(rung.parts[0], (y, x), self._formats[::-1], self.pairing.reversed())
+        backward = (y, x), self._formats[::-1], self.pairing.reversed()
+        fit = fitting.by_column(rung.parts[0], *backward, sparing=not self._is_early)
         return self._mapping(fit, reverse=True)
 
     def _mapping(self, fit: Fit, *, reverse: bool = False) -> Mapping:
@@ -250,6 +152,13 @@ def is_search(rung: LowRung) -> bool:
     return rung.parts[0] in _SEARCHES
 
 
-def _thinned(rung: LowRung) -> LowRung:
-    words = f"{rung.words}, keeping A's proportions"
-    return LowRung(f"{rung.name}-{THINNED}", words, (*rung.parts, THINNED))
+def mixes_columns(rung: LowRung) -> bool:
+    return is_search(rung) or rung.parts[0] == "transport"
+
+
+def low(candidate: Candidate) -> LowRung:
+    """The low rung that a candidate is, or that it grew from."""
+    while candidate.start:
+        candidate = candidate.start
+    assert isinstance(candidate.rung, LowRung)
+    return candidate.rung

@@ -1,22 +1,38 @@
-"""Whether true pairs refute a final mapping. They can lower its verdict, but choose nothing."""
+"""Whether true pairs of rows refute a final mapping, in any one column or as a whole."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import spatial, stats
 
+from mcm.data.domains import Pairs
+from mcm.evaluation.refutation import HARM, STEP, WORSE
 from mcm.evaluation.verdict import Check
+from mcm.kinds.tables import names
+from mcm.kinds.tables.format import column_name
+from mcm.runtime.rows import map_rows
 
-# Errors are squared, and over those of a shuffled pairing.
-_HARM = 0.05  # the least excess over doing nothing that counts
-_WORSE = 1.25  # times the error of doing nothing, or of a shuffled pairing
 _USELESS = 0.3  # of the other rows, that are nearer than the match. Chance gives a half
 _FALSE_ALARMS = 0.01  # among all the columns of a right mapping
 _FEWEST = 3
-STEP = (
-    "Check that those are true pairs. If so, A and B may differ in what they sample, or in a "
-    "column's direction. Give about ten other pairs as --config.data.anchors_a and anchors_b."
-)
+
+
+def of_mapping(mapping: Any, pairs: Pairs, *scores: Mapping[str, float]) -> Iterator[Check]:
+    source, target = mapping.source, mapping.target
+    pairing = names.pair_columns(source, target)
+    unchanged: dict[int, np.ndarray] = {}
+    if pairing.by_name or {"gain", "curves"} & set(mapping.architecture.get("parts", ())):
+        unchanged = dict(zip(pairing.target, pairs.inputs.T[list(pairing.source)], strict=True))
+    outputs = map_rows(mapping, mapping.map_encoded, pairs.inputs)
+    spreads = target.spreads.copy()
+    for at, _ in target.codes:
+        spreads[at] = pairs.targets[:, at].std() or 1
+    # A value that only one side of a pair lacks says nothing of the mapping.
+    is_missing = target.is_unmeasured(pairs.targets) != target.is_unmeasured(outputs)
+    outputs = np.where(is_missing, pairs.targets, outputs)
+    headings = [column_name(target.columns, at) for at in range(target.shape[0])]
+    return of_rows(outputs, pairs.targets, unchanged, spreads, headings)
 
 
 def of_rows(
@@ -24,7 +40,7 @@ def of_rows(
     targets: np.ndarray,
     unchanged: Mapping[int, np.ndarray],
     spreads: np.ndarray,
-    names: Sequence[str],
+    headings: Sequence[str],
 ) -> Iterator[Check]:
     """`unchanged` holds the inputs' values for those columns of B that A has too."""
     if len(targets) < _FEWEST:
@@ -32,15 +48,15 @@ def of_rows(
     errors = np.square((outputs - targets) / spreads) / 2
     deviations = np.sqrt(2 * np.log(errors.shape[1] / _FALSE_ALARMS))
     findings = []
-    for at, name in enumerate(names):
+    for at, name in enumerate(headings):
         own = f"{name} is off by {_size(outputs[:, at] - targets[:, at])}"
         gaps = unchanged.get(at, outputs[:, at]) - targets[:, at]
         harm = errors[:, at] - np.square(gaps / spreads[at]) / 2
-        if _least(harm, deviations) > _HARM:
+        if _least(harm, deviations) > HARM:
             findings.append(f"{own}, and by {_size(gaps)} if left alone")
-        elif _least(errors[:, at], deviations) > _WORSE:
+        elif _least(errors[:, at], deviations) > WORSE:
             findings.append(f"{own}, which is more than between unrelated rows")
-        elif _run_against(outputs[:, at], targets[:, at], _FALSE_ALARMS / len(names)):
+        elif _run_against(outputs[:, at], targets[:, at], _FALSE_ALARMS / len(headings)):
             findings.append(f"{own}, and falls where the truth rises")
     if len(findings) > 3:
         findings[3:] = [f"and likewise {len(findings) - 3:,} more"]
@@ -50,22 +66,11 @@ def of_rows(
         yield Check("reject", f"Refuted: on the true pairs, {'; '.join(findings)}.", STEP)
 
 
-def of_scores(own: Mapping[str, float], unchanged: Mapping[str, float]) -> Iterator[Check]:
-    """For images and sets, where an input can have many right outputs, and so this is no proof."""
-    key = "matched_error" if "matched_error" in own else "relative_error"
-    if key in own and key in unchanged and own[key] > _WORSE * unchanged[key] + _HARM:
-        finding = (
-            f"Refuted: on the true pairs, the error is {own[key]:.2f}, and {unchanged[key]:.2f} "
-            "for doing nothing. A shuffled pairing has 1."
-        )
-        yield Check("check", finding, STEP)
-
-
 def _run_against(outputs: np.ndarray, targets: np.ndarray, chance: float) -> bool:
     if not (np.ptp(outputs) and np.ptp(targets)):
         return False
     found = stats.pearsonr(outputs, targets, alternative="less")
-    return bool(found.pvalue < chance and found.statistic < 1 - _WORSE)
+    return bool(found.pvalue < chance and found.statistic < 1 - WORSE)
 
 
 def _ranks(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -1,0 +1,177 @@
+"""Which rungs are tried on two tables, and in what order."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mcm import search
+from mcm.kinds.ladder import LowRung, Plan, Setup, StagedRung
+from mcm.kinds.tables import checks, rungs
+from mcm.kinds.tables.format import WIDE
+from mcm.kinds.tables.rungs import THINNED, TableRungs
+from mcm.kinds.tables.scoring import TableDistance
+from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
+from mcm.search import Candidate, Fit
+
+_MANY = 1000  # rows, from which landmarks are tried
+_MOST_AXES = 64  # that a search for any linear map covers
+_EVEN = 0.95  # of the rows: where thinning keeps more, the proportions count as equal
+_STALLED = 0.85  # of the last depth's distance: a depth that leaves more ends the climb
+_NETWORKS = 100  # the complexity above that of every low rung
+
+
+def plan(setup: Setup) -> Plan:
+    low = TableRungs(setup.scorer.task, seed=setup.seed)
+    distance = TableDistance(low, setup.limits)
+    account = functools.partial(checks.account, low, distance)
+    return Plan(low, TableLadder(low, distance, setup), distance, setup.limits, account)
+
+
+class TableLadder(search.Ladder):
+    """Maps by column, then maps that mix the columns, then hidden layers."""
+
+    def __init__(self, low: TableRungs, distance: TableDistance, setup: Setup) -> None:
+        self._low, self._distance, self._setup = low, distance, setup
+        self._width = min(form.shape[0] for form in low.data.formats)
+
+    def tiers(self, tried: Sequence[Candidate]) -> Iterator[Sequence[search.Rung]]:
+        yield from self._low_tiers(tried)
+        if not search.matches(self._best(tried).score, self._setup.limits):
+            yield from self._grown(tried)
+
+    def deeper(self, g: Candidate) -> Sequence[search.Rung]:
+        trainer, known, found = self._setup.trainer, self._low.anchors, []
+        blend = known and known.blend(self._distance.predicted(g.rung, g.fits))
+        if known and blend:
+
+            def blended(mappings: dict[str, Mapping]) -> dict[str, Mapping]:
+                backward = known.blend_back(mappings[BACKWARD])
+                return {FORWARD: blend.applied_to(mappings[FORWARD]), BACKWARD: backward}
+
+            label = f"g, with {1 - blend.share:.0%} taken from a ridge fit to the anchors"
+            train = functools.partial(trainer.derived, g, blended)
+            found.append(StagedRung("anchored", label, g.rung.complexity + 1, train, g))
+        limits = self._setup.limits
+        has_room = search.matches(g.score, limits) and not search.is_settled(g.score, limits)
+        if has_room and g.rung.complexity and self._can_grow(rungs.low(g)):
+            train = functools.partial(trainer.guided, g)
+            found.append(StagedRung("h", "h, which adds layers to g", 2 * _NETWORKS, train, g))
+        return found
+
+    def repeats(self, g: Candidate) -> Sequence[Fit]:
+        g = g.start or g
+        if g.refit is None:  # The search of its first fold may have gone astray.
+            scaling = self._low.scaling(rungs.low(g))
+            g = dataclasses.replace(g, refit=self._low.data.consensus(scaling, g.fits))
+        return super().repeats(g)
+
+    def twins(self, g: Candidate) -> Sequence[Fit]:
+        """Searches that ended elsewhere. Anchors would have told them apart."""
+        rung = g.rung
+        if self._low.anchors or not (isinstance(rung, LowRung) and rungs.is_search(rung)):
+            return []
+        scaling, distinct = self._low.scaling(rung), self._setup.limits.distinct
+        others = [*self._low.searched_afresh(rung), *g.fits]
+        return [
+            Fit(rung, m)
+            for m in others
+            if self._low.data.gap(scaling, g.best_fit.map, m) > distinct
+        ]
+
+    def _low_tiers(self, tried: Sequence[Candidate]) -> Iterator[Sequence[LowRung]]:
+        low = self._low
+        if low.pairing.source:
+            yield [*rungs.PLAIN, *self._thinned(), rungs.CURVES]
+        waiting = [rungs.TRANSPORT] if low.pairing.source else []
+        if low.pairing.by_name:  # The names say that the columns should not be mixed up.
+            yield waiting
+            if self._is_matched(tried):
+                return
+            waiting = []
+        if self._width >= WIDE and min(map(len, low.data.rows)) >= _MANY:
+            yield [*waiting, rungs.LANDMARKS]
+            if self._is_matched(tried) or (low.shares_coordinates and self._width > _MOST_AXES):
+                return
+            waiting = []
+        yield [*waiting, *(rungs.ROTATIONS[scaling] for scaling in self._scalings())]
+        rotations = [each for each in tried if rungs.low(each).parts[0] == "rotation"]
+        if self._width > _MOST_AXES:
+            yield [rungs.WIDE_ROTATION._replace(below=rotations[0])]
+        else:
+            yield [rungs.LINEAR, _near(min(rotations, key=self._in_own_terms))]
+
+    def _thinned(self) -> list[LowRung]:
+        """The plain rungs at equal proportions of the populations, where those are unequal."""
+        data = self._low.data
+        if min(data.shared(self._low.refit(rung, ())) for rung in rungs.PLAIN) >= _EVEN:
+            return []
+        found = []
+        for rung in rungs.PLAIN:
+            words, parts = f"{rung.words}, keeping A's proportions", (*rung.parts, THINNED)
+            thinned = LowRung(f"{rung.name}-{THINNED}", words, parts)
+            # Thinning can hide a shift by a whole step, so the more it sets aside, the later it is.
+            tenths_set_aside = round(10 * (1 - data.shared(self._low.refit(thinned, ()))))
+            found.append(thinned._replace(complexity=len(rungs.PLAIN) + tenths_set_aside))
+        return found
+
+    def _grown(self, tried: Sequence[Candidate]) -> Iterator[Sequence[StagedRung]]:
+        """Layers can bend any rows to match B, so they never take the place of doing nothing."""
+        start, trainer = self._best(tried), self._setup.trainer
+        if not (start.rung.complexity and self._can_grow(rungs.low(start))):
+            return
+        start = last = trainer.refit(self._low, start)
+        for depth in sorted(set(self._setup.depths) - {0}):
+            layers = "one hidden layer" if depth == 1 else f"{depth} hidden layers"
+            label = f"{rungs.low(start).words}, and {layers}"
+            train = functools.partial(trainer.grown, start, depth)
+            rung = StagedRung("candidate", label, _NETWORKS + depth, train, start)
+            yield [rung]
+            newest = tried[-1]
+            if newest.rung is not rung or search.matches(newest.score, self._setup.limits):
+                return
+            if newest.distance.value > _STALLED * last.distance.value:
+                return
+            last = newest
+
+    def _can_grow(self, rung: LowRung) -> bool:
+        """Layers would change proportions that the rung keeps, or make up lengths it cannot see."""
+        invents_lengths = "unit" in rung.parts and self._varies_in_length(1)
+        is_too_wide = self._low.data.formats[1].shape[0] > self._setup.batch_size
+        return not (THINNED in rung.parts or invents_lengths or is_too_wide)
+
+    def _best(self, tried: Sequence[Candidate]) -> Candidate:
+        return search.select(tried, self._setup.limits)
+
+    def _is_matched(self, tried: Sequence[Candidate]) -> bool:
+        """Whether the choice so far matches B, and holds any anchors."""
+        best, limits = self._best(tried), self._setup.limits
+        error = self._distance.as_applied(best).anchor_error
+        return search.matches(best.score, limits) and not (
+            error and error.value > limits.anchors_met
+        )
+
+    def _in_own_terms(self, candidate: Candidate) -> float:
+        scaling = self._low.scaling(rungs.low(candidate))
+        return self._low.data.in_own_terms(scaling, candidate.fits)[0]
+
+    def _scalings(self) -> Iterator[str]:
+        """Those that differ from the ones before."""
+        yield "whole"
+        if any(np.ptp(np.log(form.factors)) > 0.5 for form in self._low.data.formats):
+            yield "columns"
+        if self._width > 2 and any(map(self._varies_in_length, (0, 1))):
+            yield "unit"
+
+    def _varies_in_length(self, side: int) -> bool:
+        data = self._low.data
+        lengths = np.linalg.norm(data.formats[side].decode(data.rows[side][:_MANY]), axis=1)
+        return bool(lengths.std() > 0.1 * lengths.mean())
+
+
+def _near(rotation: Candidate) -> LowRung:
+    rung = rungs.low(rotation)
+    words = rung.words.replace("a rotation", "a linear map") + ", near the rotation"
+    parts = ("linear", rung.parts[1])
+    return LowRung(f"near-{rung.name}", words, parts, rungs.LINEAR.complexity, below=rotation)

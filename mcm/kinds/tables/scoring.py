@@ -1,0 +1,160 @@
+"""The search's distance for tables: what rows that were left out say of each rung."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mcm import search
+from mcm.evaluation import populations
+from mcm.evaluation.rows import AXES, MOST_SCORED, SAMPLE
+from mcm.kinds.ladder import LowRung, StagedRung
+from mcm.kinds.tables import folds, rungs
+from mcm.kinds.tables.format import column_name
+from mcm.kinds.tables.rungs import NOTHING, THINNED, TableRungs
+from mcm.runtime.mapping import Mapping
+from mcm.search import Candidate, Estimate, Fit, Gap, Limits, Part, Score
+
+_AMONG = 0.1  # how much further from B than a map leaves them rows may lie, and be among its own
+
+
+class TableDistance(search.Distance):
+    def __init__(self, low: TableRungs, limits: Limits) -> None:
+        self._low, self._data, self._limits = low, low.data, limits
+
+    def __call__(self, rung: Any, fits: Sequence[Mapping]) -> Score:
+        if isinstance(rung, StagedRung):
+            return self._of_network(rung, fits[0])
+        distance = self._data.estimate(self._mended(rung, fits), thinned=THINNED in rung.parts)
+        closure = self._closure(rung, fits, distance)
+        return Score(distance, closure, self._parts(rung, fits), self._anchor_error(rung, fits))
+
+    def beside_deeper(self, g: Candidate) -> Score:
+        """g itself has seen the held-out rows, so its first fold stands for it."""
+        thinned = THINNED in rungs.low(g).parts
+        return g.score._replace(distance=self._data.estimate(g.fits[:1], thinned=thinned))
+
+    def as_applied(self, candidate: Candidate) -> Score:
+        score = self._by_column(candidate)
+        known, error = self._low.anchors, score.anchor_error
+        if not (known and error) or error.value <= self._limits.anchors_met:
+            return score
+        # An anchor whose output is nearest to its own match is met, whatever its error.
+        found = self.predicted(candidate.rung, candidate.fits)
+        errors = np.where(known.are_nearest(found), 0, known.errors(found))
+        return score._replace(anchor_error=Estimate.of_mean(errors))
+
+    def gap(self, first: Fit, second: Fit | None) -> Gap | None:
+        if not (second or self._low.pairing.source):
+            return None
+        other = second.map if second else self._nothing
+        size = self._data.gap(self._low.scaling(_low_rung(first.rung)), first.map, other)
+        x = self._data.rows[0][:MOST_SCORED]
+        return Gap(size, *in_units(first.map.map_encoded(x), other.map_encoded(x), other.target))
+
+    def predicted(self, rung: Any, fits: Sequence[Mapping]) -> np.ndarray:
+        """Each anchor's output, from a fit that has not seen it."""
+        known = self._low.anchors
+        assert known
+        if isinstance(rung, LowRung):
+            return known.predicted(fits)
+        start = rung.start
+        before = self.predicted(start.rung, start.fits)
+        if fits[0].architecture.get("anchored"):
+            blend = known.blend(before)
+            return blend.predicted if blend else before
+        # Added layers never see the anchors, so the change that they make is fairly scored.
+        ours, theirs = (folds.outputs(each, known.x) for each in (fits[0], start.best_fit.map))
+        return before + ours - theirs
+
+    @functools.cached_property
+    def _nothing(self) -> Mapping:
+        return self._low.fit(NOTHING, None)
+
+    def _by_column(self, candidate: Candidate) -> Score:
+        """Folds of a few rows say little, but a shift or a rescaling can be judged on all the rows.
+
+        Its misfit there is half the squared Wasserstein distance by column, which chance only raises.
+        """
+        score = candidate.score
+        is_vague = self._limits.sure * score.distance.error > self._limits.trusted
+        if not (is_vague and candidate.rung in rungs.PLAIN and search.matches(score, self._limits)):
+            return score
+        x, y = (rows[:SAMPLE] for rows in self._data.rows)
+        shares = (np.arange(min(len(x), len(y))) + 0.5) / min(len(x), len(y))
+        outputs = candidate.best_fit.map.map_encoded(x)
+        misfit = np.square(np.quantile(outputs, shares, axis=0) - np.quantile(y, shares, axis=0))
+        # The fit has taken up each column's sampling error, which is added back.
+        sampling = 1 / len(x) + 1 / len(y)
+        return score._replace(distance=Estimate(float(misfit.mean() / 2), np.array([sampling])))
+
+    def _of_network(self, rung: StagedRung, mapping: Mapping) -> Score:
+        low = _low_rung(rung)
+        distance = self._data.estimate([mapping], thinned=THINNED in low.parts)
+        # Layers can bend any rows part of the way to B, so only a match speaks for them.
+        closure = self._data.closure(self._low.scaling(low), [mapping])
+        if distance.value > self._limits.match:
+            closure = 0
+        return Score(distance, closure, anchor_error=self._anchor_error(rung, [mapping]))
+
+    def _mended(self, rung: LowRung, fits: Sequence[Mapping]) -> Sequence[Mapping]:
+        """The score is the consensus's, so a fold whose search went astray starts again from it."""
+        if not rungs.is_search(rung):
+            return fits
+        scaling = self._low.scaling(rung)
+        agreed = self._data.consensus(scaling, fits)
+        return [
+            self._low.fit(rung, fold, agreed)
+            if self._data.gap(scaling, fit, agreed) > self._limits.distinct
+            else fit
+            for fold, fit in enumerate(fits)
+        ]
+
+    def _closure(self, rung: LowRung, fits: Sequence[Mapping], distance: Estimate) -> float | None:
+        """How much of B's shape the outputs have, beyond the covariance that any map can give."""
+        closure = self._data.closure(self._low.scaling(rung), fits, thinned=THINNED in rung.parts)
+        if rungs.mixes_columns(rung):  # Rows without a shape are no evidence for mixing them.
+            return closure or 0
+        if self._low.columns_correspond and distance.value > self._limits.match:
+            # A move that dwarfs what it leaves open, as between other units, is surely a gain.
+            x = self._data.rows[0][:MOST_SCORED]
+            moves = np.square(fits[0].map_encoded(x) - self._nothing.map_encoded(x)).mean(0)
+            if np.sqrt(distance.value) <= self._limits.closure * np.sqrt(np.median(moves) / 2):
+                return max(closure or 0, self._limits.closure)
+        return closure
+
+    def _parts(self, rung: LowRung, fits: Sequence[Mapping]) -> dict[str, Part]:
+        """Where other proportions of the same classes could explain a move, none of it is sure."""
+        if not self._low.pairing.source or rung == NOTHING or THINNED in rung.parts:
+            return {}
+        move = self._data.gap(self._low.scaling(NOTHING), fits[0], self._nothing)
+        return {"the move": Part(move, move)} if self._may_be_proportions(fits, move) else {}
+
+    def _may_be_proportions(self, fits: Sequence[Mapping], move: float) -> bool:
+        """Whether the rows lay about as near to B's own before they were moved."""
+        scaling, distinct = self._low.scaling(NOTHING), self._limits.distinct
+        before, _ = self._data.in_own_terms(scaling, [self._nothing] * len(fits))
+        after, _ = self._data.in_own_terms(scaling, fits)
+        x, y = (rows[:SAMPLE] for rows in self._data.rows)
+        is_near = move > distinct / 3 and before - after < 3 * _AMONG
+        if is_near and populations.keep_their_extent(self._nothing.map_encoded(x), y):
+            return True
+        if y.shape[1] >= AXES:  # nearness then goes by direction, and misses a scale
+            return False
+        return move > distinct / 2 and before - after < min(move**2 / 2, _AMONG)
+
+    def _anchor_error(self, rung: Any, fits: Sequence[Mapping]) -> Estimate | None:
+        known = self._low.anchors
+        return Estimate.of_mean(known.errors(self.predicted(rung, fits))) if known else None
+
+
+def in_units(first: np.ndarray, second: np.ndarray, form: Any) -> tuple[float, str]:
+    """The root mean squared gap in the column where it is widest for that column's spread."""
+    gaps = np.sqrt(np.square(form.decode(first) - form.decode(second)).mean(0))
+    widest = int(np.argmax(gaps / getattr(form, "spreads", 1)))
+    return float(gaps[widest]), f"in {column_name(getattr(form, 'columns', ()), widest)}"
+
+
+def _low_rung(rung: Any) -> LowRung:
+    return rungs.low(rung.start) if isinstance(rung, StagedRung) and rung.start else rung
