@@ -224,6 +224,9 @@ def _rivals(g: Candidate, tried: Sequence[Candidate], limits: Limits) -> list[Ca
 
     def is_rival(other: Candidate) -> bool:
         excess = other.distance.minus(g.distance)
+        ours, theirs = g.score.closure, other.score.closure
+        if ours is not None and theirs is not None and theirs < ours - limits.some_closure:
+            return False
         return is_telling(other.score, limits) and excess.value <= excess.error
 
     others = [each for each in _rule.eligible(tried, limits) if each.rung is not g.rung]

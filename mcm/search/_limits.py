@@ -12,7 +12,7 @@ class Limits:
 
     Attributes:
         match: The distance up to which a map matches B, for the choice.
-        trusted: The same for the verdict, which adds `sure` standard errors in quadrature.
+        trusted: The same for the verdict, which adds the standard error in quadrature.
         settled: A match that is this near ends the climb.
         far: A map that misses B by this many times `trusted` is rejected, unless it has closure.
         sure: By how many standard errors one figure must exceed another to be clearly larger.

@@ -115,7 +115,7 @@ def _of_match(score: Score, limits: Limits) -> Iterator[tuple[Flaw, Word]]:
     elif not _rule.matches(score, dataclasses.replace(limits, match=limits.trusted)):
         is_partly_right = closure is not None or distance.value <= limits.far * limits.trusted
         yield Flaw.POOR_MATCH, "check" if is_partly_right else "reject"
-    elif math.hypot(max(distance.value, 0), limits.sure * distance.error) > limits.trusted:
+    elif math.hypot(max(distance.value, 0), distance.error) > limits.trusted:
         yield Flaw.FEW_ITEMS, "check"
 
 

@@ -14,11 +14,12 @@ from mcm.kinds.images import rungs
 from mcm.kinds.images.rungs import LocalRungs, with_noise
 from mcm.kinds.ladder import StagedRung
 from mcm.runtime.mapping import Mapping
-from mcm.search import Candidate, Estimate, Fit, Gap, Part, Score
+from mcm.search import Candidate, Estimate, Fit, Gap, Limits, Part, Score
 
 LIMIT = 0.05  # the patch distance of a match
 
 _SOFTENING = {"blur", "shape", "noise"}  # the parts that leave the colours as they are
+_TAKEN_UP = 10
 _RESAMPLES, _PIXELS = 40, 20_000
 _SHARES = (np.arange(64) + 0.5) / 64
 
@@ -38,9 +39,7 @@ class ImageDistance(search.Distance):
         score = Score(distance, anchor_error=self._anchor_error(rung, fits))
         if isinstance(rung, StagedRung) or not (rung.parts and self._low.same_channels):
             return score
-        # Part of the way from one or two scenes to one or two others may all be content.
-        closure = 1 - distance.value / self._before(rung.reverse) if self.has_scenes else None
-        return score._replace(closure=closure, parts=self._parts(rung, fits))
+        return score._replace(closure=self._closure(rung, distance), parts=self._parts(rung, fits))
 
     @property
     def has_scenes(self) -> bool:
@@ -100,8 +99,22 @@ class ImageDistance(search.Distance):
         inputs = evaluator.source.crops[evaluator.source.held_out]
         return evaluator.held_out(mapping.map_encoded(inputs))
 
-    def _of_doing_nothing(self, reverse: bool) -> float:
-        return max(self._low.evaluators[reverse].cross_validated([np.asarray] * 2).value, 1e-12)
+    def _of_doing_nothing(self, reverse: bool) -> Estimate:
+        return self._low.evaluators[reverse].cross_validated([np.asarray] * 2)
+
+    def _closure(self, rung: Any, distance: Estimate) -> float | None:
+        """The share of the distance of doing nothing that the rung surely closes."""
+        if not self.has_scenes:  # From one or two scenes to one or two others, all may be content.
+            return None
+        before = self._before(rung.reverse)
+        if distance.value <= LIMIT:
+            return 1 - distance.value / max(before.value, 1e-12)
+        gain = before.minus(distance)
+        sure = gain.value - Limits.sure * gain.error
+        if set(rung.parts) - _SOFTENING and distance.value > Limits.far * LIMIT:
+            # What is left is probably content, and recolouring will have taken up far more of that.
+            sure -= _TAKEN_UP * distance.value
+        return sure / max(before.value, 1e-12)
 
     def _anchor_error(self, rung: Any, fits: Sequence[Mapping]) -> Estimate | None:
         known = self._low.anchors.get(rung.reverse)

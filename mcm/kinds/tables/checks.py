@@ -119,7 +119,11 @@ def _mixes_much(low: TableRungs, rung: LowRung, mapping: Mapping) -> bool:
 
 
 def _order_is_confirmed(low: TableRungs, rung: LowRung, mapping: Mapping) -> bool:
+    """A change to a few columns alone confirms it too, as a rotation would spread over all."""
     x, y = (each[:SAMPLE] for each in low.data.rows)
+    unchanged = low.refit(rungs.NOTHING, ()).map_encoded(x)
+    if np.isclose(mapping.map_encoded(x), unchanged, atol=1e-4).all(0).mean() > 1 / 2:
+        return True
     if THINNED in rung.parts:
         ours, theirs = low.data.common(mapping, (x, y))
         x, y = x[ours], y[theirs]

@@ -18,6 +18,7 @@ from mcm.search import Candidate, Fit
 _MANY = 1000  # rows, from which landmarks are tried
 _MOST_AXES = 64  # that a search for any linear map covers
 _EVEN = 0.95  # of the rows: where thinning keeps more, the proportions count as equal
+_MORE_ROWS = 0.1  # of all, that another thinned rung keeps
 _STALLED = 0.85  # of the last depth's distance: a depth that leaves more ends the climb
 _NETWORKS = 100  # the complexity above that of every low rung
 
@@ -107,14 +108,11 @@ class TableLadder(search.Ladder):
         data = self._low.data
         if min(data.shared(self._low.refit(rung, ())) for rung in rungs.PLAIN) >= _EVEN:
             return []
-        found = []
-        for rung in rungs.PLAIN:
-            words, parts = f"{rung.words}, keeping A's proportions", (*rung.parts, THINNED)
-            thinned = LowRung(f"{rung.name}-{THINNED}", words, parts)
-            # Thinning can hide a shift by a whole step, so the more it sets aside, the later it is.
-            tenths_set_aside = round(10 * (1 - data.shared(self._low.refit(thinned, ()))))
-            found.append(thinned._replace(complexity=len(rungs.PLAIN) + tenths_set_aside))
-        return found
+        kept = {rung: data.shared(self._low.refit(rung, ())) for rung in map(_thinned, rungs.PLAIN)}
+        # Thinning can hide a shift by a whole step, so one that sets more rows aside comes later.
+        enough = max(kept.values()) - _MORE_ROWS
+        in_order = sorted(kept, key=lambda rung: kept[rung] < enough)
+        return [rung._replace(complexity=at) for at, rung in enumerate(in_order, len(rungs.PLAIN))]
 
     def _grown(self, tried: Sequence[Candidate]) -> Iterator[Sequence[StagedRung]]:
         """Layers can bend any rows to match B, so they never take the place of doing nothing."""
@@ -168,6 +166,11 @@ class TableLadder(search.Ladder):
         data = self._low.data
         lengths = np.linalg.norm(data.formats[side].decode(data.rows[side][:_MANY]), axis=1)
         return bool(lengths.std() > 0.1 * lengths.mean())
+
+
+def _thinned(rung: LowRung) -> LowRung:
+    words = f"{rung.words}, keeping A's proportions"
+    return LowRung(f"{rung.name}-{THINNED}", words, (*rung.parts, THINNED))
 
 
 def _near(rotation: Candidate) -> LowRung:

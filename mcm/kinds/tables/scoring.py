@@ -120,7 +120,7 @@ class TableDistance(search.Distance):
             # A move that dwarfs what it leaves open, as between other units, is surely a gain.
             x = self._data.rows[0][:MOST_SCORED]
             moves = np.square(fits[0].map_encoded(x) - self._nothing.map_encoded(x)).mean(0)
-            if np.sqrt(distance.value) <= self._limits.closure * np.sqrt(np.median(moves) / 2):
+            if np.sqrt(np.median(moves) / 2) >= self._limits.clear * np.sqrt(distance.value):
                 return max(closure or 0, self._limits.closure)
         return closure
 
