@@ -47,7 +47,7 @@ def _run(task: str, seed: int, workdir: Path, flags: list[str]) -> dict[str, flo
         "seconds to the first sheet": first_sheet or 0,
         "peak GB": ended[2].ru_maxrss * 1024 / 1e9,  # Linux counts in KiB
         "k1": summary["k1"],
-        "warnings": len(summary["warnings"]),
+        "trusted": int(summary["verdict"] == "trust"),
     }
     if summary["disagreement"] is not None:
         figures["disagreement"] = summary["disagreement"]

@@ -72,8 +72,8 @@ def main() -> None:
         settings["loss.identity"] = arguments.identity
     for task in arguments.tasks:
         summary = measure(task, arguments.workdir / task, settings)
-        warnings = [warning.partition(":")[0] for warning in summary["warnings"]]
-        print(task, summary["mapping"], summary["verdict"], warnings)
+        reasons = [reason.partition(":")[0] for reason in summary["reasons"]]
+        print(task, summary["mapping"], summary["verdict"], reasons)
         for row in summary["rows"]:
             scores = {name: round(value, 3) for name, value in row["metrics"].items()}
             print(" ", row["role"], row["depth"], json.dumps(scores), flush=True)

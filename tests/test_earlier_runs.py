@@ -11,10 +11,12 @@ import tifffile
 from PIL import Image
 
 import mcm
+from mcm import search
 from mcm.config import resolution
+from mcm.evaluation.scorer import Scorer
 from mcm.kinds import loading
-from mcm.kinds.images import rungs
-from mcm.kinds.ladder import Tried
+from mcm.kinds.images import climbing, rungs
+from mcm.kinds.ladder import Setup
 from mcm.kinds.opening import load_mapping
 from mcm.kinds.tables import names
 from mcm.kinds.tables.format import TableFormat
@@ -233,20 +235,15 @@ def test_tables_keep_the_formats_that_the_run_has_exported():
 def test_an_earlier_run_on_images_tries_no_later_rung_and_exports_as_it_did():
     config = _config("no data")
     _store(Path("mine"), config, _first_identity("no data"))
-    # So that the blurs begin with the one from B to A.
-    tried = Tried(
-        lambda test: next(filter(test, [rungs.NOTHING, rungs.GAIN._replace(reverse=True)]), None),
-        lambda rung: float(rung.reverse),
-        lambda rung: (),
-        0.1,
-    )
     for workdir, first in (("new", "noise"), ("mine", "blur")):
         task = resolution.prepare(config, workdir, {}).task
-        evaluator = mcm.kinds.KINDS["images"].ladder().full.measures.evaluator(task)
-        ladder = rungs.LocalLadder(task, evaluator, steps=1, seed=0)
-        _, blurs, *_ = ladder.tiers(tried)
-        assert next(iter(blurs)).name == first
-    exports.save(Path("export"), ladder.fit(rungs.NOTHING, None))
+        scorer = Scorer(task, mcm.kinds.KINDS["images"].ladder().full.measures)
+        plan, tried = climbing.plan(Setup(scorer, None, search.Limits(), 0, 1, (), 1)), []
+        tiers = plan.ladder.tiers(tried)
+        for rung in next(tiers):  # Those from B to A are further, so the blurs begin that way.
+            tried.append(search.Candidate(rung, (), search.Score(search.Estimate(rung.reverse))))
+        assert next(tiers)[0].name == first
+    exports.save(Path("export"), plan.problem.fit(rungs.NOTHING, None))
     assert "as_stored" not in json.loads(Path("export/mapping.json").read_text())["source"]
 
 

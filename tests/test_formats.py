@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mcm
+from mcm import search
 from mcm.runtime import records, run_directory
 
 FORMATS = Path(__file__).parent / "formats"
@@ -36,6 +37,19 @@ def test_a_run_on_the_ladder_for_tables_resumes(version, tmp_path, monkeypatch, 
     mcm.fit("a.npy", "b.npy", workdir="run")
     assert capsys.readouterr().err.count("already finished") == len(list(g.parent.iterdir())) - 1
     _gives_what_it_gave(Path("run"), 1e-5)
+
+
+@pytest.mark.parametrize("version", [*FULL_LADDERS, "version-1-table-ladder"])
+def test_a_run_that_an_earlier_rule_finished_keeps_its_choice(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))
+    config = mcm.load_config("alg1", **run_directory.recorded(Path("run"))["config"])
+    before = json.loads(Path("run/summary.json").read_text())
+    monkeypatch.setattr(search, "solve", None)
+    assert mcm.run(config, "run") == before | {"workdir": "run"}
+    _gives_what_it_gave(Path("run"), 1e-5)
+    config.threshold *= 2
+    with pytest.raises(TypeError, match="not callable"):  # Another threshold asks for a new choice.
+        mcm.run(config, "run")
 
 
 def _resumes_h(version, tmp_path, monkeypatch, capsys):

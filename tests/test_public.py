@@ -11,7 +11,7 @@ import numpy as np
 import optax
 import pytest
 
-from mcm import align, losses, networks, recipes, training
+from mcm import align, losses, networks, recipes, search, training
 
 MODULES = (
     "align",
@@ -20,6 +20,7 @@ MODULES = (
     "networks.sets",
     "networks.sorting",
     "recipes",
+    "search",
     "training",
 )
 NAMES = [
@@ -31,6 +32,7 @@ NAMES = [
 # As docs/library.md says, examples may take these imports for granted.
 IMPORTED = {"jax": jax, "jnp": jnp, "np": np, "nn": nn, "optax": optax}
 IMPORTED |= {"losses": losses, "recipes": recipes, "training": training, "align": align}
+IMPORTED |= {"search": search}
 IMPORTED |= {"networks": networks, "sets": networks.sets, "sorting": networks.sorting}
 
 

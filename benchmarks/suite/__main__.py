@@ -17,7 +17,7 @@ from pathlib import Path
 import filelock
 
 import mcm
-from benchmarks.suite import outcomes, running, summary
+from benchmarks.suite import outcomes, recorded, running, summary
 from benchmarks.suite.tasks import GROUPS, TASKS
 
 
@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--workdir", type=Path, default=Path("runs/suite"))
     parser.add_argument("--seeds", type=int, default=1, help="how many runs of each task")
     parser.add_argument("--again", action="store_true", help="judge finished runs again")
+    parser.add_argument("--record", action="store_true", help=f"update {recorded.FILE.name}")
     flags = parser.parse_args()
     names = [name for given in flags.tasks for name in GROUPS.get(given, [given])]
     unknown = set(names) - set(TASKS)
@@ -53,6 +54,8 @@ def main() -> None:
                 scores = found.scores.get("mcm", "no mapping")
                 print(f"{name}, seed {seed}: {found.verdict}, {scores}", file=sys.stderr)
     _print_tables(cases)
+    if flags.record:
+        recorded.update({name: case for (name, seed), case in cases.items() if seed == 0})
     if missing:
         sys.exit(f"Not run, for lack of their files: {', '.join(sorted(missing))}.")
 

@@ -84,7 +84,7 @@ def repeated(study: Study, network: Network, seed: int) -> Result:
 
 
 def solved(study: Study, network: Network, name: str, seed: int) -> Result:
-    """Saves a closed form as a network of the lowest depth. Other seeds get samples of the items."""
+    """Saves a closed form as a network of the lowest depth. Other seeds get resampled items."""
     task = study.task if seed == study.config.seed else _resampled(study.task, seed)
     directory, sides = study.directory(f"rung-{name}-seed{seed}"), (task.a, task.b)
 

@@ -25,7 +25,7 @@ Shape = tuple[int, ...]  # of one encoded item
 
 
 class Network(NamedTuple):
-    """One of the paper's networks, with its way of fitting: by default, descent from random weights.
+    """One of the paper's networks, with its way of fitting: by default, from random weights.
 
     Attributes:
         architecture: Describes its network, from the shape of the target's items.
@@ -148,7 +148,7 @@ class Trainer(Protocol):
 
 
 class Setup(NamedTuple):
-    """What a kind builds its full ladder from. `supplied` is the export of a g that another run chose."""
+    """What a kind builds its full ladder from. `supplied` is the export of another run's g."""
 
     scorer: Scorer
     trainer: Trainer

@@ -79,7 +79,7 @@ def choice(solution: Solution, limits: Limits, label: Callable[[Candidate], str]
 def no_depth_passed(depths: Sequence[int], threshold: float) -> Check:
     return Check(
         "reject",
-        f"No depth passed: none of {list(depths)} reached a relative discrepancy of {threshold:.3g}.",
+        f"No depth passed: none of {list(depths)} came within {threshold:.3g} of B.",
         "If the training curves still fall, raise --config.train.steps in a new --workdir; if the "
         "ladder's does, add --config.depths. To go on with one of these, set --config.k1 or raise "
         "--config.threshold.",
@@ -101,8 +101,8 @@ def _explained(flaw: Flaw, evidence: Evidence, limits: Limits, steps: Steps) -> 
             return finding, steps.match
         case Flaw.POOR_MATCH:
             return (
-                f"Poor match: the outputs' distance to B is {distance.value:.3g}, over the limit of "
-                f"{limits.trusted:.2g}. A and B may hold different things.",
+                f"Poor match: the outputs' distance to B is {distance.value:.3g}, over the limit "
+                f"of {limits.trusted:.2g}. A and B may hold different things.",
                 steps.match,
             )
         case Flaw.FEW_ITEMS:
@@ -117,8 +117,11 @@ def _explained(flaw: Flaw, evidence: Evidence, limits: Limits, steps: Steps) -> 
             gap = _sized(evidence.resamples or Gap(0))
             return f"Fits disagree: other samples or seeds move g by {gap}{beside}.", steps.spread
         case Flaw.AMBIGUOUS:
-            gap = _sized(evidence.rivals)
-            return f"Ambiguous: a map that fits B as well differs by {gap}{beside}.", steps.spread
+            gap = _sized(max(evidence.ties, evidence.near_ties))
+            return (
+                f"Ambiguous: a map that fits B about as well differs by {gap}{beside}.",
+                steps.spread,
+            )
         case Flaw.LARGE_BEND:
             return (
                 f"Large bend: added layers moved the outputs by {_sized(evidence.layers)}{beside}. "

@@ -21,9 +21,10 @@ _UNCERTAIN_ITEMS = 12
 _SHARES = (0.5, 0.9, 0.99, 1.0)
 _ROLES = (
     "g is the simplest map that the search kept, and h a deeper one that g guided. A candidate was "
-    "not kept. Do nothing leaves A as it is, and the floor is other items of B. A rung's discrepancy "
-    "is cross-validated, and from B to A if it runs that way. An h that undoes g predicts only what "
-    "can be predicted, so it is smoother than B. No seed is picked for its score."
+    "not kept. Do nothing leaves A as it is, and the floor is other items of B. A rung's "
+    "discrepancy is cross-validated, and from B to A if it runs that way. An h that undoes g "
+    "predicts only what can be predicted, so it is smoother than B. No seed is picked for its "
+    "score."
 )
 
 

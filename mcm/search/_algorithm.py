@@ -118,7 +118,8 @@ def solve(
     ...
     ...     def gap(self, first, second):
     ...         return search.Gap(abs(first.map - (second.map if second else 0)))
-    >>> rungs = [Shift(name=n, complexity=c, reverse=False) for c, n in enumerate(["none", "shift"])]
+    >>> names = ["nothing", "shift"]
+    >>> rungs = [Shift(name=n, complexity=c, reverse=False) for c, n in enumerate(names)]
     >>> solution = search.solve(samples, search.Ladder(rungs), ByMean())
     >>> solution.g.rung.name, float(solution.mapping), solution.judgement.word
     ('shift', 5.0, 'trust')
@@ -195,15 +196,21 @@ def weigh(
 
     centre, *repeats = ladder.repeats(g)
     scatter = [gap(centre, each) for each in repeats]
-    rivals = [from_final(ladder.repeats(each)[0]) for each in _rivals(g, tried, limits)]
-    rivals += [from_final(each) for each in _tied(g, ladder.twins(g), distance, limits)]
+    rivals = [(ladder.repeats(c)[0], c.score, g.score) for c in _alternatives(g, tried, limits)]
+    rivals += _scored_twins(g, ladder.twins(g), distance)
+    ties, near_ties = [Gap(0)], [Gap(0)]
+    for fit, score, own in rivals:
+        if not _rule.is_ruled_out(score, own, limits):
+            excess = score.distance.minus(own.distance)
+            (ties if excess.value <= excess.error else near_ties).append(from_final(fit))
     origin = _origin(final)
     nothing = [each.score.anchor_error for each in tried if each.rung.complexity == 0]
     return Evidence(
         match=distance.as_applied(final),
         move=distance.gap(final.best_fit, None),
         resamples=_mean(scatter) if scatter else None,
-        rivals=max(rivals, default=Gap(0)),
+        ties=max(ties),
+        near_ties=max(near_ties),
         layers=Gap(0) if origin is final else from_final(origin.best_fit),
         anchors_before=nothing[0].value if nothing and nothing[0] else None,
     )
@@ -218,31 +225,21 @@ def _origin(final: Candidate) -> Candidate:
     return final if ours and theirs and ours.value < theirs.value else _origin(start)
 
 
-def _rivals(g: Candidate, tried: Sequence[Candidate], limits: Limits) -> list[Candidate]:
-    """The other rungs that could have been chosen, and that the data cannot rank below g."""
+def _alternatives(g: Candidate, tried: Sequence[Candidate], limits: Limits) -> list[Candidate]:
+    """The other rungs that the rule could have chosen."""
     is_telling = _rule.matches if _rule.matches(g.score, limits) else _rule.has_closure
-
-    def is_rival(other: Candidate) -> bool:
-        excess = other.distance.minus(g.distance)
-        ours, theirs = g.score.closure, other.score.closure
-        if ours is not None and theirs is not None and theirs < ours - limits.some_closure:
-            return False
-        return is_telling(other.score, limits) and excess.value <= excess.error
-
     others = [each for each in _rule.eligible(tried, limits) if each.rung is not g.rung]
-    return list(filter(is_rival, others))
+    return [each for each in others if is_telling(each.score, limits)]
 
 
-def _tied(g: Candidate, twins: Sequence[Fit], distance: Distance, limits: Limits) -> list[Fit]:
-    """Twins have seen all the items, so they are compared with g's own fit to all of them."""
-
-    def on_all_folds(fit: Fit) -> Score:
-        return distance(fit.rung, [fit.map] * len(g.fits))
-
+def _scored_twins(
+    g: Candidate, twins: Sequence[Fit], distance: Distance
+) -> list[tuple[Fit, Score, Score]]:
+    """Twins have seen all the items, so each is scored beside g's own fit to all of them."""
     if not twins:
         return []
-    own = on_all_folds(g.best_fit).distance
-    return [each for each in twins if _rule.is_as_good(on_all_folds(each).distance, own, limits)]
+    own, *others = (distance(fit.rung, [fit.map] * len(g.fits)) for fit in (g.best_fit, *twins))
+    return [(twin, score, own) for twin, score in zip(twins, others, strict=True)]
 
 
 def _mean(gaps: Sequence[Gap]) -> Gap:

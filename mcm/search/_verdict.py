@@ -20,7 +20,8 @@ class Evidence(NamedTuple):
         match: How well it matches B, and any anchors.
         move: How far it moves its inputs, or None if A's items cannot stand for B's.
         resamples: How far g's repeated fits lie from g, or None if it was fitted only once.
-        rivals: The gap to the furthest other map that the data cannot rule out.
+        ties: The gap to the furthest other map that fits B as well, within a standard error.
+        near_ties: The same for those that fit it less well, but not clearly so.
         layers: How far added layers have moved the outputs of the map that they grew from.
         anchors_before: The error of doing nothing on the anchors.
 
@@ -32,14 +33,15 @@ class Evidence(NamedTuple):
     match: Score
     move: Gap | None
     resamples: Gap | None
-    rivals: Gap = Gap(0)
+    ties: Gap = Gap(0)
+    near_ties: Gap = Gap(0)
     layers: Gap = Gap(0)
     anchors_before: float | None = None
 
     @property
     def spread(self) -> Gap:
-        """The largest of the three gaps. If the right map is among those, it bounds the error."""
-        return max(self.resamples or Gap(0), self.rivals, self.layers, key=lambda gap: gap.size)
+        """The largest of those gaps. If the right map is among those, it bounds the error."""
+        return max(self.resamples or Gap(0), self.ties, self.near_ties, self.layers)
 
     def as_json(self) -> dict[str, Any]:
         gaps = {name: getattr(self, name) for name in _GAPS}
@@ -54,7 +56,7 @@ class Evidence(NamedTuple):
         )
 
 
-_GAPS = ("move", "resamples", "rivals", "layers")
+_GAPS = ("move", "resamples", "ties", "near_ties", "layers")
 
 
 class Flaw(enum.Enum):
@@ -125,12 +127,13 @@ def _of_spread(evidence: Evidence, limits: Limits) -> Iterator[tuple[Flaw, Word]
     small = min(limits.spread * move, limits.distinct)
     if evidence.resamples is None:
         yield Flaw.NOT_REPEATED, "check"
-    for flaw, gap in {
-        Flaw.FITS_DISAGREE: evidence.resamples,
-        Flaw.AMBIGUOUS: evidence.rivals,
-    }.items():
-        if gap and not gap.size <= small:
-            yield flaw, "check" if gap.size <= limits.distinct else "reject"
+    elif not evidence.resamples.size <= small:  # also if it is NaN
+        yield (
+            Flaw.FITS_DISAGREE,
+            "check" if evidence.resamples.size <= limits.distinct else "reject",
+        )
+    if max(evidence.ties, evidence.near_ties).size > small:
+        yield Flaw.AMBIGUOUS, "check" if evidence.ties.size <= limits.distinct else "reject"
     if not evidence.layers.size <= small:
         yield Flaw.LARGE_BEND, "check"
 

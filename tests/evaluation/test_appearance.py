@@ -10,9 +10,9 @@ from scipy import ndimage
 from mcm.config import keys, resolution
 from mcm.data.builtin import photos
 from mcm.evaluation.appearance import PARTS
-from mcm.evaluation.checks import networks
 from mcm.experiments.study import Study
 from mcm.kinds import loading
+from mcm.kinds.images import checks
 from mcm.networks.images import shrink
 
 
@@ -91,8 +91,7 @@ def test_a_negative_is_rejected_though_a_differs_from_b_in_detail(name):
     b, others = np.array_split(np.float32(_tiles()), 2)
     task, _ = loading.load(a=DAMAGE[name][0](others).clip(0, 1), b=b)
     scorer = Study(resolution.resolve(keys.defaults(), task).config, task, Path()).scorer
-    negative, nothing = scorer(1 - scorer.inputs), scorer(scorer.unchanged)
-    (check,) = networks.change(negative, nothing, shared_coordinates=True)
+    (check,) = checks.of_network(scorer, None, scorer(1 - scorer.inputs))
     assert (check.word, check.finding.split(":")[0]) == ("reject", "Rewriting")
 
 

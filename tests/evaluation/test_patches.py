@@ -12,7 +12,7 @@ SIZE = 16
 
 def side(crops, groups=None, *, training=0):
     groups = np.arange(len(crops)) if groups is None else groups
-    return Side(crops, groups, slice(training, None))
+    return Side(crops, groups, groups, slice(training, None))
 
 
 def target(crops):

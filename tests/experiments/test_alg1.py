@@ -10,6 +10,7 @@ from mcm.data import streams
 from mcm.evaluation import distances
 from mcm.networks import families
 from mcm.runtime import feeding
+from tests.verdicts import doubts
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_a_short_real_training_finds_depth_four_and_aligns(make_config, tmp_path
     top1 = {row["role"]: row["metrics"].get("top1") for row in summary["rows"]}
     assert min(top1["g"], top1["h"]) > 0.5  # chance is 0.001
     assert top1["do_nothing"] < 0.01
-    assert [warning.partition(":")[0] for warning in summary["warnings"]] == ["Not repeated"]
+    assert doubts(summary) == ["Not repeated"]
 
 
 def test_what_a_run_writes(tiny_run):
@@ -174,5 +175,5 @@ def test_seeds_disagree_more_where_the_network_is_too_deep(make_config, tmp_path
     assert shallow["disagreement"] < min(distances.DISTINCT, deep["disagreement"] - 0.05)
     assert deep["verdict"] != "trust"
     for summary in (shallow, deep):
-        warns = any(text.startswith("Seeds disagree") for text in summary["warnings"])
-        assert warns == (summary["disagreement"] > distances.DISTINCT)
+        is_wide = summary["disagreement"] > min(summary["evidence"]["move"]["size"] / 2, 0.4)
+        assert ("Fits disagree" in doubts(summary)) == is_wide

@@ -2,21 +2,20 @@
 
 import json
 import shutil
-import types
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 import mcm
 from mcm.config import resolution
 from mcm.data.builtin import photos
 from mcm.evaluation.scorer import image_scores
-from mcm.experiments import alg1, full_ladder, search, stages
-from mcm.experiments.anchored_rungs import AnchorCheck
-from mcm.experiments.study import Result
-from mcm.kinds.images import rungs
+from mcm.experiments import networks
+from mcm.kinds.images import climbing, crops, ladder, rungs, wholes
+from mcm.kinds.images.scoring import ImageDistance
+from tests.verdicts import doubts
 
 CAT = photos.photo("chelsea")[None]
 BRIEF = {"train.steps": 100, "train.h_steps": 8}
@@ -38,59 +37,32 @@ def psnr(outputs):
 
 def summary_of(workdir):
     summary = json.loads((workdir / "summary.json").read_text())
-    return summary | {"kinds": {warning.partition(":")[0] for warning in summary["warnings"]}}
+    return summary | {"kinds": set(doubts(summary))}
+
+
+def _scenes(count, seed, gain=1.0):
+    """Textures that each have a colour of their own, as photos of unlike subjects do."""
+    generator = np.random.default_rng(seed)
+    colours = generator.uniform(60, 190, (count, 1, 1, 3))
+    textures = ndimage.gaussian_filter(generator.normal(0, 60, (count, 96, 96, 3)), 2, axes=(1, 2))
+    return list(np.uint8(gain * (colours + textures).clip(0, 255)))
+
+
+@pytest.mark.parametrize(("gain", "is_kept"), [(1.0, False), (0.4, True)])
+def test_a_change_of_colour_must_stand_out_from_what_whole_scenes_vary_by(gain, is_kept):
+    task = crops.task("scenes", _scenes(8, 0, gain), _scenes(8, 1))
+    evaluator = ladder.LADDER.full.measures.evaluator(task)
+    assert evaluator.source.regions.max() > evaluator.source.groups().max() == 7
+    low = rungs.LocalRungs(task, evaluator, steps=1, seed=0)
+    rung = rungs.GAIN._replace(complexity=1)
+    score = ImageDistance(low)(rung, [low.fit(rung, fold) for fold in range(2)])
+    (colour,) = score.parts.values()
+    assert colour.move > 0.03
+    assert (colour.move > 2 * colour.spread) == is_kept
 
 
 @pytest.mark.parametrize(
-    ("scores", "noise", "chosen"),
-    [
-        ([0.5, 0.010, 0.005], 0.01, 1),  # within sampling noise of the best
-        ([0.5, 0.010, 0.005], 0.001, 2),
-        ([0.5, 0.14, 0.10], 0.001, 1),  # a small gain beside what nothing explains
-        ([0.5, 0.2, 0.10], 0.001, 2),
-    ],
-)
-def test_the_simplest_rung_that_cannot_be_told_from_the_best_is_chosen(scores, noise, chosen):
-    shared = np.array([9, 0, 0, 0])  # however large, noise that all have cancels
-    results = [
-        Result(Path(), {}, score, influence=shared + noise * np.eye(4)[index])
-        for index, score in enumerate(scores, 1)
-    ]
-    assert search.simplest(results) is results[chosen]
-
-
-@pytest.mark.parametrize(
-    ("scores", "chosen"),
-    [
-        ([3, 0.9, 0.055, 0.04], 3),  # a near miss does not cost the match
-        ([1.2, 0.35, 0.19, 0.08], 1),  # with no match, flexible rungs are distrusted
-        ([60, 5, 0.3, 0.25], 2),  # unless the simple ones miss by far more
-    ],
-)
-def test_the_search_stays_low_only_if_no_rung_matches(scores, chosen):
-    tried = dict(enumerate(Result(Path(), {}, score) for score in scores))
-    assert full_ladder.choose(tried, 0.05) == chosen
-
-
-@pytest.mark.parametrize(
-    ("errors", "left"),
-    [
-        ([0.3, 0.011, 0.01], ["gain", "ridge"]),
-        ([0.3, 0.01, 0.02], ["gain"]),
-        ([0.9, 0.6, 0.8], ["ridge"]),  # a useless rung does not beat the anchors' own fit
-    ],
-)
-def test_anchors_rule_out_rungs_within_each_direction(errors, left):
-    backward = rungs.GAIN._replace(name="backward", reverse=True)
-    by_rung = dict(zip([rungs.NOTHING, rungs.GAIN, rungs.RIDGE], errors, strict=True))
-    by_rung[backward] = 0.4
-    low = types.SimpleNamespace(anchors=True, anchor_error=lambda rung, folds: by_rung[rung])
-    found = AnchorCheck(None, low).plausible(dict.fromkeys(by_rung, Result(Path(), {}, 0)))
-    assert [rung.name for rung in found] == [*left, "backward"]
-
-
-@pytest.mark.parametrize(
-    ("settings", "ladder"),
+    ("settings", "expected"),
     [
         ({}, "full"),
         ({"lam": 2.0, "train.steps": 5}, "full"),
@@ -102,10 +74,10 @@ def test_anchors_rule_out_rungs_within_each_direction(errors, left):
     ],
 )
 def test_users_images_get_the_full_ladder_unless_a_key_is_the_papers(
-    settings, ladder, make_config, tiny_data, tmp_path
+    settings, expected, make_config, tiny_data, tmp_path
 ):
     run = resolution.prepare(make_config(tiny_data, settings), tmp_path, {})
-    assert run.config.ladder == ladder
+    assert run.config.ladder == expected
 
 
 def test_the_papers_tasks_and_runs_that_began_with_its_networks_keep_them(
@@ -177,13 +149,12 @@ def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(tmp_path):
 def test_the_papers_networks_take_over_where_they_match_whole_images_better(
     tiny_data, tiny_settings, make_config, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(rungs.LocalLadder, "tiers", lambda *_: [[rungs.NOTHING]])
+    monkeypatch.setattr(climbing.ImageLadder, "tiers", lambda *_: [[rungs.NOTHING]])
     keys = {key: value for key, value in tiny_settings.items() if key != "k1"}
-    # Their search is given its depth, so that a few steps do.
-    monkeypatch.setattr(
-        alg1, "_shallowest", lambda s: s.add("g", stages.fit(s, stages.rung_at(s, 4), 0))
-    )
-    summary = mcm.run(make_config(keys, tiny_data, {"num_seeds": 1}), tmp_path)
+    # Their search is given its depth, and counts as better, so that a few steps do.
+    monkeypatch.setattr(networks.NetworkLadder, "passes", lambda *_: True)
+    monkeypatch.setattr(wholes.WholeImages, "prefer", lambda *_: True)
+    summary = mcm.run(make_config(keys, tiny_data, {"num_seeds": 1, "depths": (4,)}), tmp_path)
     assert summary["ladder"] == "full"
     assert summary["rung"] == "the encoder_decoder network of depth 4"
     assert not mcm.load(tmp_path, allow_rejected=True).is_tiled
@@ -228,7 +199,7 @@ def test_anchors_overrule_a_rung_that_matches_b_and_is_wrong(supplied, monkeypat
     lowest = [rungs.NOTHING, rungs.GAIN._replace(reverse=True)]
     higher = [rungs.RIDGE, rungs.RIDGE._replace(reverse=True)]
     monkeypatch.setattr(
-        rungs.LocalLadder, "tiers", lambda low, _: [lowest, higher * bool(low.anchors)]
+        climbing.ImageLadder, "_in_order", lambda self: [lowest, higher * bool(self._low.anchors)]
     )
     (a, b), known, keys = halves(200), tiles("test")[::200], BRIEF | {"threshold": 1.0}
     if supplied:
@@ -250,5 +221,6 @@ def test_sides_with_other_content_warn_and_train_no_h(tmp_path):
         train={"steps": 10},
         allow_rejected=True,
     )
-    assert "Poor match" in summary_of(tmp_path / "run")["kinds"]
+    assert {"Poor match", "Few scenes"} <= summary_of(tmp_path / "run")["kinds"]
+    assert "Whole images of A" in (tmp_path / "run/report.html").read_text()
     assert not list(tmp_path.glob("run/stages/h-*"))

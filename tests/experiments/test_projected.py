@@ -19,7 +19,7 @@ from mcm.data.builtin import photos
 from mcm.experiments import backbones
 from mcm.experiments.study import Study
 from mcm.kinds import loading
-from mcm.kinds.images import rungs, thumbnails
+from mcm.kinds.images import climbing, rungs, thumbnails
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +139,7 @@ def test_without_the_weights_the_best_local_rung_is_still_reported(
 ):
     # The need for networks then shows only once the local rungs have failed.
     monkeypatch.setattr(thumbnails, "shape_gap", lambda task: 0.0)
-    monkeypatch.setattr(rungs.LocalLadder, "tiers", lambda *_: [[rungs.NOTHING]])
+    monkeypatch.setattr(climbing.ImageLadder, "tiers", lambda *_: [[rungs.NOTHING]])
     mcm.fit(
         sides[0].repeat(3, 3), sides[1], workdir=tmp_path, train={"steps": 2}, allow_rejected=True
     )

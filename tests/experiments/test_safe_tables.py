@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mcm
-from mcm.evaluation.checks import pairs as pair_checks
+from mcm.kinds.tables import refutation
 
 QUICK = {"train": {"steps": 5, "h_steps": 5}}
 
@@ -38,7 +38,7 @@ def test_pairs_refute_a_reversed_column_or_an_unrelated_map_but_no_noisy_right_o
 
     def findings(outputs):
         names = [f"c{at}" for at in range(width)]
-        found = pair_checks.of_rows(outputs, truth, {}, np.ones(width), names)
+        found = refutation.of_rows(outputs, truth, {}, np.ones(width), names)
         return " ".join(check.finding for check in found)
 
     assert findings(0.8 * truth + 0.6 * noise) == ""

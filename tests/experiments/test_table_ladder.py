@@ -10,6 +10,7 @@ from scipy import stats
 import mcm
 from mcm.kinds import loading
 from mcm.kinds.tables import rungs
+from tests.verdicts import doubts
 
 QUICK = {"train": {"steps": 5, "h_steps": 5}}
 
@@ -17,7 +18,7 @@ QUICK = {"train": {"steps": 5, "h_steps": 5}}
 def _fit(a, b, workdir, **settings):
     mapping = mcm.fit(a, b, workdir=workdir, **QUICK | settings)
     summary = json.loads((workdir / "summary.json").read_text())
-    summary["warned"] = [warning.partition(":")[0] for warning in summary["warnings"]]
+    summary["warned"] = doubts(summary)
     return mapping, summary
 
 
@@ -51,7 +52,43 @@ def test_like_tables_are_left_alone_with_a_warning(tmp_path):
     a, b, test = _skewed(1)
     mapping, summary = _fit(a, b, tmp_path)
     np.testing.assert_allclose(mapping(test), test, atol=1e-4)
-    assert (summary["verdict"], summary["warned"]) == ("check", ["Copying"])
+    assert (summary["verdict"], summary["warned"]) == ("check", ["Does nothing"])
+
+
+def test_only_the_column_that_clearly_differs_is_moved(tmp_path):
+    a, other, test = np.random.default_rng(0).normal(size=(3, 400, 30))
+    mapping, summary = _fit(a, other + np.eye(30)[7], tmp_path)
+    moves = mapping(test) - test
+    np.testing.assert_allclose(np.delete(moves, 7, axis=1), 0, atol=1e-5)
+    np.testing.assert_allclose(moves[:, 7], 1, atol=0.2)
+    assert mapping.verdict == "trust"
+    assert summary["evidence"]["spread"]["unit"] == "in column 8"
+
+
+@pytest.mark.parametrize("sides", ["a", "b", "ab"])
+def test_a_nearly_constant_column_decides_nothing(sides, tmp_path):
+    a, other, test = _skewed(6, 1000)
+    rare = {side: np.where(np.arange(1000) < 2, 0.5 * (side in sides), 0) for side in "ab"}
+    turn = stats.ortho_group.rvs(3, random_state=0)
+    mapping, _ = _fit(np.c_[a, rare["a"]], np.c_[other @ turn, rare["b"]], tmp_path)
+    assert _errors(mapping(np.c_[test, 0 * rare["a"]])[:, :3], test @ turn).max() < 0.05
+    assert mapping.verdict == "trust"
+
+
+def test_tables_that_share_no_population_are_not_turned_into_each_other(tmp_path):
+    generator = np.random.default_rng(0)
+    a = generator.normal(size=(400, 6)) @ generator.normal(size=(6, 6)) + 4
+    b = generator.normal(size=(400, 6)) @ generator.normal(size=(6, 6))
+    mapping, summary = _fit(a, b, tmp_path, allow_rejected=True)
+    np.testing.assert_allclose(mapping(a), a, atol=1e-4)
+    assert (mapping.verdict, summary["warned"]) == ("reject", ["Does nothing", "Poor match"])
+    assert "anchors=(" in mapping.next_step and "--config" not in mapping.next_step
+
+
+def test_random_pairs_do_not_soften_the_verdict_on_unrelated_tables(tmp_path):
+    a, b = _skewed(7)[0], np.random.default_rng(0).uniform(size=(500, 4)) ** [1, 2, 4, 8]
+    mapping, _ = _fit(a, b, tmp_path, anchors=(a[:40], b[:40]), allow_rejected=True)
+    assert mapping.verdict == "reject"
 
 
 def test_wide_normal_tables_are_rescaled_and_not_rotated(tmp_path):
@@ -81,9 +118,9 @@ def test_a_reversed_column_is_not_trusted_though_transport_hides_it(tmp_path):
     a, other = 0.8 * generator.normal(size=(2, 600, 1)) + 0.6 * generator.normal(size=(2, 600, 6))
     b = other * [2, 2, -2, 2, 2, 2] + 5
     files = _save(tmp_path / "a.csv", names, a), _save(tmp_path / "b.csv", names, b)
-    mapping, summary = _fit(*files, tmp_path / "run")
+    mapping, summary = _fit(*files, tmp_path / "run", allow_rejected=True)
     assert mapping.verdict != "trust"
-    assert "Columns mixed" in summary["warned"]
+    assert "transport" not in summary["rung"]
 
 
 def test_anchors_show_one_reversed_column_among_many(tmp_path):
@@ -217,9 +254,11 @@ def test_a_map_with_only_the_right_covariance_has_no_closure():
     (a, other, _), (_, unrelated, _) = _embeddings(0), _embeddings(1)
     closures = []
     for b in (other, unrelated):
-        low = rungs.TableLadder(loading.load(a=a, b=b, native=True)[0], seed=0)
+        low = rungs.TableRungs(loading.load(a=a, b=b, native=True)[0], seed=0)
         folds = [low.fit(rungs.TRANSPORT, fold) for fold in range(2)]
-        closures.append((low.closure(rungs.TRANSPORT, folds), low.shares_coordinates))
+        closures.append(
+            (low.data.closure(low.scaling(rungs.TRANSPORT), folds), low.shares_coordinates)
+        )
     assert closures[0][0] > 0.9 > 0.3 > closures[1][0]
     assert [shared for _, shared in closures] == [True, False]
 

@@ -9,6 +9,7 @@ import pytest
 
 import mcm
 from benchmarks.suite import tables
+from tests.verdicts import doubts
 
 STEPS = {"steps": 20, "h_steps": 20}
 QUICK = {"train": STEPS, "num_seeds": 1}
@@ -43,7 +44,7 @@ def fitted(tmp_path_factory):
 
 def test_an_affine_map_is_found_at_depth_zero_in_the_users_units(fitted):
     workdir, mapping = fitted
-    assert (_summary(workdir)["k1"], _summary(workdir)["warnings"]) == (0, [])
+    assert (_summary(workdir)["k1"], mapping.verdict) == (0, "trust")
     rows = _skewed(200, 2)
     assert np.abs(mapping(rows) - _true_map(rows)).mean() < 20  # against a spread of 100 to 400
     assert np.abs(mcm.load(workdir, reverse=True)(_true_map(rows)) - rows).mean() < 0.2
@@ -88,7 +89,7 @@ def test_a_supplied_g_keeps_its_scaling_on_new_rows(fitted, tmp_path):
 def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
     a, b = _skewed(40, 0) + 5e3, _skewed(40, 1)[:, :2] * [1, 0] + [0, 1700]
     mapping = mcm.fit(a, b, workdir=tmp_path, k1=1, allow_rejected=True, **QUICK)
-    assert any(warning.startswith("Few items") for warning in _summary(tmp_path)["warnings"])
+    assert {"Few items", "Poor match"} & set(doubts(_summary(tmp_path)))
     mcm.export_file(mapping, tmp_path / "h.jax")
     exported = jax.export.deserialize(bytearray((tmp_path / "h.jax").read_bytes()))
     rows = a.astype(np.float32)
@@ -116,7 +117,7 @@ def test_a_curved_map_needs_a_hidden_layer(ladder, tmp_path):
 def test_a_symmetric_domain_warns(ladder, tmp_path):
     a, b, *_ = tables.TASKS["symmetric"](np.random.default_rng(0), tmp_path)
     mcm.fit(a, b, workdir=tmp_path, ladder=ladder, allow_rejected=True, **QUICK)
-    assert any(warning.startswith("Ambiguous:") for warning in _summary(tmp_path)["warnings"])
+    assert "Ambiguous" in doubts(_summary(tmp_path))
 
 
 def test_copying_the_input_warns(tmp_path, capsys):

@@ -101,7 +101,7 @@ def test_a_search_is_repeated_on_other_rows_and_every_column_is_judged(tmp_path)
     assert summary["disagreement"] > 0
     assert (tmp_path / "stages/g-k0-seed1-resampled").is_dir()
     assert mapping.verdict != "trust"
-    assert any("Column 3 is missed most" in reason for reason in mapping.reasons)
+    assert any("misses column 3 most" in reason for reason in mapping.reasons)
 
 
 def test_anchors_turn_a_guess_into_trust(tmp_path):

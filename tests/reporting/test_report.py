@@ -25,7 +25,7 @@ def test_users_text_stays_text(tmp_path):
         "reasons": [f"{markup}!"],
         "next_step": markup,
         "assumptions": [markup],
-        "checks": [{"word": "trust", "finding": markup}],
+        "evidence": {"words": {"Spread": markup}},
     }
     sections = [
         report.Section(markup, markup, table=[[markup], [markup]], sources=[(markup, markup)]),
@@ -57,7 +57,7 @@ def test_the_command_names_no_folder_above_the_run(workdir, here, tmp_path, monk
 def test_a_report_names_files_but_not_their_folders(tmp_path):
     (home := tmp_path / "Jane Doe (lab)").mkdir()
     note = f"Read {home}/scans, 3/4 in mg/dl, and --g='{home}/g'. Columns /a/b and x / y / z stay."
-    summary = {"task": "", "experiment": "", "verdict": None, "checks": []}
+    summary = {"task": "", "experiment": "", "verdict": None}
     summary |= {"warnings": [note], "findings": [note], "notes": [note]}
     report.write(tmp_path / "report.html", summary=summary, sections=[])
     page = (tmp_path / "report.html").read_text().replace("&#39;", "'")
@@ -68,9 +68,7 @@ def test_a_report_names_files_but_not_their_folders(tmp_path):
 @pytest.mark.parametrize(("word", "flag"), [("check", ""), ("reject", " --allow_rejected")])
 def test_the_command_works_whatever_the_verdict(word, flag, tmp_path):
     summary = dict.fromkeys(("task", "experiment", "rung", "next_step"), "") | {"verdict": word}
-    summary |= dict.fromkeys(
-        ("reasons", "assumptions", "warnings", "findings", "checks", "notes"), ()
-    )
+    summary |= dict.fromkeys(("reasons", "assumptions", "warnings", "findings", "notes"), ())
     report.write(tmp_path / "report.html", summary=summary, sections=[], command="apply")
     assert f">apply{flag}</pre>" in (tmp_path / "report.html").read_text()
 

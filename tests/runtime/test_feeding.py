@@ -46,7 +46,7 @@ def test_a_stage_trains_alike_on_held_data(name, monkeypatch):
 @pytest.mark.parametrize("parts", [("tone",), ("blur",)])
 def test_a_rung_trains_alike_on_held_data(parts, monkeypatch):
     crops = np.random.default_rng(0).random((9, 16, 16, 1), np.float32)
-    a, b = (Side(x, np.arange(9), slice(6, None)) for x in (crops, crops**2))
+    a, b = (Side(x, np.arange(9), np.arange(9), slice(6, None)) for x in (crops, crops**2))
     start = fitting.closed_form(parts, a, b, None, straight=False)
     design, wanted = {"family": "local", "outputs": 1, "parts": parts}, PatchEvaluator(a, b).wanted
 

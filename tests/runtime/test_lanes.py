@@ -9,7 +9,6 @@ import pytest
 
 import mcm
 from mcm import cancellation, memory, progress
-from mcm.cancellation import Reason
 from mcm.runtime import devices, lanes
 
 
@@ -21,9 +20,9 @@ def two():
 def _until_cancelled(started, reasons):
     def job():
         started.set()
-        while not cancellation.reason():
+        while not cancellation.is_requested():
             time.sleep(0.001)
-        reasons.append(cancellation.reason())
+        reasons.append(cancellation.is_requested())
         cancellation.check()
 
     return job
@@ -48,37 +47,18 @@ def test_a_job_runs_its_own_jobs_in_its_lane(two):
     assert [len(threads) for threads in lanes.results([job, job], two)] == [1, 1]
 
 
-def test_leaving_cancels_the_rest_as_unneeded(two):
+def test_leaving_cancels_the_rest(two):
     started, reasons = threading.Event(), []
     with lanes.side_by_side([started.wait, _until_cancelled(started, reasons)], two) as outcomes:
         outcomes[0]()
-    assert reasons == [Reason.UNNEEDED]
-
-
-def test_a_speculative_job_takes_no_earlier_ones_turn(two):
-    asking, order = threading.Event(), []
-
-    def first():
-        asking.wait()
-        time.sleep(0.05)
-        with lanes.taking_turns("memory"):
-            order.append(0)
-
-    def second():
-        asking.set()
-        with lanes.taking_turns("memory"):
-            order.append(1)
-
-    with lanes.side_by_side([first, second], two, speculative=True) as outcomes:
-        outcomes[1]()
-    assert order == [0, 1]
+    assert reasons == [True]
 
 
 def test_an_error_is_raised_once_the_others_have_saved(two):
     started, reasons = threading.Event(), []
     with pytest.raises(ZeroDivisionError):
         lanes.results([lambda: started.wait() / 0, _until_cancelled(started, reasons)], two)
-    assert reasons == [Reason.INTERRUPTED]
+    assert reasons == [True]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +75,7 @@ def test_a_signal_reaches_every_job_and_starts_no_other(two, number, raised):
 
     with pytest.raises(raised):
         lanes.results([waiting, signalling, waiting], two)
-    assert reasons == [Reason.INTERRUPTED] * 2
+    assert reasons == [True] * 2
     assert signal.getsignal(number) is before
 
 

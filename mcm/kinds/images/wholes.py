@@ -107,7 +107,7 @@ class WholeImages:
     def checks_of_networks(self) -> list[Check]:
         finding = (
             "Shrunk: the networks redraw each image at a small size. That suits drawings and label "
-            "maps, but if A and B merely show different things, the outputs have lost their content."
+            "maps, but if A and B just show different things, the outputs have lost their content."
         )
         step = (
             "Look at the samples. For larger outputs, raise --config.data.image_size. If they have "

@@ -100,7 +100,7 @@ def _centres_and_spreads(rows: np.ndarray, heaps: np.ndarray) -> np.ndarray:
 
 
 def _clearly_differ(ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
-    """For each statistic and column, whether two sides differ by more than their jackknife errors."""
+    """For each statistic and column, whether two sides differ beyond their jackknife errors."""
     error = np.sqrt(sum((len(side) - 1) * side.var(0) for side in (ours, theirs)))
     deviations = np.abs(ours.mean(0) - theirs.mean(0)) / np.maximum(error, 1e-6)
     return [_discoveries(2 * stats.t.sf(each, len(ours) + len(theirs) - 2)) for each in deviations]

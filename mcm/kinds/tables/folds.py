@@ -69,7 +69,7 @@ class Folds:
         return rows.pooled(parts)
 
     def _compared(self, fold: int, mapping: Mapping, *, thinned: bool) -> tuple[Rows, Masks]:
-        """The rows that a fold left out, and if `thinned` the masks that even out their proportions."""
+        """The rows that a fold left out, and masks that even out their proportions if `thinned`."""
         x, y = self._scored(fold)
         everything = np.ones(len(x), bool), np.ones(len(y), bool)
         if not thinned:

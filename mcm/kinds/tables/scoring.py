@@ -75,7 +75,7 @@ class TableDistance(search.Distance):
     def _by_column(self, candidate: Candidate) -> Score:
         """Folds of a few rows say little, but a shift or a rescaling can be judged on all the rows.
 
-        Its misfit there is half the squared Wasserstein distance by column, which chance only raises.
+        Its misfit there is half the squared Wasserstein distance by column. Chance only raises it.
         """
         score = candidate.score
         is_vague = self._limits.sure * score.distance.error > self._limits.trusted

@@ -18,7 +18,7 @@ B = photos.fade(photos.part("b")[:40]).astype(np.float32) / 255
 
 
 def fitted(part, a, b, straight=False):
-    sides = (Side(x, np.arange(len(x)), slice(0), pixels=x) for x in (a, b))
+    sides = (Side(x, *[np.arange(len(x))] * 2, slice(0), pixels=x) for x in (a, b))
     params = fitting.closed_form([part], *sides, None, straight=straight)
     return LocalMapping(3, (part,), valid=True).apply({"params": params}, a)
 
@@ -61,7 +61,7 @@ def test_noise_alone_is_tried_before_a_blur_from_b_to_a_and_finds_its_level():
     )
     task = crops.task("noisier", list(a.clip(0, 1)), list(b.clip(0, 1)))
     evaluator = PatchEvaluator(Side.of(task.a), Side.of(task.b))
-    ladder = rungs.LocalLadder(task, evaluator, steps=150, seed=0)
+    ladder = rungs.LocalRungs(task, evaluator, steps=150, seed=0)
     # A is the harder target, so the way from B to A is preferred.
     tried = types.SimpleNamespace(
         best=lambda allows: rungs.NOTHING if allows(rungs.NOTHING) else None,

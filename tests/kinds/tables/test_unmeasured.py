@@ -29,7 +29,7 @@ def tables(draw, *, named=True):
 
 def fitted(a, b, rung=rungs.RESCALING, **options):
     task, _ = loading.load_sides(Sources(a, b), TableOptions(**options), native=True)
-    return rungs.TableLadder(task, seed=0).fit(rung, None)
+    return rungs.TableRungs(task, seed=0).fit(rung, None)
 
 
 def exported(mapping, folder):
