@@ -31,11 +31,12 @@ def common(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def keep_their_extent(x: np.ndarray, y: np.ndarray) -> bool:
     """Whether the ends of x must move far less than its middle, on the way from x's mean to y's.
 
-    A shift moves them alike. Other proportions of the same classes leave the ends where they were.
+    A shift moves them alike, and a gain moves the ends most.
+    Other proportions of the same classes leave the ends where they were.
     """
     way = y.mean(0) - x.mean(0)
     moves = np.quantile(y @ way, _SHARES) - np.quantile(x @ way, _SHARES)
-    return bool(moves[[0, -1]].mean() < _STILL * moves[1:-1].max())
+    return bool(np.abs(moves[[0, -1]]).mean() < _STILL * moves[1:-1].max())
 
 
 def label(rows: np.ndarray) -> np.ndarray:

@@ -1,11 +1,21 @@
 """Algorithm 1 of Galanti, Wolf and Benaim, over any ladder of rungs."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mcm.search import _rule
-from mcm.search._candidates import Candidate, Distance, Fit, Gap, Map, Problem, Rung, Score
+from mcm.search._candidates import (
+    Candidate,
+    Distance,
+    Estimate,
+    Fit,
+    Gap,
+    Map,
+    Problem,
+    Rung,
+    Score,
+)
 from mcm.search._limits import Limits
 from mcm.search._rule import select
 from mcm.search._verdict import Evidence, Judgement, judge
@@ -37,7 +47,7 @@ class Ladder:
         return [g.best_fit, *(Fit(g.rung, each) for each in others)]
 
     def twins(self, g: Candidate) -> Sequence[Fit]:
-        """Other maps of g's rung that might match B as well as g does."""
+        """Other maps that the ladder could not tell from g, such as other ends of its search."""
         return ()
 
 
@@ -196,13 +206,12 @@ def weigh(
 
     centre, *repeats = ladder.repeats(g)
     scatter = [gap(centre, each) for each in repeats]
-    rivals = [(ladder.repeats(c)[0], c.score, g.score) for c in _alternatives(g, tried, limits)]
-    rivals += _scored_twins(g, ladder.twins(g), distance)
     ties, near_ties = [Gap(0)], [Gap(0)]
-    for fit, score, own in rivals:
-        if not _rule.is_ruled_out(score, own, limits):
-            excess = score.distance.minus(own.distance)
-            (ties if excess.value <= excess.error else near_ties).append(from_final(fit))
+    for other in _alternatives(g, tried, limits):
+        is_tied = _rule.is_tied(other.score, g.score, limits)
+        (ties if is_tied else near_ties).append(from_final(ladder.repeats(other)[0]))
+    for twin, is_tied in _compared_twins(g, ladder.twins(g), distance, limits):
+        (ties if is_tied else near_ties).append(from_final(twin))
     origin = _origin(final)
     nothing = [each.score.anchor_error for each in tried if each.rung.complexity == 0]
     return Evidence(
@@ -226,20 +235,23 @@ def _origin(final: Candidate) -> Candidate:
 
 
 def _alternatives(g: Candidate, tried: Sequence[Candidate], limits: Limits) -> list[Candidate]:
-    """The other rungs that the rule could have chosen."""
+    """The other rungs that the rule could have chosen, and that are not clearly further from B."""
     is_telling = _rule.matches if _rule.matches(g.score, limits) else _rule.has_closure
     others = [each for each in _rule.eligible(tried, limits) if each.rung is not g.rung]
-    return [each for each in others if is_telling(each.score, limits)]
+    near = [each for each in others if _rule.is_as_good(each.distance, g.distance, limits)]
+    return [each for each in near if is_telling(each.score, limits)]
 
 
-def _scored_twins(
-    g: Candidate, twins: Sequence[Fit], distance: Distance
-) -> list[tuple[Fit, Score, Score]]:
-    """Twins have seen all the items, so each is scored beside g's own fit to all of them."""
-    if not twins:
-        return []
-    own, *others = (distance(fit.rung, [fit.map] * len(g.fits)) for fit in (g.best_fit, *twins))
-    return [(twin, score, own) for twin, score in zip(twins, others, strict=True)]
+def _compared_twins(
+    g: Candidate, twins: Sequence[Fit], distance: Distance, limits: Limits
+) -> Iterator[tuple[Fit, bool]]:
+    """Each with whether it ties with g. Both have seen all the items, and g was picked on them."""
+
+    def on_all_items(fit: Fit) -> Estimate:
+        return distance(fit.rung, [fit.map] * len(g.fits)).distance
+
+    for twin in twins:
+        yield twin, _rule.is_as_good(on_all_items(twin), on_all_items(g.best_fit), limits)
 
 
 def _mean(gaps: Sequence[Gap]) -> Gap:

@@ -14,8 +14,8 @@ Problem = Any  # whatever the rungs are fitted to. Its `folds` says how many fit
 class Estimate(NamedTuple):
     """A figure, and how much each independent item moved it, which gives its standard error.
 
-    >>> search.Estimate.of_mean([1.0, 3.0]).error
-    1.0
+    >>> search.Estimate.of_mean([1.0, 3.0]).value
+    2.0
     """
 
     value: float

@@ -86,17 +86,19 @@ def allowed_by_anchors(candidates: Sequence[Candidate], limits: Limits) -> list[
     return list(filter(is_allowed, candidates))
 
 
-def is_ruled_out(score: Score, beside: Score, limits: Limits) -> bool:
-    """Whether a map is clearly further from B than another, or has clearly less of its shape."""
+def is_tied(score: Score, beside: Score, limits: Limits) -> bool:
+    """Whether a map is within a standard error of another's distance, and has as much closure."""
     ours, theirs = score.closure, beside.closure
     if ours is not None and theirs is not None and ours < theirs - limits.some_closure:
-        return True
-    return not _is_as_good(score.distance, beside.distance, limits)
+        return False
+    excess = score.distance.minus(beside.distance)
+    return excess.value <= excess.error
 
 
-def _is_as_good(distance: Estimate, other: Estimate, limits: Limits, *, slack: float = 0) -> bool:
+def is_as_good(distance: Estimate, other: Estimate, limits: Limits, *, slack: float = 0) -> bool:
     """Whether held-out data leave it open that `distance` is no larger than the `other`."""
-    excess = distance.minus(other)
+    # No map is nearer to B than a perfect one, so what lies below 0 is noise.
+    excess = distance.minus(other._replace(value=max(other.value, 0)))
     return excess.value <= max(limits.sure * excess.error, limits.negligible, slack)
 
 
@@ -106,7 +108,7 @@ def _simplest(candidates: Sequence[Candidate], limits: Limits) -> Candidate:
     for each in candidates:
         is_simpler = each.rung.complexity < best.rung.complexity
         slack = limits.unexplained * best.distance.value if is_simpler else 0
-        if _is_as_good(each.distance, best.distance, limits, slack=slack):
+        if is_as_good(each.distance, best.distance, limits, slack=slack):
             return each
     return best
 

@@ -20,8 +20,8 @@ class Evidence(NamedTuple):
         match: How well it matches B, and any anchors.
         move: How far it moves its inputs, or None if A's items cannot stand for B's.
         resamples: How far g's repeated fits lie from g, or None if it was fitted only once.
-        ties: The gap to the furthest other map that fits B as well, within a standard error.
-        near_ties: The same for those that fit it less well, but not clearly so.
+        ties: The gap to the furthest other map that fits B as well.
+        near_ties: The same for those that fit it a little less well.
         layers: How far added layers have moved the outputs of the map that they grew from.
         anchors_before: The error of doing nothing on the anchors.
 

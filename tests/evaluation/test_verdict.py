@@ -62,3 +62,4 @@ def test_other_proportions_leave_the_ends_in_place_and_a_shift_does_not():
 
     assert populations.keep_their_extent(rows(0.2), rows(0.7))
     assert not populations.keep_their_extent(rows(0.2), rows(0.2) + 0.6)
+    assert not populations.keep_their_extent(rows(0.0), 2 * rows(0.0))

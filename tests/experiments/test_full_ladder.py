@@ -44,7 +44,9 @@ def _scenes(count, seed, gain=1.0):
     """Textures that each have a colour of their own, as photos of unlike subjects do."""
     generator = np.random.default_rng(seed)
     colours = generator.uniform(60, 190, (count, 1, 1, 3))
-    textures = ndimage.gaussian_filter(generator.normal(0, 60, (count, 96, 96, 3)), 2, axes=(1, 2))
+    textures = ndimage.gaussian_filter(
+        generator.normal(0, 60, (count, 192, 192, 3)), 2, axes=(1, 2)
+    )
     return list(np.uint8(gain * (colours + textures).clip(0, 255)))
 
 

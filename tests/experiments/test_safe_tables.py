@@ -51,7 +51,7 @@ def test_the_reverse_of_an_anchored_mapping_uses_the_anchors(tmp_path):
     generator = np.random.default_rng(0)
     (a, other), matrix = generator.normal(size=(2, 120, 3)), generator.normal(size=(3, 3))
     mcm.fit(a, other @ matrix, anchors=(a[:10], a[:10] @ matrix), workdir=tmp_path, **QUICK)
-    assert "anchored" in json.loads((tmp_path / "summary.json").read_text())["mapping"]
+    assert "blended" in json.loads((tmp_path / "summary.json").read_text())["mapping"]
     np.testing.assert_allclose(mcm.load(tmp_path, reverse=True)(other @ matrix), other, atol=0.01)
 
 

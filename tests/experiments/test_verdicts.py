@@ -107,7 +107,8 @@ def test_a_search_is_repeated_on_other_rows_and_every_column_is_judged(tmp_path)
 def test_anchors_turn_a_guess_into_trust(tmp_path):
     a, other, known = np.random.default_rng(0).normal(size=(3, 200, 2))
     turn = stats.ortho_group.rvs(2, random_state=0)
-    assert mcm.fit(a, 2 * other @ turn, workdir=tmp_path, **QUICK).verdict != "trust"
+    guess = mcm.fit(a, 2 * other @ turn, workdir=tmp_path, allow_rejected=True, **QUICK)
+    assert guess.verdict != "trust"
     anchors = known[:10], 2 * known[:10] @ turn
     mapping = mcm.fit(a, 2 * other @ turn, anchors=anchors, workdir=tmp_path, **QUICK)
     assert mapping.verdict == "trust"

@@ -52,12 +52,17 @@ class ImageDistance(search.Distance):
 
     @progress.clock("Scoring")
     def as_applied(self, candidate: Candidate) -> Score:
-        """The search draws a rung's noise, but nothing can predict it, so `apply` leaves it out."""
-        if "noise" not in candidate.fits[0].architecture["parts"]:
-            return candidate.score
-        functions = [candidate.fits[0].map_encoded, candidate.fits[-1].map_encoded]
-        distance = self._low.evaluators[candidate.rung.reverse].cross_validated(functions)
-        return candidate.score._replace(distance=distance)
+        score, fits = candidate.score, candidate.fits
+        g = candidate.start or candidate
+        if set(g.fits[0].architecture["parts"]) - _SOFTENING:
+            # Recolouring can close most of the way to B and be wrong, so it must come near.
+            score = score._replace(closure=None)
+        if "noise" not in fits[0].architecture["parts"]:
+            return score
+        # The search draws a rung's noise, but nothing can predict it, so `apply` leaves it out.
+        evaluator = self._low.evaluators[candidate.rung.reverse]
+        distance = evaluator.cross_validated([fits[0].map_encoded, fits[-1].map_encoded])
+        return score._replace(distance=distance)
 
     def gap(self, first: Fit, second: Fit | None) -> Gap | None:
         """Two maps that run opposite ways agree as far as the second undoes the first."""

@@ -18,6 +18,7 @@ from mcm.kinds.tables import ladder as tables
 from mcm.networks import set_mappings
 from mcm.runtime.mapping import BACKWARD, FORWARD, Mapping
 from mcm.runtime.stage import Start
+from mcm.search import Limits
 
 _DIRECTIONS, _RANKS = 16, 32
 _ROWS_AT_ONCE, _SAMPLED_SETS = 2**19, 5000
@@ -58,18 +59,29 @@ def _lowest(task: Task) -> dict[LowRung, Callable[..., Start]]:
 
 
 def _along_the_axes(method: str, task: Task, **options: Any) -> Start:
+    """A shift or a change of size is made only where whole sets clearly show it."""
     a: Any = task.a.format
     b: Any = task.b.format
-    x, y = (np.vstack([*side.sample(_SAMPLED_SETS)]) for side in (task.a, task.b))
     gain, offset = a.scale / b.scale, np.subtract(a.mean, b.mean) / b.scale  # These change nothing.
-    if method == "rescaling":
-        gain = np.sqrt(np.nanvar(y, 0).sum() / np.nanvar(x, 0).sum())
+    sides = task.a.sample(_SAMPLED_SETS), task.b.sample(_SAMPLED_SETS)
+    x, y = (np.nanmean(sets, 1) for sets in sides)
+    sizes = [np.nanmean(np.square(sets - np.nanmean(sets, (0, 1))), (1, 2)) for sets in sides]
+    is_resized = method == "rescaling" and _differ(gain**2 * sizes[0], sizes[1])
+    if is_resized:
+        gain = np.sqrt(sizes[1].mean() / sizes[0].mean())
     if method != "nothing":
-        offset = np.nanmean(y, 0) - gain * np.nanmean(x, 0)
+        is_moved = is_resized | _differ(gain * x + offset, y)
+        offset = np.where(is_moved, y.mean(0) - gain * x.mean(0), offset)
     identity = np.eye(len(offset))
     forward = set_mappings.affine_weights(gain * identity, offset)
     backward = set_mappings.affine_weights(identity / gain, -offset / gain)
     return Start({FORWARD: forward, BACKWARD: backward})
+
+
+def _differ(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each column, whether the means differ by clearly more than their standard error."""
+    error = np.sqrt(sum(each.var(0) / len(each) for each in (ours, theirs)))
+    return np.abs(ours.mean(0) - theirs.mean(0)) > Limits.sure * error
 
 
 def _features(sets: np.ndarray) -> np.ndarray:

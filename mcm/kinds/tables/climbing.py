@@ -53,7 +53,7 @@ class TableLadder(search.Ladder):
 
             label = f"g, with {1 - blend.share:.0%} taken from a ridge fit to the anchors"
             train = functools.partial(trainer.derived, g, blended)
-            found.append(StagedRung("anchored", label, g.rung.complexity + 1, train, g))
+            found.append(StagedRung("anchored", label, g.rung.complexity, train, g))
         limits = self._setup.limits
         has_room = search.matches(g.score, limits) and not search.is_settled(g.score, limits)
         if has_room and g.rung.complexity and self._can_grow(rungs.low(g)):
@@ -69,22 +69,40 @@ class TableLadder(search.Ladder):
         return super().repeats(g)
 
     def twins(self, g: Candidate) -> Sequence[Fit]:
-        """Searches that ended elsewhere. Anchors would have told them apart."""
+        """Searches that ended elsewhere, or doing nothing. Anchors would have told them apart."""
         rung = g.rung
-        if self._low.anchors or not (isinstance(rung, LowRung) and rungs.is_search(rung)):
+        if self._low.anchors or not isinstance(rung, LowRung):
             return []
-        scaling, distinct = self._low.scaling(rung), self._setup.limits.distinct
-        others = [*self._low.searched_afresh(rung), *g.fits]
-        return [
-            Fit(rung, m)
-            for m in others
-            if self._low.data.gap(scaling, g.best_fit.map, m) > distinct
-        ]
+        if self._distance.lay_among_b(g):
+            return [
+                Fit(rungs.NOTHING, self._low.refit(rungs.NOTHING, ())),
+                *self._searches(g, rung),
+            ]
+        return self._searches(g, rung)
+
+    def _searches(self, g: Candidate, rung: LowRung) -> list[Fit]:
+        data, limits, own = self._low.data, self._setup.limits, g.best_fit.map
+
+        def is_distinct(other: Mapping) -> bool:
+            return data.gap(self._low.scaling(rung), own, other) > limits.distinct
+
+        def matches_as_well(other: Mapping) -> bool:  # A fold may only have gone astray.
+            theirs, ours = (data.estimate([m] * data.count, thinned=False) for m in (other, own))
+            excess = theirs.minus(ours)
+            return excess.value <= limits.sure * excess.error
+
+        strays = filter(matches_as_well, filter(is_distinct, g.fits))
+        afresh = filter(is_distinct, self._low.searched_afresh(rung))
+        return [Fit(rung, each) for each in (*afresh, *strays)]
 
     def _low_tiers(self, tried: Sequence[Candidate]) -> Iterator[Sequence[LowRung]]:
         low = self._low
+        # Curves match any columns, so where only their places pair those, curves come last.
+        is_guessed = low.pairing.source and not low.columns_correspond
+        late = [rungs.CURVES._replace(complexity=_NETWORKS - 1)] if is_guessed else []
         if low.pairing.source:
-            yield [*rungs.PLAIN, *self._thinned(), rungs.CURVES]
+            yield [*rungs.PLAIN] if late else [*rungs.PLAIN, rungs.CURVES]
+            yield self._thinned()
         waiting = [rungs.TRANSPORT] if low.pairing.source else []
         if low.pairing.by_name:  # The names say that the columns should not be mixed up.
             yield waiting
@@ -102,6 +120,7 @@ class TableLadder(search.Ladder):
             yield [rungs.WIDE_ROTATION._replace(below=rotations[0])]
         else:
             yield [rungs.LINEAR, _near(min(rotations, key=self._in_own_terms))]
+        yield late
 
     def _thinned(self) -> list[LowRung]:
         """The plain rungs at equal proportions of the populations, where those are unequal."""

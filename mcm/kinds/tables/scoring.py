@@ -68,6 +68,12 @@ class TableDistance(search.Distance):
         ours, theirs = (folds.outputs(each, known.x) for each in (fits[0], start.best_fit.map))
         return before + ours - theirs
 
+    def lay_among_b(self, g: Candidate) -> bool:
+        """Whether the rows were nearly as near to B's before g, so that only their shares differ."""
+        move, gain = self._move_and_gain(rungs.low(g), g.fits)
+        is_narrow = self._data.rows[1].shape[1] < AXES
+        return is_narrow and move > self._limits.distinct / 2 and gain < min(move**2 / 2, _AMONG)
+
     @functools.cached_property
     def _nothing(self) -> Mapping:
         return self._low.fit(NOTHING, None)
@@ -114,8 +120,11 @@ class TableDistance(search.Distance):
     def _closure(self, rung: LowRung, fits: Sequence[Mapping], distance: Estimate) -> float | None:
         """How much of B's shape the outputs have, beyond the covariance that any map can give."""
         closure = self._data.closure(self._low.scaling(rung), fits, thinned=THINNED in rung.parts)
-        if rungs.mixes_columns(rung):  # Rows without a shape are no evidence for mixing them.
-            return closure or 0
+        if rungs.mixes_columns(rung):
+            needs_evidence = self._low.pairing.source and not self._low.anchors
+            return (
+                self._beyond_transport(distance) if closure is None and needs_evidence else closure
+            )
         if self._low.columns_correspond and distance.value > self._limits.match:
             # A move that dwarfs what it leaves open, as between other units, is surely a gain.
             x = self._data.rows[0][:MOST_SCORED]
@@ -124,25 +133,37 @@ class TableDistance(search.Distance):
                 return max(closure or 0, self._limits.closure)
         return closure
 
-    def _parts(self, rung: LowRung, fits: Sequence[Mapping]) -> dict[str, Part]:
-        """Where other proportions of the same classes could explain a move, none of it is sure."""
-        if not self._low.pairing.source or rung == NOTHING or THINNED in rung.parts:
-            return {}
-        move = self._data.gap(self._low.scaling(NOTHING), fits[0], self._nothing)
-        return {"the move": Part(move, move)} if self._may_be_proportions(fits, move) else {}
+    def _beyond_transport(self, distance: Estimate) -> float:
+        """Columns that may correspond are mixed only for surely more than B's covariance."""
+        gain = self._of_transport.minus(distance)
+        sure = gain.value - self._limits.sure * gain.error
+        return float(np.clip(sure / max(self._of_transport.value, self._limits.trusted), 0, 1))
 
-    def _may_be_proportions(self, fits: Sequence[Mapping], move: float) -> bool:
-        """Whether the rows lay about as near to B's own before they were moved."""
-        scaling, distinct = self._low.scaling(NOTHING), self._limits.distinct
+    @functools.cached_property
+    def _of_transport(self) -> Estimate:
+        fits = [self._low.fit(rungs.TRANSPORT, fold) for fold in range(self._low.folds)]
+        return self._data.estimate(fits, thinned=False)
+
+    def _parts(self, rung: LowRung, fits: Sequence[Mapping]) -> dict[str, Part]:
+        """Where other proportions of the same classes would explain a move, none of it is sure."""
+        move, gain = self._move_and_gain(rung, fits)
+        if move <= self._limits.distinct / 3 or gain >= 3 * _AMONG:
+            return {}
+        x, y = (rows[:SAMPLE] for rows in self._data.rows)
+        # In many columns nearness goes by direction, and so it misses a scale.
+        is_no_nearer = gain <= 0 and y.shape[1] < AXES and move > self._limits.distinct / 2
+        if is_no_nearer or populations.keep_their_extent(self._nothing.map_encoded(x), y):
+            return {"the move": Part(move, move)}
+        return {}
+
+    def _move_and_gain(self, rung: LowRung, fits: Sequence[Mapping]) -> tuple[float, float]:
+        """How far it moves the rows, and how much nearer to B's own rows that brings them."""
+        if not self._low.pairing.source or rung == NOTHING or THINNED in rung.parts:
+            return 0, 0
+        scaling = self._low.scaling(NOTHING)
         before, _ = self._data.in_own_terms(scaling, [self._nothing] * len(fits))
         after, _ = self._data.in_own_terms(scaling, fits)
-        x, y = (rows[:SAMPLE] for rows in self._data.rows)
-        is_near = move > distinct / 3 and before - after < 3 * _AMONG
-        if is_near and populations.keep_their_extent(self._nothing.map_encoded(x), y):
-            return True
-        if y.shape[1] >= AXES:  # nearness then goes by direction, and misses a scale
-            return False
-        return move > distinct / 2 and before - after < min(move**2 / 2, _AMONG)
+        return self._data.gap(scaling, fits[0], self._nothing), before - after
 
     def _anchor_error(self, rung: Any, fits: Sequence[Mapping]) -> Estimate | None:
         known = self._low.anchors
