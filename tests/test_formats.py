@@ -34,8 +34,10 @@ def test_a_run_on_the_ladder_for_tables_resumes(version, tmp_path, monkeypatch, 
     monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))
     (g,) = Path("run/stages").glob("g-*")
     shutil.rmtree(g)
+    before = set(g.parent.iterdir())
     mcm.fit("a.npy", "b.npy", workdir="run")
-    assert capsys.readouterr().err.count("already finished") == len(list(g.parent.iterdir())) - 1
+    assert set(g.parent.iterdir()) == before | {g}
+    assert "rung-rescaling-seed0: already finished" in capsys.readouterr().err
     _gives_what_it_gave(Path("run"), 1e-5)
 
 

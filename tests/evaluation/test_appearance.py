@@ -76,7 +76,7 @@ def judged(request):
 
 def test_other_real_images_pass(judged):
     study, others = judged
-    assert abs(study.scorer.evaluator(others)["relative_discrepancy"]) < study.limit
+    assert abs(study.scorer.evaluator(others)["relative_discrepancy"]) < study.threshold
 
 
 @pytest.mark.parametrize("name", DAMAGE)

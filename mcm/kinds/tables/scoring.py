@@ -69,7 +69,7 @@ class TableDistance(search.Distance):
         return before + ours - theirs
 
     def lay_among_b(self, g: Candidate) -> bool:
-        """Whether the rows were nearly as near to B's before g, so that only their shares differ."""
+        """Whether the rows were about as near to B's before g, as if only their shares differ."""
         move, gain = self._move_and_gain(rungs.low(g), g.fits)
         is_narrow = self._data.rows[1].shape[1] < AXES
         return is_narrow and move > self._limits.distinct / 2 and gain < min(move**2 / 2, _AMONG)

@@ -59,5 +59,5 @@ def test_the_ridge_fit_finds_a_swap_of_channels_and_is_scored_on_other_pixels(co
     known = KNOWN[:count]
     crops = AlignedCrops(load(known, np.roll(known, 1, 3))[0], reverse=True)
     np.testing.assert_allclose(crops.ridge(None).matrix, np.roll(np.eye(3), 1, 0), atol=1e-3)
-    assert crops.ridge_error < 1e-4
-    assert AlignedCrops(load(known, IMAGES[:count])[0], reverse=False).ridge_error > 0.5
+    assert crops.ridge_error.value < 1e-4
+    assert AlignedCrops(load(known, IMAGES[:count])[0], reverse=False).ridge_error.value > 0.5

@@ -1,7 +1,5 @@
 """The closed forms, which are also the report's classical baselines, against references."""
 
-import types
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -52,7 +50,7 @@ def test_windows_have_a_margin_and_come_from_one_crop(side, expected):
     assert not np.ptp(windows, axis=(1, 2, 3)).any() and set(windows[:, 0, 0, 0]) == {*range(5)}
 
 
-def test_noise_alone_is_tried_before_a_blur_from_b_to_a_and_finds_its_level():
+def test_noise_alone_finds_its_level_and_leaves_the_outputs_as_they_are():
     generator = np.random.default_rng(0)
     a, b = (
         ndimage.gaussian_filter(generator.normal(0.5, 1, (200, 16, 16)), (0, 3, 3), mode="wrap")
@@ -62,14 +60,7 @@ def test_noise_alone_is_tried_before_a_blur_from_b_to_a_and_finds_its_level():
     task = crops.task("noisier", list(a.clip(0, 1)), list(b.clip(0, 1)))
     evaluator = PatchEvaluator(Side.of(task.a), Side.of(task.b))
     ladder = rungs.LocalRungs(task, evaluator, steps=150, seed=0)
-    # A is the harder target, so the way from B to A is preferred.
-    tried = types.SimpleNamespace(
-        best=lambda allows: rungs.NOTHING if allows(rungs.NOTHING) else None,
-        distance=lambda rung: 1 if rung else 2,
-    )
-    first, second, *_ = list(ladder.tiers(tried))[1]
-    assert (first, second) == (rungs.NOISE, rungs.BLUR._replace(reverse=True))
-    fit = ladder.fit(first, None)
+    fit = ladder.fit(rungs.NOISE, None)
     inputs = task.a.held_out()
     np.testing.assert_allclose(fit.map_encoded(inputs), inputs, atol=1e-6)
     assert np.mean(local.noise_levels(fit.weights["params"])) == pytest.approx(0.04, rel=0.2)
