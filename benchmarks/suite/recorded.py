@@ -54,7 +54,7 @@ def update(cases: Mapping[str, Path]) -> None:
     FILE.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 
-def rerun(record: Record, **changes: float) -> tuple[str, str]:
+def rerun(record: Record, **changes: Any) -> tuple[str, str]:
     """The rung that is chosen for g, and the verdict on the recorded final mapping."""
     limits = dataclasses.replace(search.Limits(**record["limits"]), **changes)
     tried = []
@@ -80,7 +80,7 @@ def _compressed(record: Record) -> Record:
 
 def _shorten(estimates: Sequence[list[Any]]) -> None:
     """Rotates the influences into as few coordinates as there are estimates."""
-    triangle = np.linalg.qr(np.array([influence for _, influence in estimates]).T, "r")
+    triangle: Any = np.linalg.qr(np.array([influence for _, influence in estimates]).T, "r")
     for estimate, column in zip(estimates, triangle.T, strict=True):
         estimate[1] = column.tolist()
 

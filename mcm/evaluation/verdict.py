@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 from mcm.search import Word
 
 MEANINGS: dict[Word, str] = {  # from the best to the worst
-    "trust": "The mapping matches B, and the data leave no other that is far from it.",
+    "trust": "The mapping matches B or the anchors, and no quite different one does.",
     "check": "The mapping may be right, but the data do not show that it is.",
     "reject": "The mapping is probably wrong, or only one guess among several.",
 }
-PROPORTIONS = "A and B hold their classes in the same proportions."
+PROPORTIONS = (
+    "A and B sample one population in like proportions, so all that differs is the change."
+)
 SIMPLEST = "The right map is the simplest one that matches B."
 TYPICAL_ANCHORS = "The anchors are true pairs, and like the items that you will map."
 ANCHOR_FLAGS = "--config.data.anchors_a and anchors_b"

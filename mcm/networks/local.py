@@ -32,6 +32,7 @@ class LocalMapping(nn.Module):
         curves    a tabulated curve for each channel
         affine    an affine map of each pixel's channels
         colour    a residual network on each pixel's channels
+        hue       undoes what those parts did to the mean of each pixel's channels
         filters   adds rectified 3x3 filters, each used in all four quarter turns
         texture   widens those filters to 5x5, and adds a hidden layer on their responses
         noise     Gaussian, with a variance that is linear in the pixel's value
@@ -91,6 +92,8 @@ class LocalMapping(nn.Module):
             y = gain * nn.Dense(self.outputs, kernel_init=zeros, name="affine")(pixels)
         if "colour" in self.parts:
             y += gain * _Hidden(self.outputs, name="colour")(pixels)
+        if "hue" in self.parts:
+            y += (_centre(blurred, size) - y).mean(3, keepdims=True)
         if "filters" in self.parts:
             y += gain * _centre(self._filters(scaled), size)
         if self.blocks:

@@ -30,7 +30,11 @@ def of_judgement(
             word = judgement.word
             step = steps.match if Flaw.POOR_MATCH in judgement.flaws else step
         checks.append(Check(word, finding, step))
-    passed = [f"{name}: {text}" for name, text in figures(evidence)["words"].items()]
+    words = figures(evidence)["words"]
+    shown = (
+        [name for name in ("Anchors", "Move") if name in words] if judgement.by_anchors else words
+    )
+    passed = [f"{name}: {words[name]}" for name in shown]
     return checks + [Check("trust", finding) for finding in passed]
 
 
@@ -40,7 +44,7 @@ def figures(evidence: Evidence) -> dict[str, Any]:
     words = {"Match": f"the outputs' distance to B is {match.value:z.3f} ± {match.error:.3f}."}
     if move:
         words["Move"] = f"the mapping changes its inputs by {_sized(move)}."
-    words["Spread"] = f"the maps that the data cannot rule out lie within {_sized(spread)} of it."
+    words["Spread"] = f"other maps that fit these data differ from it by up to {_sized(spread)}."
     if evidence.match.anchor_error:
         words["Anchors"] = f"{_on_anchors(evidence)}."
     return {
@@ -89,11 +93,13 @@ def no_depth_passed(depths: Sequence[int], threshold: float) -> Check:
 def _explained(flaw: Flaw, evidence: Evidence, limits: Limits, steps: Steps) -> tuple[str, str]:
     """The finding, and the next step."""
     distance = evidence.match.distance
-    beside = f", beside a move of {evidence.move.size:.2f}" if evidence.move else ""
+    beside = (
+        f". The whole move is {evidence.move.size:.2f} of that distance" if evidence.move else ""
+    )
     match flaw:
         case Flaw.DOES_NOTHING:
             finding = (
-                "Does nothing: the mapping returns its inputs, as no change was shown to help."
+                "Does nothing: the mapping returns its inputs, as no change was shown to be right."
             )
             return finding, _SAME_SIDES
         case Flaw.POOR_MATCH if distance.value <= limits.trusted:

@@ -208,7 +208,9 @@ def weigh(
     scatter = [gap(centre, each) for each in repeats]
     ties, near_ties = [Gap(0)], [Gap(0)]
     for other in _alternatives(g, tried, limits):
-        is_tied = _rule.is_tied(other.score, g.score, limits)
+        # The simplest map is taken to be right, so a more complex one is at most a near tie.
+        is_as_simple = other.rung.complexity <= g.rung.complexity
+        is_tied = is_as_simple and _rule.is_tied(other.score, g.score, limits)
         (ties if is_tied else near_ties).append(from_final(ladder.repeats(other)[0]))
     for twin, is_tied in _compared_twins(g, ladder.twins(g), distance, limits):
         (ties if is_tied else near_ties).append(from_final(twin))

@@ -89,7 +89,7 @@ def test_more_noise_or_a_wider_spread_never_raises_the_verdict(figures, distance
 
 def test_the_spread_is_the_widest_gap_and_is_shown_in_the_users_units():
     evidence = _evidence(resamples=0.05, near_ties=0.25, layers=0.1)
-    assert "within 2.5 degrees" in _verdict(evidence).reasons[2]
+    assert "up to 2.5 degrees" in _verdict(evidence).reasons[2]
     assert Evidence.from_json(evidence.as_json()).spread == evidence.near_ties
 
 

@@ -37,6 +37,8 @@ class ImageLadder(search.Ladder):
     def __init__(self, low: LocalRungs, setup: Setup) -> None:
         self._low, self._setup = low, setup
         self._tried: Sequence[Candidate] = ()
+        # A run that an earlier release began tries only the rungs which that one had.
+        self._is_early = getattr(setup.scorer.task.a.format, "as_stored", False)
         self._is_hopeless = False  # If so, the paper's networks take over.
 
     def tiers(self, tried: Sequence[Candidate]) -> Iterator[Sequence[search.Rung]]:
@@ -100,7 +102,9 @@ class ImageLadder(search.Ladder):
             pointwise = [AFFINE._replace(effort=1), COLOUR]
         if low.anchors:
             pointwise.insert(-1, RIDGE)
-        yield [NOTHING] * low.same_channels + _both_ways(pointwise)
+        # Scenes vary far more in brightness than in hue, so a change of hue may be all that is sure.
+        has_hues = low.same_channels and task.a.item_shape[2] > 1 and not self._is_early
+        yield [NOTHING] * low.same_channels + _both_ways([rungs.HUE] * has_hues + pointwise)
         # A degraded side hides little from the distance, so it is the more telling target, and a
         # match that way is preferred to one the other way that seems as good.
         ways = sorted((False, True), key=self._least_distance, reverse=True)
@@ -116,15 +120,14 @@ class ImageLadder(search.Ladder):
         colour = _low(self._best(each for each in self._tried if each.rung.name != RIDGE.name))
         plain = _both_ways([BLUR], ways)
         # If B is only noisier, a blur from B to A matches too, and its h would sharpen A's noise.
-        is_early = getattr(self._setup.scorer.task.a.format, "as_stored", False)
-        if plain[0].reverse and not is_early:
+        if plain[0].reverse and not self._is_early:
             plain.insert(0, rungs.NOISE)
         yield plain + [self._composed(rung, colour) for rung in plain if colour.parts]
         yield [self._grown("blur", "shape", "a round", "any")]
 
     def _composed(self, rung: LowRung, colour: LowRung) -> LowRung:
         """Adds a colour rung's class to another's. Curves become smooth, so that they can train."""
-        colour = colour if "affine" in colour.parts else TONE
+        colour = colour if {"affine", "hue"} & set(colour.parts) else TONE
         key = colour.name, rung.reverse
         below = next((c for c in self._tried if colour.effort and _key(c.rung) == key), None)
         name, words = f"{rung.name}-{colour.name}", f"{rung.words}, with {colour.words}"

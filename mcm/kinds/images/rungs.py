@@ -26,6 +26,7 @@ TONE = LowRung("tone", "a smooth curve for each channel", ("tone",))
 HISTOGRAM = LowRung("histogram", "a free curve for each channel", ("curves",))
 # Descent discounts what content alone could explain, which matching histograms does not.
 TRAINED_TONE = TONE._replace(name="trained-tone", effort=1)
+HUE = LowRung("hue", "a smooth change of hue that keeps the brightness", ("tone", "hue"), effort=1)
 AFFINE = LowRung("affine", "an affine map of colours", ("affine",))
 RIDGE = LowRung("ridge", "an affine map of colours fitted to the anchors", ("affine",))
 COLOUR = LowRung("colour", "a colour network", ("affine", "colour"), effort=2)
@@ -73,18 +74,20 @@ class LocalRungs:
             crops = source.crops[source.rows(fold)]
             params = fitting.descend(architecture, params, crops, wanted, steps=steps, seed=seed)
         a, b = (self._task.a.format, self._task.b.format)[:: -1 if rung.reverse else 1]
-        depth = len(set(rung.parts) - {"constant", "noise", "shape"})
+        depth = len(set(rung.parts) - {"constant", "noise", "shape", "hue"})
         return Mapping(architecture, {"params": params}, a, b, depth, self._seed)
 
     def refit(self, rung: LowRung, folds: Sequence[Mapping]) -> Mapping:
         return self.fit(rung, None, folds[0] if rung.effort else None)
 
     def way_back(self, g: Candidate, tried: Sequence[Candidate], limits: Limits) -> Candidate:
-        """The best rung in the other direction, unless g does nothing."""
-        others = [each for each in tried if each.rung.reverse != g.rung.reverse]
-        if g.rung.complexity and others:
-            return search.select(others, limits)
-        return Candidate(NOTHING._replace(reverse=True), g.fits, g.score)
+        """The best rung in the other direction, which may be to do nothing."""
+        reverse = not g.rung.reverse
+        others = [each for each in tried if each.rung.reverse == reverse and g.rung.complexity]
+        for each in tried:
+            if reverse and each.rung == NOTHING:  # It is scored only from A to B.
+                others.append(dataclasses.replace(each, rung=NOTHING._replace(reverse=True)))
+        return search.select(others, limits)
 
     def inputs(self, *, reverse: bool) -> np.ndarray:
         """Some crops of the side that a mapping reads."""

@@ -95,7 +95,7 @@ class ImageDistance(search.Distance):
             return score
         inputs = self._low.inputs(reverse=False)
         move = _size(mapping.map_encoded(inputs) - g.best_fit.map.map_encoded(inputs))
-        spread = self._colour_spread(False, False) if self._low.same_channels else 0
+        spread = self._colour_spread(False, False, False) if self._low.same_channels else 0
         parts = {} if known else {"the added layers": Part(move, spread)}
         return score._replace(distance=self._held_out(mapping), parts=parts)
 
@@ -136,17 +136,20 @@ class ImageDistance(search.Distance):
         if parts - _SOFTENING:
             recoloured = [_without_softening(fit).map_encoded(inputs) for fit in fits]
             move, between_folds = _of_halves([each - inputs for each in recoloured])
-            resampled = self._colour_spread(rung.reverse, rung.name == rungs.GAIN.name)
+            resampled = self._colour_spread(
+                rung.reverse, rung.name == rungs.GAIN.name, "hue" in parts
+            )
             found["the change of colour"] = Part(move, max(between_folds, resampled))
         if parts & _SOFTENING:
             softened = [with_noise(fit)(inputs) for fit in fits]
             found["the blur and noise"] = _of_halves(np.subtract(softened, recoloured))
         return found
 
-    def _find_colour_spread(self, reverse: bool, straight: bool) -> float:
+    def _find_colour_spread(self, reverse: bool, straight: bool, hue: bool) -> float:
         """How far matching the colours varies when whole scenes get random weights.
 
         With `straight` it matches each channel's mean and deviation, and otherwise its histogram.
+        With `hue`, what all the channels share is left out.
         """
         evaluator, generator = self._low.evaluators[reverse], np.random.default_rng(0)
         sides = [_Colours.of(side, generator) for side in (evaluator.source, evaluator.target)]
@@ -161,7 +164,9 @@ class ImageDistance(search.Distance):
                 outputs.append(np.transpose(list(map(np.interp, inputs.T, ours.T, theirs.T))))
         # Few scenes resemble their own mean more than they do that of all scenes.
         count = max(min(len(np.unique(side.scenes)) for side in sides), 2)
-        return float(np.sqrt(np.var(outputs, axis=0).mean() * (count + 1) / (count - 1)))
+        found = np.array(outputs)
+        found -= found.mean(2, keepdims=True) if hue else 0
+        return float(np.sqrt(found.var(0).mean() * (count + 1) / (count - 1)))
 
 
 @dataclasses.dataclass(frozen=True)

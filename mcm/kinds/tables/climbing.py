@@ -138,6 +138,8 @@ class TableLadder(search.Ladder):
         start, trainer = self._best(tried), self._setup.trainer
         if not (start.rung.complexity and self._can_grow(rungs.low(start))):
             return
+        if self._low.columns_correspond and not rungs.mixes_columns(rungs.low(start)):
+            return  # What curves cannot give such columns is a difference in what was sampled.
         start = last = trainer.refit(self._low, start)
         for depth in sorted(set(self._setup.depths) - {0}):
             layers = "one hidden layer" if depth == 1 else f"{depth} hidden layers"

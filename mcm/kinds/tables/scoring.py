@@ -28,7 +28,8 @@ class TableDistance(search.Distance):
             return self._of_network(rung, fits[0])
         distance = self._data.estimate(self._mended(rung, fits), thinned=THINNED in rung.parts)
         closure = self._closure(rung, fits, distance)
-        return Score(distance, closure, self._parts(rung, fits), self._anchor_error(rung, fits))
+        parts = self._of_proportions(rung, fits) | self._of_mixing(rung, fits)
+        return Score(distance, closure, parts, self._anchor_error(rung, fits))
 
     def beside_deeper(self, g: Candidate) -> Score:
         """g itself has seen the held-out rows, so its first fold stands for it."""
@@ -120,18 +121,27 @@ class TableDistance(search.Distance):
     def _closure(self, rung: LowRung, fits: Sequence[Mapping], distance: Estimate) -> float | None:
         """How much of B's shape the outputs have, beyond the covariance that any map can give."""
         closure = self._data.closure(self._low.scaling(rung), fits, thinned=THINNED in rung.parts)
-        if rungs.mixes_columns(rung):
-            needs_evidence = self._low.pairing.source and not self._low.anchors
-            return (
-                self._beyond_transport(distance) if closure is None and needs_evidence else closure
-            )
-        if self._low.columns_correspond and distance.value > self._limits.match:
-            # A move that dwarfs what it leaves open, as between other units, is surely a gain.
-            x = self._data.rows[0][:MOST_SCORED]
-            moves = np.square(fits[0].map_encoded(x) - self._nothing.map_encoded(x)).mean(0)
-            if np.sqrt(np.median(moves) / 2) >= self._limits.clear * np.sqrt(distance.value):
-                return max(closure or 0, self._limits.closure)
-        return closure
+        misses = distance.value > self._limits.trusted
+        if not rungs.mixes_columns(rung):
+            sure = self._sure_gain(fits[0], distance) if misses else 0
+            return max(closure or 0, sure) if sure >= self._limits.closure else closure
+        if self._low.anchors or not self._low.pairing.source:
+            return closure
+        if closure is None:
+            return self._beyond_transport(distance)
+        return min(closure, self._beyond_transport(distance)) if misses else closure
+
+    def _sure_gain(self, fit: Mapping, distance: Estimate) -> float:
+        """A move that dwarfs what it leaves open, as between other units, is surely a gain.
+
+        This closure reaches its limit where the typical column moves `clear` times that far.
+        """
+        x, limits = self._data.rows[0][:MOST_SCORED], self._limits
+        moves = np.square(fit.map_encoded(x) - self._nothing.map_encoded(x)).mean(0) / 2
+        if not (self._low.columns_correspond and np.median(moves)):
+            return 0
+        left_open = np.sqrt(distance.value / np.median(moves))
+        return float(1 - (1 - limits.closure) * limits.clear * left_open)
 
     def _beyond_transport(self, distance: Estimate) -> float:
         """Columns that may correspond are mixed only for surely more than B's covariance."""
@@ -144,7 +154,17 @@ class TableDistance(search.Distance):
         fits = [self._low.fit(rungs.TRANSPORT, fold) for fold in range(self._low.folds)]
         return self._data.estimate(fits, thinned=False)
 
-    def _parts(self, rung: LowRung, fits: Sequence[Mapping]) -> dict[str, Part]:
+    def _of_mixing(self, rung: LowRung, fits: Sequence[Mapping]) -> dict[str, Part]:
+        """Where the columns are known to correspond, the folds must agree on how to mix them."""
+        if not (rungs.is_search(rung) and self._low.columns_correspond):
+            return {}
+        scaling = self._low.scaling(rung)
+        agreed = self._data.consensus(scaling, fits)
+        move = self._data.gap(scaling, agreed, self._low.refit(rungs.RESCALING, ()))
+        gap = np.median([self._data.gap(scaling, agreed, fit) for fit in fits if fit is not agreed])
+        return {"the mixing of columns": Part(move, float(gap * np.sqrt(len(fits) - 1)))}
+
+    def _of_proportions(self, rung: LowRung, fits: Sequence[Mapping]) -> dict[str, Part]:
         """Where other proportions of the same classes would explain a move, none of it is sure."""
         move, gain = self._move_and_gain(rung, fits)
         if move <= self._limits.distinct / 3 or gain >= 3 * _AMONG:
