@@ -191,6 +191,8 @@ def _carry_out(
     record = {"config": run.config.to_dict(), "origins": run.origins, "data": run.identity}
     record |= {"anchors": task.anchors.digest} if task.anchors else {}
     kept = hosts.by_leader(lambda: migrations.finished_summary(directory, run.recorded, record))
+    if kept and run.pairs and not any("l1" in row["metrics"] for row in kept["rows"]):
+        raise InputError(f"The true pairs cannot be scored here. {migrations.KEPT}")
     if kept:
         print(migrations.KEPT, file=sys.stderr)
         return kept | {"workdir": buckets.shown(directory)}

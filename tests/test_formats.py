@@ -54,6 +54,12 @@ def test_a_run_that_an_earlier_rule_finished_keeps_its_choice(version, tmp_path,
         mcm.run(config, "run")
 
 
+def test_such_a_run_does_not_pass_over_new_true_pairs(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FORMATS / "version-1-table-ladder", tmp_path / "copy"))
+    with pytest.raises(mcm.InputError, match=r"true pairs cannot be scored.*new --workdir"):
+        mcm.fit("a.npy", "b.npy", pairs=("a.npy", "b.npy"), workdir="run")
+
+
 def _resumes_h(version, tmp_path, monkeypatch, capsys):
     """Takes away h's last two steps in a copy of the run. Returns the config and the log."""
     monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))

@@ -30,11 +30,15 @@ def anchors_or_like_items(count: str, items: str) -> str:
 
 
 class Check(NamedTuple):
-    """One piece of evidence, the best verdict that it allows, and what would mend a failure."""
+    """One piece of evidence, the best verdict that it allows, and what would mend a failure.
+
+    One that `leads` is said before any graver ones.
+    """
 
     word: Word
     finding: str
     step: str = ""
+    leads: bool = False
 
 
 class Verdict(NamedTuple):
@@ -80,6 +84,7 @@ def decide(checks: Iterable[Check], assumptions: Iterable[str] = ()) -> Verdict:
     """The worst check decides. Among equals the first gives the step, so put causes first."""
     ranked = sorted(dict.fromkeys(checks), key=lambda check: -list(MEANINGS).index(check.word))
     failed = [check for check in ranked if check.word != "trust"]
-    reasons = tuple(check.finding for check in failed or ranked)
+    said = sorted(failed or ranked, key=lambda check: not check.leads)
+    reasons = tuple(check.finding for check in said)
     step = failed[0].step if failed else _WHEN_TRUSTED
     return Verdict(ranked[0].word, reasons, step, tuple(assumptions))

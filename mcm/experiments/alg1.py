@@ -83,7 +83,7 @@ def _or_networks(
     if wholes.are_beyond(solution, limits):
         print("No local rung can draw B. Going on to the networks.", file=sys.stderr)
         return _from_networks(solve(on_squares()), wholes, "no local rung came near")
-    if not wholes.could_show_more(solution, limits):
+    if not local.study.agreed(lambda: wholes.could_show_more(solution, limits)):
         return local
     paper = on_squares()
     limit = min(paper.config.threshold, paper.ladder.measures.limit)

@@ -111,9 +111,12 @@ def judged(
         none = reasons.no_depth_passed(study.config.depths, study.threshold)
         return fields | {"judged": verdict.decide([none], study.ladder.measures.assumptions)}
     evidence, judgement, limits = solution.evidence, solution.judgement, outcome.plan.limits
+    is_inverse = solution.g.rung.reverse and solution.final.rung.name == "h"
 
     def decide() -> dict[str, Any]:
-        checks = reasons.of_judgement(evidence, judgement, limits, _steps(outcome))
+        checks = reasons.of_judgement(
+            evidence, judgement, limits, _steps(outcome), reverse=is_inverse
+        )
         checks += [*account.checks, *outcome.checks, *_inherited(study)]
         checks += _on_true_pairs(study, final, pairs, rows)
         assumptions = [verdict.TYPICAL_ANCHORS] if judgement.by_anchors else account.assumptions
@@ -132,7 +135,7 @@ def judged(
         "lead": views,
         "repeats": study.repeats(fits, reverse=solution.g.rung.reverse),
         "disagreement": evidence.resamples and evidence.resamples.size,
-        "evidence": reasons.figures(evidence),
+        "evidence": reasons.figures(evidence, reverse=is_inverse),
     }
 
 
@@ -157,7 +160,7 @@ def _steps(outcome: Outcome) -> reasons.Steps:
     study, config = outcome.study, outcome.study.config
     advice = verdict.MORE_ANCHORS if study.task.anchors else study.ladder.measures.advice
     repeat = "Repeat the command with --config.num_seeds=2."
-    if config.g and config.ladder == "full":
+    if config.g and config.num_seeds > 1:
         repeat = "See the verdict of the run that found g."
     steps = reasons.Steps(match=advice, spread=advice, repeat=repeat)
     assert outcome.g

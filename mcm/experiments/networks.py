@@ -52,17 +52,17 @@ class NetworkLadder(search.Ladder):
             train = functools.partial(stages.supplied, study, self._supplied)
             yield [StagedRung("g", "the supplied g", _NETWORKS, train, is_required=True)]
             return
-        if not self.is_given:
-            yield self._lowest()
+        lowest = [] if self.is_given else self._lowest()
         depths = [config.k1] if self.is_given else sorted(set(config.depths))
         first = None
         for depth in depths:
             rung = self._at(depth, first, is_required=depth == depths[-1] and not tried)
-            yield [rung]
+            # The distance can miss a small turn, so the lowest maps are tried beside the search.
+            yield [*lowest, rung] if depth == depths[0] else [rung]
             if tried and tried[-1].rung is rung:
                 first = first or tried[-1]
-                if search.matches(tried[-1].score, self._limits):
-                    return
+            if any(search.matches(each.score, self._limits) for each in tried):
+                return
 
     def deeper(self, g: Candidate) -> Sequence[StagedRung]:
         """h, and beside it g from the other seeds."""
@@ -72,6 +72,8 @@ class NetworkLadder(search.Ladder):
         k1 = guide.mapping.depth
         again = self._refits.get(g.rung) or self._repeater(k1)
         seeds = [seed for seed in study.seeds if seed != guide.mapping.seed][: config.num_seeds - 1]
+        if self._supplied and study.ladder.family_of(guide.mapping).solve:
+            seeds = []  # A fresh search would say nothing of how that g was found.
         repeats = [StagedRung(REPEAT, "", 0, functools.partial(again, seed)) for seed in seeds]
         if g.rung.complexity < _NETWORKS:
             return repeats

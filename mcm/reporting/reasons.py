@@ -20,17 +20,16 @@ class Steps(NamedTuple):
 
 
 def of_judgement(
-    evidence: Evidence, judgement: Judgement, limits: Limits, steps: Steps
+    evidence: Evidence, judgement: Judgement, limits: Limits, steps: Steps, *, reverse: bool = False
 ) -> list[Check]:
-    """A check for each flaw, and one that passes for each figure."""
+    """A check for each flaw, and one that passes for each figure. With `reverse`, h undoes g."""
     checks = []
     for flaw, word in judgement.flaws.items():
-        finding, step = _explained(flaw, evidence, limits, steps)
-        if flaw is Flaw.DOES_NOTHING:  # It is said first, whatever else is wrong.
-            word = judgement.word
-            step = steps.match if Flaw.POOR_MATCH in judgement.flaws else step
-        checks.append(Check(word, finding, step))
-    words = figures(evidence)["words"]
+        finding, step = _explained(flaw, evidence, limits, steps, reverse)
+        if flaw is Flaw.DOES_NOTHING and Flaw.POOR_MATCH in judgement.flaws:
+            step = steps.match
+        checks.append(Check(word, finding, step, leads=flaw is Flaw.DOES_NOTHING))
+    words = figures(evidence, reverse=reverse)["words"]
     shown = (
         [name for name in ("Anchors", "Move") if name in words] if judgement.by_anchors else words
     )
@@ -38,10 +37,10 @@ def of_judgement(
     return checks + [Check("trust", finding) for finding in passed]
 
 
-def figures(evidence: Evidence) -> dict[str, Any]:
+def figures(evidence: Evidence, *, reverse: bool) -> dict[str, Any]:
     """The three figures as summary.json holds them, with a sentence for each."""
     match, move, spread = evidence.match.distance, evidence.move, evidence.spread
-    words = {"Match": f"the outputs' distance to B is {match.value:z.3f} ± {match.error:.3f}."}
+    words = {"Match": f"{_distance(reverse)} is {match.value:z.3f} ± {match.error:.3f}."}
     if move:
         words["Move"] = f"the mapping changes its inputs by {_sized(move)}."
     words["Spread"] = f"other maps that fit these data differ from it by up to {_sized(spread)}."
@@ -90,7 +89,9 @@ def no_depth_passed(depths: Sequence[int], threshold: float) -> Check:
     )
 
 
-def _explained(flaw: Flaw, evidence: Evidence, limits: Limits, steps: Steps) -> tuple[str, str]:
+def _explained(
+    flaw: Flaw, evidence: Evidence, limits: Limits, steps: Steps, reverse: bool
+) -> tuple[str, str]:
     """The finding, and the next step."""
     distance = evidence.match.distance
     beside = (
@@ -107,13 +108,13 @@ def _explained(flaw: Flaw, evidence: Evidence, limits: Limits, steps: Steps) -> 
             return finding, steps.match
         case Flaw.POOR_MATCH:
             return (
-                f"Poor match: the outputs' distance to B is {distance.value:.3g}, over the limit "
+                f"Poor match: {_distance(reverse)} is {distance.value:.3g}, over the limit "
                 f"of {limits.trusted:.2g}. A and B may hold different things.",
                 steps.match,
             )
         case Flaw.FEW_ITEMS:
             return (
-                f"Few items: the distance to B is {distance.value:z.3f} ± {distance.error:.3f}, "
+                f"Few items: {_distance(reverse)} is {distance.value:z.3f} ± {distance.error:.3f}, "
                 f"which could be over the limit of {limits.trusted:.2g}.",
                 _MORE_ITEMS,
             )
@@ -136,6 +137,12 @@ def _explained(flaw: Flaw, evidence: Evidence, limits: Limits, steps: Steps) -> 
             )
         case Flaw.ANCHORS_MISSED:
             return f"Anchors missed: {_on_anchors(evidence)}.", MORE_ANCHORS
+
+
+def _distance(reverse: bool) -> str:
+    return (
+        "the distance to A of the map that it undoes" if reverse else "the outputs' distance to B"
+    )
 
 
 def _sized(gap: Gap) -> str:

@@ -28,7 +28,7 @@ _AS_STORED = {"as_stored": True}
 _DEEP_CUT = 0.5  # deviations below 0, which no misfit of a column that reaches 0 explains
 _FEW_COLUMNS = 32  # below which columns without names are likely to correspond
 KEPT = (
-    "An earlier release finished this run, so it keeps its choice, its verdict and its report. To "
+    "An earlier release finished this run, so it keeps its choice, scores, verdict and report. To "
     "have the data searched and judged by today's rule, train in a new --workdir."
 )
 

@@ -8,7 +8,6 @@ from mcm.search import _rule
 from mcm.search._candidates import (
     Candidate,
     Distance,
-    Estimate,
     Fit,
     Gap,
     Map,
@@ -247,13 +246,17 @@ def _alternatives(g: Candidate, tried: Sequence[Candidate], limits: Limits) -> l
 def _compared_twins(
     g: Candidate, twins: Sequence[Fit], distance: Distance, limits: Limits
 ) -> Iterator[tuple[Fit, bool]]:
-    """Each with whether it ties with g. Both have seen all the items, and g was picked on them."""
+    """Those that the anchors allow, each with whether it ties with g on the items that both saw."""
 
-    def on_all_items(fit: Fit) -> Estimate:
-        return distance(fit.rung, [fit.map] * len(g.fits)).distance
+    def on_all_items(fit: Fit) -> Candidate:
+        fits = [fit.map] * len(g.fits)
+        return Candidate(fit.rung, fits, distance(fit.rung, fits))
 
+    own = on_all_items(g.best_fit) if twins else g
     for twin in twins:
-        yield twin, _rule.is_as_good(on_all_items(twin), on_all_items(g.best_fit), limits)
+        other = on_all_items(twin)
+        if other in _rule.allowed_by_anchors([own, other], limits):
+            yield twin, _rule.is_as_good(other.distance, own.distance, limits)
 
 
 def _mean(gaps: Sequence[Gap]) -> Gap:

@@ -24,8 +24,9 @@ def select(candidates: Sequence[Candidate], limits: Limits = Limits()) -> Candid
     matching = [each for each in left if matches(each.score, limits)]
     if matching:
         return _simplest(matching, limits)
-    if left[0].score.anchor_error:  # Known pairs are better evidence than a failed match.
-        return _nearest_to_anchors(left)
+    anchored = [each for each in left if _meets_anchors_in_part(each, limits)]
+    if anchored:  # Known pairs are better evidence than a failed match.
+        return _nearest_to_anchors(anchored)
     closing = [each for each in left if has_closure(each.score, limits)]
     if closing:
         return _simplest_by_closure(closing, limits)
@@ -75,9 +76,9 @@ def allowed_by_anchors(candidates: Sequence[Candidate], limits: Limits) -> list[
     """Those that are not clearly further from the anchors than the best in their direction."""
 
     def is_allowed(candidate: Candidate) -> bool:
-        if not candidate.score.anchor_error:
-            return True
         peers = [each for each in candidates if each.rung.reverse == candidate.rung.reverse]
+        if not any(_meets_anchors_in_part(each, limits) for each in peers):
+            return True  # Pairs that every map misses may be false ones.
         best = min(map(_anchor_error, peers), key=lambda error: error.value)
         excess = _anchor_error(candidate).minus(best)
         slack = max(limits.sure * excess.error, limits.anchors_share * best.value)
@@ -125,6 +126,11 @@ def _simplest_by_closure(candidates: Sequence[Candidate], limits: Limits) -> Can
 def _nearest_to_anchors(candidates: Sequence[Candidate]) -> Candidate:
     """Errors in the two directions are not comparable, and users want the way from A to B."""
     return min(candidates, key=lambda each: (each.rung.reverse, _anchor_error(each).value))
+
+
+def _meets_anchors_in_part(candidate: Candidate, limits: Limits) -> bool:
+    error = candidate.score.anchor_error
+    return error is not None and error.value < limits.anchors_missed
 
 
 def _anchor_error(candidate: Candidate) -> Estimate:

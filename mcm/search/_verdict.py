@@ -140,10 +140,13 @@ def _of_spread(evidence: Evidence, limits: Limits) -> Iterator[tuple[Flaw, Word]
 
 def _with_anchors(flaws: dict[Flaw, Word], evidence: Evidence, limits: Limits) -> Judgement:
     error = evidence.match.anchor_error
-    if not error or len(error.influence) < limits.anchors:
+    if not error:
         return Judgement(flaws)
+    are_enough = len(error.influence) >= limits.anchors
     if not error.value + error.error < limits.anchors_missed:
-        return Judgement({**flaws, Flaw.ANCHORS_MISSED: "reject"})
+        return Judgement({**flaws, Flaw.ANCHORS_MISSED: "reject" if are_enough else "check"})
+    if not are_enough:
+        return Judgement(flaws)
     # An error that doing nothing reaches too says nothing for the mapping.
     before = evidence.anchors_before
     gains = before is None or error.value * (1 + limits.anchors_share) < before

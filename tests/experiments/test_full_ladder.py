@@ -63,6 +63,16 @@ def test_a_change_of_colour_must_stand_out_from_what_whole_scenes_vary_by(gain, 
     assert (colour.move > 2 * colour.spread) == is_kept
 
 
+def test_the_rung_for_hue_keeps_each_pixels_brightness():
+    warm = [np.uint8(image * [1, 0.85, 0.6]) for image in _scenes(8, 1)]
+    task = crops.task("scenes", _scenes(8, 0), warm)
+    low = rungs.LocalRungs(task, ladder.LADDER.full.measures.evaluator(task), steps=2, seed=0)
+    inputs = task.a.held_out()
+    changes = low.fit(rungs.HUE, None).map_encoded(inputs) - inputs
+    np.testing.assert_allclose(changes.mean(3), 0, atol=1e-5)
+    assert changes[..., 0].mean() > 0.02 > -0.02 > changes[..., 2].mean()
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [

@@ -112,13 +112,12 @@ def test_a_run_that_took_zeros_for_points_goes_on_so(tmp_path):
 
 
 @pytest.mark.parametrize(("shift", "rung"), [(0, "doing nothing"), (9, "a shift of all points")])
-def test_sets_that_differ_by_a_shift_at_most_need_no_search(shift, rung, spirals, tmp_path):
+def test_sets_that_differ_by_a_shift_at_most_are_not_turned(shift, rung, spirals, tmp_path):
     a, other = np.split(np.load(spirals["data.a"]), 2)
     mapping = mcm.fit(a, other + shift, workdir=tmp_path)
     assert json.loads((tmp_path / "summary.json").read_text())["rung"] == rung
     np.testing.assert_allclose(mapping(a), a + shift, atol=0.1 * a.std() if shift else 1e-5)
     np.testing.assert_allclose(mcm.load(tmp_path, reverse=True)(mapping(a)), a, atol=1e-4)
-    assert not list(tmp_path.glob("stages/g-k*"))
 
 
 def test_the_shipped_config_reads_its_built_in_sets(tmp_path):

@@ -191,6 +191,27 @@ def test_anchors_that_lie_together_do_not_replace_a_right_mapping(spread, tmp_pa
     assert _errors(mapping(test), 3 * test).max() < 0.03
 
 
+def test_an_anchor_that_two_maps_both_meet_leaves_them_in_doubt(tmp_path):
+    a, other, _ = _mirrored(1)
+    turn, on_the_mirror = np.array([[0.6, 0.8], [-0.8, 0.6]]), np.array([[0.0, 2.0]])
+    anchors = on_the_mirror, on_the_mirror @ turn
+    _, summary = _fit(a, other @ turn, tmp_path, anchors=anchors, allow_rejected=True)
+    assert "Ambiguous" in summary["warned"]
+
+
+def test_named_columns_are_converted_though_their_classes_differ(tmp_path):
+    generator, names = np.random.default_rng(0), ["length", "depth", "mass"]
+
+    def birds(share):
+        return generator.normal(30, 1, (300, 3)) + (generator.random((300, 1)) < share) * [2, -2, 3]
+
+    a, b = birds(0.2), 1000 * birds(0.8)
+    files = _save(tmp_path / "a.csv", names, a), _save(tmp_path / "b.csv", names, b)
+    mapping, summary = _fit(*files, tmp_path / "run")
+    assert "each column" in summary["rung"]
+    np.testing.assert_allclose(mapping(a), 1000 * a, rtol=0.15)
+
+
 def _mirrored(seed):
     """Flipping the first column does not change the distribution."""
     generator = np.random.default_rng(seed)

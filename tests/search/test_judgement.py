@@ -66,6 +66,7 @@ def test_each_flaw_has_its_own_reason(figures, word, named):
         ({"ties": 0.9, "anchors": [0.4, 0.45, 0.5]}, "reject"),  # hardly better than B's mean
         ({"anchors": [0.2, 0.25, 0.3]}, "trust"),
         ({"anchors": [0.5, 0.6, 0.7]}, "reject"),
+        ({"anchors": [4.0]}, "check"),
         ({"distance": 0.2, "anchors": [0.01, 0.02, 0.03], "before": 0.02}, "check"),
         ({"move": 0.0, "anchors": [0.01, 0.02, 0.03]}, "check"),
     ],

@@ -66,6 +66,10 @@ def test_anchors_overrule_a_match_within_each_direction():
     assert _chosen(_score(0.4, anchors=0.01), _score(0.01, anchors=0.3), reverse=[1]) == 1
 
 
+def test_anchors_that_every_map_misses_choose_nothing():
+    assert _chosen(_score(2, anchors=9), _score(0.01, anchors=6), _score(0.4, anchors=4)) == 1
+
+
 def test_a_distance_that_is_no_number_is_never_chosen():
     assert _chosen(_score(np.nan), _score(0.1)) == 1
 

@@ -25,7 +25,7 @@ _NETWORKS = 100  # the complexity above that of every low rung
 
 def plan(setup: Setup) -> Plan:
     low = TableRungs(setup.scorer.task, seed=setup.seed)
-    distance = TableDistance(low, setup.limits)
+    distance = TableDistance(low, setup.limits.match)
     account = functools.partial(checks.account, low, distance)
     return Plan(low, TableLadder(low, distance, setup), distance, setup.limits, account)
 
@@ -69,9 +69,9 @@ class TableLadder(search.Ladder):
         return super().repeats(g)
 
     def twins(self, g: Candidate) -> Sequence[Fit]:
-        """Searches that ended elsewhere, or doing nothing. Anchors would have told them apart."""
+        """Searches that ended elsewhere, or doing nothing."""
         rung = g.rung
-        if self._low.anchors or not isinstance(rung, LowRung):
+        if not isinstance(rung, LowRung):
             return []
         if self._distance.lay_among_b(g):
             return [

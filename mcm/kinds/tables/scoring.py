@@ -20,8 +20,10 @@ _AMONG = 0.1  # how much further from B than a map leaves them rows may lie, and
 
 
 class TableDistance(search.Distance):
-    def __init__(self, low: TableRungs, limits: Limits) -> None:
-        self._low, self._data, self._limits = low, low.data, limits
+    """A low rung's score is saved with its stage, so only a network's depends on the `threshold`."""
+
+    def __init__(self, low: TableRungs, threshold: float) -> None:
+        self._low, self._data, self._threshold, self._limits = low, low.data, threshold, Limits()
 
     def __call__(self, rung: Any, fits: Sequence[Mapping]) -> Score:
         if isinstance(rung, StagedRung):
@@ -101,7 +103,7 @@ class TableDistance(search.Distance):
         distance = self._data.estimate([mapping], thinned=THINNED in low.parts)
         # Layers can bend any rows part of the way to B, so only a match speaks for them.
         closure = self._data.closure(self._low.scaling(low), [mapping])
-        if distance.value > self._limits.match:
+        if distance.value > self._threshold:
             closure = 0
         return Score(distance, closure, anchor_error=self._anchor_error(rung, [mapping]))
 
