@@ -1,5 +1,6 @@
 """The paper's ladder: networks of rising depth, which end at the first that matches B."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ from mcm.runtime.mapping import Mapping
 from mcm.search import Candidate, Estimate, Fit, Gap, Limits, Part, Score, Solution
 
 _NETWORKS = 10  # the complexity of depth 0, above those of a kind's lowest maps
+_POINTS_PER_AXIS = 3
 _SMALL_CHANGE = 0.25  # in typical distances
 
 
@@ -28,6 +30,10 @@ def plan(study: Study, run: StagedRunner, supplied: Path | None) -> Plan:
     """The search allows for sampling noise, as the paper's does. The verdict does not."""
     trusted = study.scorer.narrowed(min(study.config.threshold, study.ladder.measures.limit))
     limits = Limits(match=study.threshold, trusted=trusted)
+    if study.ladder.lowest(study.task) and study.config.experiment == "alg1":
+        # A search always fits some of the noise, and that must not pay for it.
+        negligible = max(limits.negligible, study.scorer.evaluator.noise / 2)
+        limits = dataclasses.replace(limits, negligible=negligible)
     ladder = NetworkLadder(study, run, limits, supplied)
     return Plan(None, ladder, NetworkDistance(study), limits, functools.partial(_account, ladder))
 
@@ -148,15 +154,23 @@ class NetworkDistance(search.Distance):
         return Score(self._estimate(mapping), parts=self._parts(mapping, rung.start))
 
     def beside_deeper(self, g: Candidate) -> Score:
-        return self.as_applied(g)._replace(parts={})
+        """At the size of the task's items."""
+        mapping, distance = g.best_fit.map, g.distance
+        if mapping.architecture.get("size"):
+            scores = self._scorer.evaluator(self._study.outputs(mapping))
+            distance = distance._replace(value=scores["relative_discrepancy"])
+        return Score(distance)
 
     def as_applied(self, candidate: Candidate) -> Score:
-        """At the size of the task's items."""
-        mapping = candidate.best_fit.map
-        if not mapping.architecture.get("size"):
-            return candidate.score
-        value = self._scorer.evaluator(self._study.outputs(mapping))["relative_discrepancy"]
-        return candidate.score._replace(distance=candidate.distance._replace(value=value))
+        """Training has seen the anchors, but those of sets have too many points to be memorised."""
+        score, task = self.beside_deeper(candidate), self._study.task
+        if not task.anchors or task.anchors.a.ndim != 3:
+            return score
+        errors = self._anchor_errors(candidate.best_fit.map)
+        if len(errors) < _POINTS_PER_AXIS * task.a.item_shape[-1]:
+            return score
+        unit = 2 * np.nanvar(self._scorer.reference, (0, 1), float).mean()
+        return score._replace(anchor_error=Estimate.of_mean(errors / unit))
 
     def gap(self, first: Fit, second: Fit | None) -> Gap | None:
         ours = self._expected(first.map)
@@ -176,15 +190,17 @@ class NetworkDistance(search.Distance):
         """Training has seen the anchors, so added layers must come far nearer to them to count."""
         if not (start and self._study.task.anchors):
             return {}
-        before, after = self._anchor_error(start.best_fit.map), self._anchor_error(mapping)
+        before, after = (self._anchor_errors(m).mean() for m in (start.best_fit.map, mapping))
         least = Limits.anchors_slack[0] + Limits.anchors_share * after
         return {"the added layers": Part(before - after, least / Limits.clear)}
 
-    def _anchor_error(self, mapping: Mapping) -> float:
+    def _anchor_errors(self, mapping: Mapping) -> np.ndarray:
+        """The squared error of each row, point or pixel."""
         task = self._study.task
         assert task.anchors
         inputs, targets = task.a.format.encode(task.anchors.a), task.b.format.encode(task.anchors.b)
-        return float(np.nanmean(np.square(mapping.map_encoded(inputs) - targets)))  # Sets pad NaN.
+        errors = np.square(mapping.map_encoded(inputs) - targets).mean(-1, float)
+        return errors[~np.isnan(errors)]  # Sets are padded with NaN.
 
 
 def _account(ladder: NetworkLadder, solution: Solution) -> Account:

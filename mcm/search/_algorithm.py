@@ -207,9 +207,7 @@ def weigh(
     scatter = [gap(centre, each) for each in repeats]
     ties, near_ties = [Gap(0)], [Gap(0)]
     for other in _alternatives(g, tried, limits):
-        # The simplest map is taken to be right, so a more complex one is at most a near tie.
-        is_as_simple = other.rung.complexity <= g.rung.complexity
-        is_tied = is_as_simple and _rule.is_tied(other.score, g.score, limits)
+        is_tied = _rule.is_tied(other, g, limits)
         (ties if is_tied else near_ties).append(from_final(ladder.repeats(other)[0]))
     for twin, is_tied in _compared_twins(g, ladder.twins(g), distance, limits):
         (ties if is_tied else near_ties).append(from_final(twin))
@@ -236,10 +234,11 @@ def _origin(final: Candidate) -> Candidate:
 
 
 def _alternatives(g: Candidate, tried: Sequence[Candidate], limits: Limits) -> list[Candidate]:
-    """The other rungs that the rule could have chosen, and that are not clearly further from B."""
+    """The other rungs that the rule could have chosen, within a standard error of g's distance."""
     is_telling = _rule.matches if _rule.matches(g.score, limits) else _rule.has_closure
     others = [each for each in _rule.eligible(tried, limits) if each.rung is not g.rung]
-    near = [each for each in others if _rule.is_as_good(each.distance, g.distance, limits)]
+    by_one_error = dataclasses.replace(limits, sure=1)
+    near = [each for each in others if _rule.is_as_good(each.distance, g.distance, by_one_error)]
     return [each for each in near if is_telling(each.score, limits)]
 
 

@@ -87,13 +87,12 @@ def allowed_by_anchors(candidates: Sequence[Candidate], limits: Limits) -> list[
     return list(filter(is_allowed, candidates))
 
 
-def is_tied(score: Score, beside: Score, limits: Limits) -> bool:
-    """Whether a map is within a standard error of another's distance, and has as much closure."""
-    ours, theirs = score.closure, beside.closure
-    if ours is not None and theirs is not None and ours < theirs - limits.some_closure:
+def is_tied(other: Candidate, g: Candidate, limits: Limits) -> bool:
+    """Whether a rung that is as near to B as g is also as simple, and has as much closure."""
+    theirs, ours = other.score.closure, g.score.closure
+    if theirs is not None and ours is not None and theirs < ours - limits.some_closure:
         return False
-    excess = score.distance.minus(beside.distance)
-    return excess.value <= excess.error
+    return other.rung.complexity <= g.rung.complexity
 
 
 def is_as_good(distance: Estimate, other: Estimate, limits: Limits, *, slack: float = 0) -> bool:

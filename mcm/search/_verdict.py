@@ -21,7 +21,7 @@ class Evidence(NamedTuple):
         move: How far it moves its inputs, or None if A's items cannot stand for B's.
         resamples: How far g's repeated fits lie from g, or None if it was fitted only once.
         ties: The gap to the furthest other map that fits B as well.
-        near_ties: The same for those that fit it a little less well.
+        near_ties: The same for those that are more complex, or fit it a little less well.
         layers: How far added layers have moved the outputs of the map that they grew from.
         anchors_before: The error of doing nothing on the anchors.
 

@@ -164,9 +164,12 @@ def test_the_papers_networks_take_over_where_they_match_whole_images_better(
     monkeypatch.setattr(climbing.ImageLadder, "tiers", lambda *_: [[rungs.NOTHING]])
     keys = {key: value for key, value in tiny_settings.items() if key != "k1"}
     # Their search is given its depth, and counts as better, so that a few steps do.
+    monkeypatch.setattr(
+        networks.NetworkLadder, "tiers", lambda self, _: [[self._at(4, None, is_required=True)]]
+    )
     monkeypatch.setattr(networks.NetworkLadder, "passes", lambda *_: True)
     monkeypatch.setattr(wholes.WholeImages, "prefer", lambda *_: True)
-    summary = mcm.run(make_config(keys, tiny_data, {"num_seeds": 1, "depths": (4,)}), tmp_path)
+    summary = mcm.run(make_config(keys, tiny_data, {"num_seeds": 1}), tmp_path)
     assert summary["ladder"] == "full"
     assert summary["rung"] == "the encoder_decoder network of depth 4"
     assert not mcm.load(tmp_path, allow_rejected=True).is_tiled

@@ -105,6 +105,7 @@ def test_a_run_that_took_zeros_for_points_goes_on_so(tmp_path):
     a, b = np.random.default_rng(0).exponential(size=(2, 60, 6, 1))
     a[::2, 4:] = b[::2, 4:] = 0
     settings = {"k1": 0, "num_seeds": 1, "train": {"h_steps": 2, "batch_size": 8}}
+    settings["allow_rejected"] = True
     first = mcm.fit(a, b, workdir=tmp_path, data={"as_stored": True}, **settings)
     again = mcm.fit(a, b, workdir=tmp_path, **settings)
     np.testing.assert_array_equal(again(a), first(a))

@@ -16,7 +16,7 @@ from mcm.kinds.opening import load_mapping
 from mcm.runtime import hosts, stopping
 from mcm.search import Candidate
 
-_SETTLED = 0.4 * LIMIT  # Below that, no higher rung could show a difference that matters.
+_SETTLED = 0.4  # of the threshold: below that, no higher rung could show a gain that matters
 _H = 1000  # its complexity, above that of every local rung
 
 
@@ -24,7 +24,8 @@ def plan(setup: Setup) -> Plan:
     task = setup.scorer.task
     low = LocalRungs(task, setup.scorer.evaluator, steps=setup.steps, seed=setup.seed)
     # A pair of images has many pixels, so two anchors will do, and they must be met more closely.
-    limits = dataclasses.replace(setup.limits, settled=_SETTLED, anchors=2, anchors_met=0.05)
+    limits = dataclasses.replace(setup.limits, anchors=2, anchors_met=0.05)
+    limits = dataclasses.replace(limits, settled=_SETTLED * limits.match)
     setup = setup._replace(limits=limits)
     distance = ImageDistance(low)
     account = functools.partial(checks.account, task, low, distance)
@@ -102,7 +103,7 @@ class ImageLadder(search.Ladder):
             pointwise = [AFFINE._replace(effort=1), COLOUR]
         if low.anchors:
             pointwise.insert(-1, RIDGE)
-        # Scenes vary far more in brightness than in hue, so a change of hue may be all that is sure.
+        # Scenes vary far more in brightness than in hue, so only a change of hue may be sure.
         has_hues = low.same_channels and task.a.item_shape[2] > 1 and not self._is_early
         yield [NOTHING] * low.same_channels + _both_ways([rungs.HUE] * has_hues + pointwise)
         # A degraded side hides little from the distance, so it is the more telling target, and a

@@ -20,7 +20,7 @@ _AMONG = 0.1  # how much further from B than a map leaves them rows may lie, and
 
 
 class TableDistance(search.Distance):
-    """A low rung's score is saved with its stage, so only a network's depends on the `threshold`."""
+    """A low rung's score is saved with its stage, so only a network's reads the `threshold`."""
 
     def __init__(self, low: TableRungs, threshold: float) -> None:
         self._low, self._data, self._threshold, self._limits = low, low.data, threshold, Limits()
