@@ -9,7 +9,7 @@ from pathlib import Path
 from mcm import search
 from mcm.kinds.images import checks, rungs
 from mcm.kinds.images.rungs import AFFINE, BLUR, COLOUR, EDGES, NOTHING, RIDGE, TONE, LocalRungs
-from mcm.kinds.images.scoring import LIMIT, ImageDistance
+from mcm.kinds.images.scoring import ImageDistance
 from mcm.kinds.images.wholes import WholeImages
 from mcm.kinds.ladder import LowRung, Plan, Setup, StagedRung
 from mcm.kinds.opening import load_mapping
