@@ -41,11 +41,19 @@ def test_a_run_on_the_ladder_for_tables_resumes(version, tmp_path, monkeypatch, 
     _gives_what_it_gave(Path("run"), 1e-5)
 
 
-@pytest.mark.parametrize("version", [*FULL_LADDERS, "version-1-table-ladder"])
-def test_a_run_that_an_earlier_rule_finished_keeps_its_choice(version, tmp_path, monkeypatch):
+def _judged_copy(version, tmp_path, monkeypatch):
+    """Enters a copy of the run, with a verdict in its summary as 0.1 wrote one. Returns that."""
     monkeypatch.chdir(shutil.copytree(FORMATS / version, tmp_path / version))
+    summary = json.loads(Path("run/summary.json").read_text())
+    summary |= {"verdict": "check", "reasons": ["Few items."], "next_step": "", "assumptions": []}
+    Path("run/summary.json").write_text(json.dumps(summary))
+    return summary
+
+
+@pytest.mark.parametrize("version", [*VERSIONS, *FULL_LADDERS, "version-1-table-ladder"])
+def test_a_run_that_an_earlier_rule_finished_keeps_its_choice(version, tmp_path, monkeypatch):
+    before = _judged_copy(version, tmp_path, monkeypatch)
     config = mcm.load_config("alg1", **run_directory.recorded(Path("run"))["config"])
-    before = json.loads(Path("run/summary.json").read_text())
     monkeypatch.setattr(search, "solve", None)
     assert mcm.run(config, "run") == before | {"workdir": "run"}
     _gives_what_it_gave(Path("run"), 1e-5)
@@ -55,7 +63,7 @@ def test_a_run_that_an_earlier_rule_finished_keeps_its_choice(version, tmp_path,
 
 
 def test_such_a_run_does_not_pass_over_new_true_pairs(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(FORMATS / "version-1-table-ladder", tmp_path / "copy"))
+    _judged_copy("version-1-table-ladder", tmp_path, monkeypatch)
     with pytest.raises(mcm.InputError, match=r"true pairs cannot be scored.*new --workdir"):
         mcm.fit("a.npy", "b.npy", pairs=("a.npy", "b.npy"), workdir="run")
 

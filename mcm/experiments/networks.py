@@ -30,11 +30,10 @@ def plan(study: Study, run: StagedRunner, supplied: Path | None) -> Plan:
     """The search allows for sampling noise, as the paper's does. The verdict does not."""
     trusted = study.scorer.narrowed(min(study.config.threshold, study.ladder.measures.limit))
     limits = Limits(match=study.threshold, trusted=trusted)
-    if study.ladder.lowest(study.task) and study.config.experiment == "alg1":
-        # A search always fits some of the noise, and that must not pay for it.
+    ladder = NetworkLadder(study, run, limits, supplied)
+    if ladder.lowest:  # A search always fits some of the noise, and that must not pay for it.
         negligible = max(limits.negligible, study.scorer.evaluator.noise / 2)
         limits = dataclasses.replace(limits, negligible=negligible)
-    ladder = NetworkLadder(study, run, limits, supplied)
     return Plan(None, ladder, NetworkDistance(study), limits, functools.partial(_account, ladder))
 
 
@@ -51,6 +50,7 @@ class NetworkLadder(search.Ladder):
         self.is_given = bool(g) or study.config.k1 is not None
         self.has_stage_two = True  # or else an experiment trains its own
         self._refits: dict[search.Rung, Any] = {}  # each rung's way to fit it from another seed
+        self.lowest = [] if self.is_given else self._lowest()
 
     def tiers(self, tried: Sequence[Candidate]) -> Iterator[Sequence[StagedRung]]:
         study, config = self.study, self.study.config
@@ -58,13 +58,12 @@ class NetworkLadder(search.Ladder):
             train = functools.partial(stages.supplied, study, self._supplied)
             yield [StagedRung("g", "the supplied g", _NETWORKS, train, is_required=True)]
             return
-        lowest = [] if self.is_given else self._lowest()
         depths = [config.k1] if self.is_given else sorted(set(config.depths))
         first = None
         for depth in depths:
             rung = self._at(depth, first, is_required=depth == depths[-1] and not tried)
             # The distance can miss a small turn, so the lowest maps are tried beside the search.
-            yield [*lowest, rung] if depth == depths[0] else [rung]
+            yield [*self.lowest, rung] if depth == depths[0] else [rung]
             if tried and tried[-1].rung is rung:
                 first = first or tried[-1]
             if any(search.matches(each.score, self._limits) for each in tried):

@@ -23,6 +23,7 @@ NOTE = (
     "This run began by taking its data as stored, and goes on so. To leave out what is no "
     "measurement, such as ids, codes, no-data pixels and missing points, train in a new --workdir."
 )
+_INCIDENTAL = ("data", "name", "worker", "max_devices", "max_stages")  # Data have their digests.
 _AS_STORED = {"as_stored": True}
 
 _DEEP_CUT = 0.5  # deviations below 0, which no misfit of a column that reaches 0 explains
@@ -37,14 +38,14 @@ KEPT = (
 
 
 def finished_summary(workdir: Path, recorded: Record | None, wanted: Record) -> Record | None:
-    """The summary of a whole run on the full ladder that ended under an earlier rule.
+    """The summary of a whole run of Algorithm 1 that an earlier rule chose and judged.
 
     None unless `wanted`, which is what run.json would now hold, asks for that same run.
     """
     if not (recorded and (workdir / "summary.json").exists()):
         return None
     summary, stored = (records.read(workdir / name) for name in ("summary.json", "run.json"))
-    if summary.get("ladder") != "full" or "evidence" in summary or not summary["mapping"]:
+    if "evidence" in summary or not (summary.get("verdict") and summary["mapping"]):
         return None
     was, now = (_deciding(run["config"]) for run in (recorded, wanted))
     if records.changes(was, now) or records.changes(recorded["data"], wanted["data"]):
@@ -63,11 +64,15 @@ def began_at_depth_zero(workdir: Path) -> bool:
     return any(workdir.glob("stages/g-k0-*")) and not any(workdir.glob("stages/rung-*"))
 
 
-def _deciding(config: Record) -> Record:
-    """The keys that can change a run's choice. Its data are known by their digests."""
-    keys = ("experiment", "seed", "threshold", "depths", "lam", "g", "recipe")
-    steps = {key: config["train"].get(key) for key in ("steps", "h_steps")}
-    return {key: config[key] for key in keys if key in config} | steps
+def _deciding(config: Record, prefix: str = "") -> Record:
+    """The keys that can change a run's choice, by their dotted names."""
+    found = {}
+    for key, value in config.items():
+        if isinstance(value, dict) and key not in _INCIDENTAL:
+            found |= _deciding(value, f"{prefix}{key}.")
+        elif key not in _INCIDENTAL and not key.endswith("_every"):
+            found[prefix + key] = value
+    return found
 
 
 def _has_ended(fingerprint: Path) -> bool:
