@@ -36,6 +36,10 @@ class Ladder:
         """Stage one. The rungs of a tier are independent, and `tried` grows after each tier."""
         return self._tiers
 
+    def is_settled(self, best: Candidate, limits: Limits) -> bool:
+        """Whether the choice so far ends the climb."""
+        return _rule.is_settled(best.score, limits)
+
     def deeper(self, g: Candidate) -> Sequence[Rung]:
         """Stage two: the rungs that g guides."""
         return ()
@@ -166,7 +170,7 @@ def climb(
     tried: list[Candidate] = []
     for tier in ladder.tiers(tried):
         tried += run.attempt(problem, tier, distance)
-        if tried and _rule.is_settled(select(tried, limits).score, limits):
+        if tried and ladder.is_settled(select(tried, limits), limits):
             break
     return tried
 

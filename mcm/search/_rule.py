@@ -97,8 +97,7 @@ def is_tied(other: Candidate, g: Candidate, limits: Limits) -> bool:
 
 def is_as_good(distance: Estimate, other: Estimate, limits: Limits, *, slack: float = 0) -> bool:
     """Whether held-out data leave it open that `distance` is no larger than the `other`."""
-    # No map is nearer to B than a perfect one, so what lies below 0 is noise.
-    excess = distance.minus(other._replace(value=max(other.value, 0)))
+    excess = distance.minus(other)
     return excess.value <= max(limits.sure * excess.error, limits.negligible, slack)
 
 

@@ -25,7 +25,8 @@ def plan(setup: Setup) -> Plan:
     low = LocalRungs(task, setup.scorer.evaluator, steps=setup.steps, seed=setup.seed)
     # A pair of images has many pixels, so two anchors will do, and they must be met more closely.
     limits = dataclasses.replace(setup.limits, anchors=2, anchors_met=0.05)
-    limits = dataclasses.replace(limits, settled=_SETTLED * limits.match)
+    # A gain that is tiny in the distance, as of the right shape of blur, can be large for h.
+    limits = dataclasses.replace(limits, settled=_SETTLED * limits.match, negligible=0)
     setup = setup._replace(limits=limits)
     distance = ImageDistance(low)
     account = functools.partial(checks.account, task, low, distance)
@@ -53,6 +54,16 @@ class ImageLadder(search.Ladder):
             done = {_key(each.rung) for each in tried}
             new = [rung for rung in tier if _key(rung) not in done]
             yield [r._replace(complexity=next(places)) if r.parts else r for r in new]
+
+    def is_settled(self, best: Candidate, limits: search.Limits) -> bool:
+        """Scenes make the error of a distance large, but not that of a gain, so it excuses nothing.
+
+        A round blur can match where the true one is not round, so that is tried first.
+        """
+        parts = {part for each in self._tried for part in getattr(each.rung, "parts", ())}
+        awaits_shape = "blur" in parts and "shape" not in parts
+        is_near = best.distance.value <= limits.settled
+        return is_near and not awaits_shape and super().is_settled(best, limits)
 
     def deeper(self, g: Candidate) -> Sequence[StagedRung]:
         """If g runs from B to A, h learns to undo it. Otherwise h is g with more layers."""

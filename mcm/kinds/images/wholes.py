@@ -13,7 +13,7 @@ from mcm.evaluation.verdict import Check
 from mcm.kinds.images import thumbnails
 from mcm.runtime import hosts, stopping
 from mcm.runtime.mapping import Mapping
-from mcm.search import Candidate, Estimate, Limits, Solution, is_settled, matches
+from mcm.search import Candidate, Estimate, Limits, Solution, matches
 
 _SHARP = 0.1  # of the limit: about what the networks reach where they work
 _RESHAPED = 0.25  # in layout: changes of colour, blur and noise leave under half of that
@@ -49,7 +49,7 @@ class WholeImages:
         if local.judgement.by_anchors:  # What still differs is content.
             return False
         if self._are_crops:  # The patch distance has then seen all that there is to see.
-            return not is_settled(local.g.score, limits)
+            return local.g.distance.value > limits.settled
         return len(self._images) >= _LEAST_WHOLES or not matches(local.g.score, limits)
 
     def layout(self, small: Scorer, mapping: Mapping) -> Estimate:
