@@ -66,7 +66,7 @@ def began_at_depth_zero(workdir: Path) -> bool:
 
 def _deciding(config: Record, prefix: str = "") -> Record:
     """The keys that can change a run's choice, by their dotted names."""
-    found = {}
+    found: Record = {}
     for key, value in config.items():
         if isinstance(value, dict) and key not in _INCIDENTAL:
             found |= _deciding(value, f"{prefix}{key}.")

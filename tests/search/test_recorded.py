@@ -26,7 +26,7 @@ def test_no_mapping_does_harm_unrejected_or_is_trusted_for_nothing(group):
     assert [name for name in trusted if runs[name]["effect"] < 1 and runs[name]["can_gain"]] == []
 
 
-def test_it_is_the_parts_spread_that_keeps_a_camera_from_being_recoloured():
-    g, _ = recorded.rerun(RECORDS["camera_noise"], clear=0, match=0.15)
-    assert "curve" in g or "colour" in g
-    assert recorded.rerun(RECORDS["camera_noise"])[0] == "doing nothing"
+@pytest.mark.parametrize("name", ["overlapping", "cancer_shares"])
+def test_it_is_the_spread_of_their_parts_that_keeps_classes_from_being_moved(name):
+    assert recorded.rerun(RECORDS[name])[0] == "doing nothing"
+    assert "each column" in recorded.rerun(RECORDS[name], clear=0)[0]
