@@ -87,6 +87,8 @@ class LocalRungs:
         for each in tried:
             if reverse and each.rung == NOTHING:  # It is scored only from A to B.
                 others.append(dataclasses.replace(each, rung=NOTHING._replace(reverse=True)))
+        if not others:  # Beside a supplied g, only the anchors' fit was tried, and only one way.
+            return dataclasses.replace(g, rung=RIDGE._replace(reverse=reverse))
         return search.select(others, limits)
 
     def inputs(self, *, reverse: bool) -> np.ndarray:
