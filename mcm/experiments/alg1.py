@@ -15,7 +15,7 @@ from mcm.experiments.runner import StagedRunner
 from mcm.experiments.study import Study
 from mcm.kinds.ladder import Plan, Setup
 from mcm.kinds.opening import load_mapping
-from mcm.runtime import run_directory
+from mcm.runtime import hosts, run_directory
 
 
 def run(
@@ -26,7 +26,7 @@ def run(
     if not (on_squares and wholes and wholes.has_networks and not study.config.g):
         return conclusion.write(solve(study), pairs)
 
-    missing = study.agreed(lambda: _missing_weights(study))
+    missing = hosts.by_leader(lambda: _missing_weights(study))
     if missing and wholes.differ_in_shape():  # The networks are then likely to be needed.
         raise InputError(missing)
     if missing:
@@ -83,7 +83,7 @@ def _or_networks(
     if wholes.are_beyond(solution, limits):
         print("No local rung can draw B. Going on to the networks.", file=sys.stderr)
         return _from_networks(solve(on_squares()), wholes, "no local rung came near")
-    if not local.study.agreed(lambda: wholes.could_show_more(solution, limits)):
+    if not hosts.by_leader(lambda: wholes.could_show_more(solution, limits)):
         return local
     paper = on_squares()
     limit = min(paper.config.threshold, paper.ladder.measures.limit)
@@ -96,7 +96,7 @@ def _or_networks(
         paper, plan, runner = begin(paper)
         tried = search.climb(None, plan.ladder, plan.distance, limits=plan.limits, run=runner)
         g = search.select(tried, plan.limits)
-        if paper.agreed(lambda: wholes.prefer(paper, g, plan.limits, solution.mapping, layout)):
+        if hosts.by_leader(lambda: wholes.prefer(paper, g, plan.limits, solution.mapping, layout)):
             return _from_networks(solve(paper), wholes, left)
     outcome = f"were not tried. {missing}" if missing else "did not do clearly better."
     local.study.findings.append(f"On whole images {left}, and the paper's networks {outcome}")

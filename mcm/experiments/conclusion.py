@@ -20,7 +20,7 @@ from mcm.kinds.opening import load_mapping
 from mcm.reporting import reasons, report
 from mcm.reporting.report import Section
 from mcm.reporting.tables import Row, Table
-from mcm.runtime import run_directory, verdicts
+from mcm.runtime import hosts, run_directory, verdicts
 from mcm.search import Candidate, Solution
 
 
@@ -128,7 +128,7 @@ def judged(
     if account.lead:
         views = [*account.lead, views[0]._replace(heading="At the pixels' own scale")]
     return fields | {
-        "judged": Verdict.from_fields(study.agreed(decide)),
+        "judged": Verdict.from_fields(hosts.by_leader(decide)),
         "g": g,
         "final": final,
         "rung": _label(solution.g),

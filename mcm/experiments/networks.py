@@ -17,7 +17,7 @@ from mcm.experiments import stages
 from mcm.experiments.runner import REPEAT, StagedRunner
 from mcm.experiments.study import Study
 from mcm.kinds.ladder import Account, Plan, StagedRung
-from mcm.runtime import migrations, stopping
+from mcm.runtime import hosts, migrations, stopping
 from mcm.runtime.mapping import Mapping
 from mcm.search import Candidate, Estimate, Fit, Gap, Limits, Part, Score, Solution
 
@@ -109,7 +109,7 @@ class NetworkLadder(search.Ladder):
         is_plain = config.experiment == "alg1" and not (config.compare or config.network.noise)
         if not (network.solve and is_plain) or study.task.anchors or config.k2 is not None:
             return []
-        if study.agreed(lambda: migrations.began_at_depth_zero(study.workdir)):
+        if hosts.by_leader(lambda: migrations.began_at_depth_zero(study.workdir)):
             return []
         for low, solve in study.ladder.lowest(study.task).items():
             fit = functools.partial(stages.solved, study, network._replace(solve=solve), low.name)

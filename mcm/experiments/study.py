@@ -11,7 +11,7 @@ import time
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -51,7 +51,6 @@ from mcm.search import Score
 
 _WAIT_SECONDS, _VIEWED = 5, 1000
 _NOISY = 0.1  # a deviation of the relative discrepancy, from which a sweep warns of few items
-_T = TypeVar("_T")
 _Fit = Callable[..., "Result"]
 _drawing = threading.Lock()  # Matplotlib is not safe in threads
 
@@ -168,10 +167,6 @@ class Study:
 
     def matches(self, result: Result) -> bool:
         return result.discrepancy <= self.threshold
-
-    def agreed(self, decide: Callable[[], _T]) -> _T:
-        """What the leader decides, in every process."""
-        return hosts.by_leader(decide)
 
     def begin(self) -> None:
         """Makes the run's directory, or checks that it belongs to these data."""

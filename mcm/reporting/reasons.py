@@ -68,7 +68,7 @@ def choice(solution: Solution, limits: Limits, label: Callable[[Candidate], str]
     found = [f"g is {label(g)}: {why}."]
     nearest = min(solution.tried, key=lambda each: each.distance.value)
     for name, part in nearest.score.parts.items():
-        if nearest.rung is not g.rung and part.move <= limits.clear * part.spread:
+        if nearest.rung is not g.rung and part.is_unsteady(limits):
             found.append(
                 f"Another rung came nearer to B, but {name} in it may come from what A and B "
                 "happen to hold, so it was not kept."

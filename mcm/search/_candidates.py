@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mcm.search._limits import Limits
+
 Map = Any  # whatever a rung fits. Only the `Distance` ever runs one.
 Problem = Any  # whatever the rungs are fitted to. Its `folds` says how many fits each one gets.
 
@@ -47,6 +49,9 @@ class Part(NamedTuple):
 
     move: float
     spread: float
+
+    def is_unsteady(self, limits: Limits) -> bool:
+        return self.move <= limits.clear * self.spread
 
 
 class Score(NamedTuple):

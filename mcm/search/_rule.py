@@ -64,12 +64,12 @@ def has_closure(score: Score, limits: Limits) -> bool:
 def eligible(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:
     """Those that the anchors allow, and whose every part moves clearly more than it varies."""
     allowed = allowed_by_anchors(candidates, limits)
-    steady = [each for each in allowed if not unsteady_parts(each.score, limits)]
+    steady = [each for each in allowed if _is_steady(each.score, limits)]
     return steady or allowed
 
 
-def unsteady_parts(score: Score, limits: Limits) -> list[str]:
-    return [name for name, part in score.parts.items() if part.move <= limits.clear * part.spread]
+def _is_steady(score: Score, limits: Limits) -> bool:
+    return not any(part.is_unsteady(limits) for part in score.parts.values())
 
 
 def allowed_by_anchors(candidates: Sequence[Candidate], limits: Limits) -> list[Candidate]:

@@ -33,7 +33,7 @@ def account(low: TableRungs, distance: TableDistance, solution: Solution) -> Acc
         findings.append("A and B already share coordinates: their columns are correlated alike.")
     if is_by_column:
         findings.append(_moves(low, solution.mapping))
-    unchanged = low.fit(rungs.NOTHING, None) if low.pairing.source else None
+    unchanged = low.refit(rungs.NOTHING, ()) if low.pairing.source else None
     assumptions = list(_assumptions(low, rung, solution.g.best_fit.map))
     return Account(checks, assumptions, findings, list(low.baselines()), unchanged)
 

@@ -73,12 +73,10 @@ class TableLadder(search.Ladder):
         rung = g.rung
         if not isinstance(rung, LowRung):
             return []
+        found = self._searches(g, rung)
         if self._distance.lay_among_b(g):
-            return [
-                Fit(rungs.NOTHING, self._low.refit(rungs.NOTHING, ())),
-                *self._searches(g, rung),
-            ]
-        return self._searches(g, rung)
+            found.insert(0, Fit(rungs.NOTHING, self._low.refit(rungs.NOTHING, ())))
+        return found
 
     def _searches(self, g: Candidate, rung: LowRung) -> list[Fit]:
         data, limits, own = self._low.data, self._setup.limits, g.best_fit.map

@@ -77,9 +77,9 @@ class TableDistance(search.Distance):
         is_narrow = self._data.rows[1].shape[1] < AXES
         return is_narrow and move > self._limits.distinct / 2 and gain < min(move**2 / 2, _AMONG)
 
-    @functools.cached_property
+    @property
     def _nothing(self) -> Mapping:
-        return self._low.fit(NOTHING, None)
+        return self._low.refit(NOTHING, ())
 
     def _by_column(self, candidate: Candidate) -> Score:
         """Folds of a few rows say little, but a shift or a rescaling can be judged on all the rows.
