@@ -9,15 +9,15 @@ from scipy import stats
 
 from mcm import align
 from mcm.kinds.tables.format import TableFormat
+from mcm.kinds.tables.moments import Moments
 from mcm.kinds.tables.names import Pairing
 
 Params = dict[str, Any]
 Rows = tuple[np.ndarray, np.ndarray]  # of A, and of B
 
-_MOST_KNOTS, _CURVE_ROWS, _RESAMPLES = 32, 10_000, 10
-_TAIL = 4.0  # deviations, at which values are cut off before they are averaged
+_MOST_KNOTS, _CURVE_ROWS = 32, 10_000
 _FALSE_DISCOVERIES = 0.05  # the share of moved columns that chance alone may account for
-_ROWS_PER_AXIS, _FEWEST_OFF_HEAP = 4, 8
+_ROWS_PER_AXIS = 4
 
 
 class Fit(NamedTuple):
@@ -41,7 +41,8 @@ def by_column(
         settings["columns"] = source
     same_gain, same_offset = unchanged(formats, pairing)
     heaps_x, heaps_y = a.encoded_heaps()[source], b.encoded_heaps()[target]
-    (centre_x, spread_x), (centre_y, spread_y) = _off_heaps(x, heaps_x), _off_heaps(y, heaps_y)
+    ours, theirs = Moments.of(x, heaps_x), Moments.of(y, heaps_y)
+    (centre_x, spread_x), (centre_y, spread_y) = ours.whole, theirs.whole
     gain, sparing = same_gain, sparing and method != "transport"
     if method not in ("nothing", "shift"):
         gain = np.divide(spread_y, spread_x, out=gain * (spread_y > 0), where=spread_x > 0)
@@ -49,9 +50,9 @@ def by_column(
     if method == "nothing":
         offset = same_offset
     elif sparing and method != "curves":
-        as_given = _centres_and_spreads(x, heaps_x) * same_gain
+        as_given = ours.resampled * same_gain
         as_given[:, 0] += same_offset
-        is_shifted, is_scaled = _clearly_differ(as_given, _centres_and_spreads(y, heaps_y))
+        is_shifted, is_scaled = _clearly_differ(as_given, theirs.resampled)
         gain = np.where(is_scaled, gain, same_gain)
         is_moved = is_shifted | (gain != same_gain)
         offset = np.where(is_moved, centre_y - centre_x * gain, same_offset)
@@ -115,13 +116,6 @@ def _chained(first: align.Affine, second: align.Affine) -> align.Affine:
     return align.Affine(first.matrix @ second.matrix, second(first.offset))
 
 
-def _centres_and_spreads(rows: np.ndarray, heaps: np.ndarray) -> np.ndarray:
-    """Resamples x 2 x columns. Each resample leaves out a tenth of the rows."""
-    rows = rows[:_CURVE_ROWS]
-    groups = np.arange(len(rows)) % min(_RESAMPLES, len(rows))
-    return np.array([_off_heaps(rows[groups != group], heaps) for group in np.unique(groups)])
-
-
 def _clearly_differ(ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
     """For each statistic and column, whether two sides differ beyond their jackknife errors."""
     error = np.sqrt(sum((len(side) - 1) * side.var(0) for side in (ours, theirs)))
@@ -132,28 +126,6 @@ def _clearly_differ(ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
 def discoveries(chances: np.ndarray) -> np.ndarray:
     """Among many columns some differ by chance, so the bar rises where few of them do."""
     return stats.false_discovery_control(np.nan_to_num(chances, nan=1)) <= _FALSE_DISCOVERIES
-
-
-def _off_heaps(rows: np.ndarray, heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The moments of each column without its heap, unless that leaves too few to go by."""
-    centre, spread = _moments(rows)
-    for at in np.flatnonzero(np.isfinite(heaps)):
-        rest = rows[rows[:, at] != heaps[at], at : at + 1]
-        if len(rest) >= _FEWEST_OFF_HEAP:
-            (centre[at],), (spread[at],) = _moments(rest)
-    return centre, spread
-
-
-def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and deviations that a long tail cannot sway.
-
-    Medians and quartiles would do that too, but they jump when a column has two heaps.
-    """
-    low, high = np.quantile(rows[:_CURVE_ROWS], (0.005, 0.995), axis=0)
-    centre, spread = rows.mean(0, dtype=float), rows.std(0, dtype=float)
-    low, high = np.minimum(low, centre - _TAIL * spread), np.maximum(high, centre + _TAIL * spread)
-    cut = np.clip(rows, low.astype(rows.dtype), high.astype(rows.dtype))
-    return cut.mean(0, dtype=float), cut.std(0, dtype=float) * (np.ptp(rows, axis=0) > 0)
 
 
 def _curves(x: np.ndarray, y: np.ndarray, gain: np.ndarray) -> Params:
