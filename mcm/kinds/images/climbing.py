@@ -17,6 +17,7 @@ from mcm.runtime import hosts, stopping
 from mcm.search import Candidate
 
 _SETTLED = 0.4  # of the threshold: below that, no higher rung could show a gain that matters
+_FILTERS = 100  # the complexity of a filter bank that is tried before its turn
 _H = 1000  # its complexity, above that of every local rung
 
 
@@ -44,7 +45,7 @@ class ImageLadder(search.Ladder):
         self._is_hopeless = False  # If so, the paper's networks take over.
 
     def tiers(self, tried: Sequence[Candidate]) -> Iterator[Sequence[search.Rung]]:
-        """A rung's place in the order of trying is its complexity."""
+        """A rung's place in the order of trying is its complexity, unless it states one."""
         self._tried = tried
         if self._setup.supplied:
             yield self._supplied(self._setup.supplied)
@@ -53,7 +54,7 @@ class ImageLadder(search.Ladder):
         for tier in self._in_order():
             done = {_key(each.rung) for each in tried}
             new = [rung for rung in tier if _key(rung) not in done]
-            yield [r._replace(complexity=next(places)) if r.parts else r for r in new]
+            yield [_placed(rung, places) for rung in new]
 
     def is_settled(self, best: Candidate, limits: search.Limits) -> bool:
         """Scenes make the error of a distance large, but not that of a gain, so it excuses nothing.
@@ -122,6 +123,13 @@ class ImageLadder(search.Ladder):
         # The user's rungs count as simpler than all but those with a few numbers for each channel.
         place = first.index(rungs.HISTOGRAM) if low.same_channels else 0
         yield [NOTHING] * low.same_channels + first[:place] + own + first[place:]
+        if self._colours_match():
+            # One rung that can both blur and sharpen shows whether the slow ones could gain.
+            colour = _low(self._best(self._tried))
+            filters = rungs.FILTERS._replace(reverse=colour.reverse, complexity=_FILTERS)
+            yield [self._composed(filters, colour)]
+            if self._colours_match():
+                return
         # A degraded side hides little from the distance, so it is the more telling target, and a
         # match that way is preferred to one the other way that seems as good.
         ways = sorted((False, True), key=self._least_distance, reverse=True)
@@ -131,6 +139,16 @@ class ImageLadder(search.Ladder):
         filters = [self._composed(rungs.FILTERS._replace(reverse=way), base) for way in ways]
         yield _both_ways([EDGES], ways) + filters
         yield [self._grown("filters", "texture", "a filter bank", "a small convolutional network")]
+
+    def _colours_match(self) -> bool:
+        """Whether the choice so far only recolours, and yet matches B and holds any anchors."""
+        best, limits = self._best(self._tried), self._setup.limits
+        if self._low.is_early or not self._low.same_channels or _low(best).code:
+            return False
+        error = best.score.anchor_error
+        holds_anchors = not error or error.value <= limits.anchors_met
+        only_recolours = bool(_low(best).parts) and "filters" not in _low(best).parts
+        return only_recolours and holds_anchors and search.matches(best.score, limits)
 
     def _blurs(self, ways: Sequence[bool]) -> Iterator[Sequence[LowRung]]:
         # Descent would lose what the anchors' fit has found.
@@ -162,13 +180,20 @@ class ImageLadder(search.Ladder):
         below = self._best(each for each in self._tried if old_part in _low(each).parts)
         rung = _low(below)
         name, words = f"{rung.name}-{part}", rung.words.replace(old_words, words)
-        return rung._replace(name=name, words=words, parts=(*rung.parts, part), below=below)
+        grown = rung._replace(name=name, words=words, parts=(*rung.parts, part), below=below)
+        return grown._replace(complexity=rung.complexity + 1)
 
     def _least_distance(self, reverse: bool) -> float:
         return min(each.distance.value for each in self._tried if each.rung.reverse == reverse)
 
     def _best(self, candidates: Iterable[Candidate]) -> Candidate:
         return search.select(list(candidates), self._setup.limits)
+
+
+def _placed(rung: LowRung, places: Iterator[int]) -> LowRung:
+    if not rung.parts or rung.complexity >= _FILTERS:
+        return rung
+    return rung._replace(complexity=next(places))
 
 
 def _both_ways(some: Sequence[LowRung], ways: Sequence[bool] = (False, True)) -> list[LowRung]:
