@@ -48,8 +48,11 @@ class Probe(NamedTuple):
     knots: Any
     weighting: Any
 
-    def sets(self, chosen: Any) -> "Probe":
-        return Probe(*(each[chosen] for each in self))
+    @in_full_precision
+    def of_set(self, index: jax.Array) -> "Probe":
+        # A product, as XLA would slice the knots inside its innermost loop, at twice the cost.
+        knots = jnp.tensordot(jax.nn.one_hot(index, len(self.knots)), self.knots, 1)
+        return Probe(self.directions[index], knots, self.weighting[index])
 
 
 Target = dict[int, tuple[Probe, Any]]  # by scale: a probe, and the mean features to reach
@@ -248,7 +251,7 @@ def loss(outputs: jax.Array, target: Target, count: jax.Array) -> jax.Array:
     index = count % _TRAINING_SETS
     outputs += jax.lax.stop_gradient(clipped - outputs)
     for scale, (probe, means) in target.items():
-        gaps = features(outputs, scale, probe.sets(index)) - means[index]
+        gaps = features(outputs, scale, probe.of_set(index)) - means[index]
         distance = (jnp.square(gaps.mean(0)) - gaps.var(0, ddof=1) / len(gaps)).mean()
         total += distance / (1 if scale == PIXELS else len(target) - 1)
     return total
@@ -347,11 +350,28 @@ def _detail(images: Any) -> Any:
 
 def _ramps(projected: jax.Array, knots: jax.Array) -> jax.Array:
     """For each image, the mean of steps that rise from 0 to 1 between neighbouring knots."""
-    values = []
-    for index in range(len(knots) - 1):
-        ramp = (projected - knots[index]) / (knots[index + 1] - knots[index])
-        # The outer ones go on rising, so that outputs far from the target still have a gradient.
-        ramp = jnp.where(ramp < 0, 0 if index else ramp / 4, ramp)
-        ramp = jnp.where(ramp > 1, 1 if index < len(knots) - 2 else 1 + (ramp - 1) / 4, ramp)
-        values.append(ramp.mean(1))
-    return jnp.stack(values, axis=1)
+    above = _mean_excess(projected, knots)
+    below_first = projected.mean(1) - knots[0] - above[:, 0]
+    rises = above[:, :-1] - above[:, 1:]
+    # The outer ones go on rising, so that outputs far from the target still have a gradient.
+    rises = rises.at[:, 0].add(below_first / 4).at[:, -1].add(above[:, -1] / 4)
+    return rises / jnp.diff(knots, axis=0)
+
+
+@jax.custom_vjp  # JAX's own gradient would keep an array for every knot, and is three times slower.
+def _mean_excess(projected: jax.Array, knots: jax.Array) -> jax.Array:
+    """N x knots x directions: how far an image's values exceed each knot, which is a constant."""
+    return jnp.maximum(projected[:, :, None] - knots, 0).mean(1)
+
+
+def _excess_and_inputs(projected: jax.Array, knots: jax.Array) -> tuple[jax.Array, Any]:
+    return _mean_excess(projected, knots), (projected, knots)
+
+
+def _excess_gradient(inputs: Any, slopes: jax.Array) -> tuple[Any, None]:
+    projected, knots = inputs
+    by_knot = (jnp.where(projected > knot, slopes[:, at, None], 0) for at, knot in enumerate(knots))
+    return sum(by_knot) / projected.shape[1], None
+
+
+_mean_excess.defvjp(_excess_and_inputs, _excess_gradient)
