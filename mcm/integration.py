@@ -101,6 +101,8 @@ class Integration:
             )
         largest = max(members, key=lambda name: len(members[name]))
         name = largest if self.reference is None else str(self.reference)
+        if name not in members:  # A column of floats holds the batch 2 as 2.0.
+            name = next((each for each in members if each == f"{name}.0"), name)
         if name not in members:
             raise InputError(
                 f"{source} has no batch {name!r}. Give as {self._option('reference')} one of: "

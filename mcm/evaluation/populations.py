@@ -66,23 +66,25 @@ def _cut(rows: np.ndarray, generator: np.random.Generator) -> np.ndarray | None:
     covariance = centred.T @ centred / len(centred)
     damping = covariance.trace() * (1 / len(centred) + 0.1 / len(covariance)) or 1
     precision = np.linalg.inv(covariance + damping * np.eye(len(covariance)))
-    directions = np.array([_sharpened(centred, precision, start) for start in starts])
+    directions = _sharpened(centred, precision, starts)
     certainties, places = _gaps(deciding @ directions.T)
     best = certainties.argmax()
     return rows @ directions[best] > places[best] if certainties[best] > _CERTAINTY else None
 
 
-def _sharpened(centred: np.ndarray, precision: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    """Splits the rows in two along a direction, takes Fisher's discriminant, and repeats."""
-    counts = np.arange(1, len(centred))
+def _sharpened(centred: np.ndarray, precision: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Splits the rows in two along each direction, takes Fisher's discriminant, and repeats."""
+    centred, counts = centred.astype(float), np.arange(1, len(centred))
     for _ in range(_ROUNDS):
-        values = centred @ direction
-        order = np.argsort(values)
-        sums = np.cumsum(values[order])[:-1]
-        below = (sums**2 / (counts * counts[::-1])).argmax() + 1  # Otsu's threshold
-        direction = precision @ centred[order[below:]].sum(0)
-        direction /= np.linalg.norm(direction) or 1
-    return direction
+        values = directions @ centred.T
+        ranked = np.sort(values)
+        sums = ranked.cumsum(1)[:, :-1]
+        below = (sums**2 / (counts * counts[::-1])).argmax(1) + 1  # Otsu's threshold
+        is_above = values >= np.take_along_axis(ranked, below[:, None], 1)
+        directions = is_above @ centred @ precision
+        lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+        directions /= np.where(lengths > 0, lengths, 1)
+    return directions
 
 
 def _gaps(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,12 +8,12 @@ from mcm.evaluation.rows import SAMPLE
 from mcm.kinds.tables import columns
 from mcm.kinds.tables.fitting import Rows
 from mcm.kinds.tables.folds import Folds, outputs
+from mcm.kinds.tables.labels import cover_most_rows
 from mcm.kinds.tables.rows import UNLABELLED
 from mcm.runtime.mapping import Mapping
 from mcm.search import Estimate, Score
 from mcm.theory.discrepancy import squared_distances
 
-_MOST = 0.9  # of the rows
 _TELLING = 0.1  # by how much B's own neighbours must beat chance, for its labels to mean anything
 
 
@@ -23,7 +23,7 @@ class KnownClasses:
     def __init__(self, data: Folds) -> None:
         assert data.labels
         self._data, (self._ours, theirs) = data, data.labels
-        self.cover_most_rows = all((side != UNLABELLED).mean() >= _MOST for side in data.labels)
+        self.cover_most_rows = cover_most_rows(data.labels)
         self._shared = np.setdiff1d(np.intersect1d(self._ours, theirs), UNLABELLED)
         places = np.flatnonzero(np.isin(theirs, self._shared))[:SAMPLE]
         factors, y = data.formats[1].factors, data.rows[1]

@@ -17,6 +17,7 @@ from mcm.kinds.tables import columns
 from mcm.kinds.tables.rows import UNLABELLED, Rows
 
 _VOTERS, _COMPARED = 3, 2000
+_MOST = 0.9  # of the rows
 _REACH = 4  # times as many rows as would hold one labelled row, were the labels spread evenly
 
 
@@ -64,13 +65,18 @@ def attached(sides: Sequence[Rows], given: Sequence[Any]) -> tuple[list[Rows], s
 
 
 def evened(a: Domain, b: Domain) -> tuple[Domain, Domain, str]:
-    """Keeps each shared label's rows in like shares, and all rows without a label. Also a note.
+    """Keeps each shared label's rows in like shares. Also gives a note.
 
-    The formats stay those of all the rows, as all will be mapped.
+    Rows without a label are kept too, unless they are few. The formats stay those of all the rows,
+    as all will be mapped.
     """
     assert a.labels and b.labels
     labels = [np.concatenate(each[::-1]) for each in (a.labels, b.labels)]
     kept = _in_like_shares(labels)
+    if cover_most_rows([own[places] for own, places in zip(labels, kept, strict=True)]):
+        # Some of the rest belong to classes that were thinned out, and a map of whole tables
+        # would tear rows from another class to match them.
+        kept = [rows[own[rows] != UNLABELLED] for own, rows in zip(labels, kept, strict=True)]
     if min(map(len, kept)) < splits.MIN_ANCHORED_ROWS:
         return a, b, "Too few rows would be left if the labels' shares were evened out."
 
@@ -87,6 +93,10 @@ def evened(a: Domain, b: Domain) -> tuple[Domain, Domain, str]:
     return thinned(a, labels[0], kept[0]), thinned(b, labels[1], kept[1]), note
 
 
+def cover_most_rows(sides: Iterable[np.ndarray]) -> bool:
+    return all((side != UNLABELLED).mean() >= _MOST for side in sides)
+
+
 def _as_texts(cells: Iterable[Any], rows: Rows) -> list[str]:
     """The labels of the rows that were read, with "" for none."""
     if isinstance(cells, str) or np.ndim(listed := np.asarray(plain(cells), object)) != 1:
@@ -96,7 +106,10 @@ def _as_texts(cells: Iterable[Any], rows: Rows) -> list[str]:
             f"{rows.source} has {rows.total:,} rows, but {len(listed):,} labels. Give one for each "
             "row, with None where it is unknown."
         )
-    return [_as_text(cell) for cell in listed[rows.places]]
+    texts = [_as_text(cell) for cell in listed[rows.places]]
+    if set(texts) <= {"-1", "1", ""}:  # the two classes of a sign
+        return texts
+    return ["" if text == "-1" else text for text in texts]  # scikit-learn's mark for none
 
 
 def _as_text(cell: Any) -> str:
