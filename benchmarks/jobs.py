@@ -1,15 +1,18 @@
 """Times whole commands from a cold cache, in this checkout and at an earlier commit, in turn.
 
-    python -m benchmarks.jobs --against=COMMIT [--only=default,sweep,apply] [--json=FILE]
+    python -m benchmarks.jobs --against=COMMIT [JOB ...] [--data=FOLDER] [--seed=0] [--json=FILE]
 
-It needs an idle machine, and an environment that has the dependencies of both.
+A job is "default", or one of the suite's tasks without anchors, whose files are in FOLDER. Each
+commit trains and applies its own mapping, and this checkout's suite scores the outputs. The
+environment must have the dependencies of both.
 """
 
 import argparse
 import json
 import os
+import pickle
+import resource
 import shlex
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,22 +26,18 @@ import numpy as np
 from mcm import console
 
 _CHECKOUT = Path(__file__).parent.parent
-_JOBS = {
-    "default": ["--config=configs/alg1.py"],
-    # Three of its six depths, for a sixth of their steps: the whole sweep takes most of an hour.
-    "sweep": [
-        "--config=configs/depth_sweep.py",
-        "--config.depths=(2,4,6)",
-        "--config.train.steps=500",
-        "--config.descriptor=pca",
-    ],
-}
-_APPLIED = 7
+_CONFIG = "--config=configs/alg1.py"
+_JOBS = ["default", "phone2dslr", "lines_jurkat_half", "usps_mnist"]
+_APPLY = """
+import pathlib, pickle, sys, mcm
+run, items = sys.argv[1], pathlib.Path(sys.argv[2])
+items.write_bytes(pickle.dumps(mcm.load(run)(pickle.loads(items.read_bytes()))))
+"""
 
 
 def run(flags: Sequence[str], folder: Path, code: Path = _CHECKOUT) -> dict[str, Any]:
-    """Trains in an empty `folder`. Returns the time, and the scores of the result and baselines."""
-    seconds = _timed(["mcm.main", *flags, f"--workdir={folder / 'run'}"], folder, code)
+    """Trains in an empty `folder`. Returns the times, and the result's and baselines' scores."""
+    times = _timed(["-m", "mcm.main", *flags, f"--workdir={folder / 'run'}"], folder, code)
     summary = json.loads((folder / "run/summary.json").read_text())
     rows = {
         "mcm" if row["mapping"] else row["role"]: row
@@ -52,56 +51,72 @@ def run(flags: Sequence[str], folder: Path, code: Path = _CHECKOUT) -> dict[str,
         for role, row in rows.items()
     }
     scored = {role: own for role, own in scores.items() if own}
-    return {"seconds": seconds, "verdict": summary.get("verdict"), "scores": scored}
+    return times | {"verdict": summary.get("verdict"), "scores": scored}
 
 
-def _apply(folder: Path, code: Path) -> dict[str, Any]:
-    """The median for three rows, each time in a new process."""
-    a, b = np.random.default_rng(0).exponential([3, 2, 1], size=(2, 1000, 3))
-    for name, rows in {"a": a, "b": 2 * b + 1, "three": a[:3]}.items():
-        np.savetxt(folder / f"{name}.csv", rows, delimiter=",")
-    sides = [f"--config.data.{side}={folder / side}.csv" for side in "ab"]
-    run([*_JOBS["default"], *sides], folder, code)
-    line = ["mcm.apply", f"--mapping={folder / 'run'}", f"--input={folder / 'three.csv'}"]
-    outputs = (f"--output={folder / f'out{index}.csv'}" for index in range(_APPLIED))
-    return {"seconds": statistics.median(_timed([*line, each], folder, code) for each in outputs)}
+def _run_task(name: str, folder: Path, code: Path, *, data: Path, seed: int) -> dict[str, Any]:
+    # Only here, as the other users of this module lack the suite's dependencies.
+    from benchmarks.suite import running, tasks
+
+    task = tasks.TASKS[name]
+    sample = task.draw(np.random.default_rng(seed), data)
+    flags = [_CONFIG]
+    for side, items in zip("ab", running.given(sample, folder), strict=False):
+        path = items if sample.is_images else folder / f"{side}.npy"
+        if not sample.is_images:
+            np.save(path, items)
+        flags.append(f"--config.data.{side}={path}")
+    found = run(flags, folder, code)
+
+    exchanged = folder / "items.pickle"
+    exchanged.write_bytes(pickle.dumps(sample.inputs))
+    _timed(["-c", _APPLY, str(folder / "run"), str(exchanged)], folder, code)
+    values = running.scored_mapping(task, pickle.loads(exchanged.read_bytes()), sample)
+    totals = {score.name: score.total(own) for score, own in zip(task.scores, values, strict=True)}
+    return found | {"scores": totals}
 
 
-def _timed(command: Sequence[str], folder: Path, code: Path) -> float:
+def _timed(arguments: Sequence[str], folder: Path, code: Path) -> dict[str, float]:
     environment = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
-    environment["MCM_CACHE_DIR"] = str(folder / "cache")
-    line, began = [sys.executable, "-m", *command], time.perf_counter()
+    environment |= {"MCM_CACHE_DIR": str(folder / "cache"), "PYTHONPATH": str(code)}
+    line, began, used = [sys.executable, *arguments], time.perf_counter(), _cpu_of_children()
     done = subprocess.run(line, cwd=code, env=environment, capture_output=True, text=True)
     if done.returncode not in (0, console.REJECTED):  # the verdict is one of the figures
         raise SystemExit(f"{shlex.join(line)} failed:\n{done.stdout[-1000:]}{done.stderr[-2000:]}")
-    return time.perf_counter() - began
+    return {"seconds": time.perf_counter() - began, "cpu_seconds": _cpu_of_children() - used}
+
+
+def _cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
-    names = (*_JOBS, "apply")
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=_JOBS)
     parser.add_argument("--against", required=True, help="a commit of this repository")
-    parser.add_argument("--only", default=",".join(names), type=lambda text: text.split(","))
+    parser.add_argument("--data", type=Path, default=Path())
+    parser.add_argument("--seed", type=int, default=0, help="draws a task's items")
     parser.add_argument("--json", type=Path, help="where to write the figures")
-    arguments, results = parser.parse_args(), dict[str, Any]()
-    if unknown := set(arguments.only) - set(names):
-        parser.error(f"--only takes {', '.join(names)}, not {', '.join(unknown)}")
+    flags, results = parser.parse_args(), dict[str, Any]()
     with tempfile.TemporaryDirectory() as scratch:
         earlier = Path(scratch, "code")
         subprocess.run(["git", "clone", "-q", "--no-checkout", _CHECKOUT, earlier], check=True)
-        subprocess.run(["git", "-C", earlier, "checkout", "-q", arguments.against], check=True)
-        for name in arguments.only:
+        subprocess.run(["git", "-C", earlier, "checkout", "-q", flags.against], check=True)
+        for name in flags.jobs:
             results[name] = own = {}
             for when, code in {"before": earlier, "now": _CHECKOUT}.items():
-                (folder := Path(scratch, name, when)).mkdir(parents=True)
-                own[when] = (
-                    _apply(folder, code) if name == "apply" else run(_JOBS[name], folder, code)
-                )
+                folder = Path(scratch, name, when)
+                folder.mkdir(parents=True)
+                if name == "default":
+                    own[when] = run([_CONFIG], folder, code)
+                else:
+                    own[when] = _run_task(name, folder, code, data=flags.data, seed=flags.seed)
                 print(name, when, own[when], flush=True)
-            own["ratio"] = own["before"]["seconds"] / own["now"]["seconds"]
-            print(f"{name}: {own['ratio']:.2f}x", flush=True)
-            if arguments.json:
-                arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+            own["ratio"] = own["before"]["cpu_seconds"] / own["now"]["cpu_seconds"]
+            print(f"{name}: {own['ratio']:.2f}x less CPU time", flush=True)
+            if flags.json:
+                flags.json.write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -102,6 +102,12 @@ def test_some_labels_are_enough_to_match_like_with_like(cells):
     assert_is_integrated(cells.obsm["X_mcm"], cells)
 
 
+def test_a_whole_number_names_a_reference_among_floats(cells, fits):
+    cells.obs["batch"] = pd.factorize(cells.obs["batch"])[0].astype(float)
+    mcm.integrate(cells, "batch", reference=2)
+    assert cells.uns["mcm"]["params"]["reference"] == "2.0"
+
+
 def test_a_batch_may_lack_labels_but_not_share_none(cells, fits):
     cells.obs.loc[cells.obs["batch"] == "../day 1", "type"] = None
     cells.obs.loc[cells.obs["batch"] == "day/2", "type"] = "NK"

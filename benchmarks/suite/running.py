@@ -46,7 +46,7 @@ def read(path: Path) -> Record | None:
 
 def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
     workdir, mapping, values, foresight = case / "run", None, None, None
-    a, b, anchors = _given(sample, case)
+    a, b, anchors = given(sample, case)
     with (case / "log.txt").open("w") as log, contextlib.redirect_stderr(log):
         began = time.process_time()
         with contextlib.suppress(mcm.NoDepthPassedError):
@@ -55,10 +55,7 @@ def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
             )
         seconds = time.process_time() - began
         if mapping:
-            outputs = mapping(sample.inputs)
-            values = _scored(
-                task, [255 * x for x in outputs] if sample.is_images else outputs, sample
-            )
+            values = scored_mapping(task, mapping(sample.inputs), sample)
             if sample.targets is not None:
                 errors = -task.scores[0].sign * np.array(values[0])
                 foresight = _foresight(mapping.uncertainty(sample.inputs), errors)
@@ -73,7 +70,7 @@ def _own(task: Task, sample: Sample, seed: int, case: Path) -> Record:
     }
 
 
-def _given(sample: Sample, case: Path) -> tuple[Any, Any, tuple[Any, Any] | None]:
+def given(sample: Sample, case: Path) -> tuple[Any, Any, tuple[Any, Any] | None]:
     """A, B and any anchors. Images reach mcm as users' do, in files."""
     if not sample.is_images:
         return sample.a, sample.b, sample.anchors
@@ -89,6 +86,11 @@ def _as_folder(images: Items, folder: Path) -> Path:
     for index, image in enumerate(images):
         Image.fromarray(image.squeeze()).save(folder / f"{index:04}.png", compress_level=1)
     return folder
+
+
+def scored_mapping(task: Task, outputs: Items, sample: Sample) -> Values:
+    """A mapping's images run from 0 to 1, and the sample's to 255."""
+    return _scored(task, [255 * x for x in outputs] if sample.is_images else outputs, sample)
 
 
 def _scored(task: Task, outputs: Items | BothMoved, sample: Sample) -> Values:

@@ -121,3 +121,22 @@ def test_the_loss_falls_towards_the_truth(evaluator, crops):
     )
     assert true < 0.01 < min(low, high)
     assert falling < 0 < rising
+
+
+def test_the_ramps_and_their_gradient_are_those_of_broken_lines():
+    generator = np.random.default_rng(0)
+    values = generator.normal(0, 2, size=(3, 50, 2)).astype(np.float32)
+    knots = np.sort(generator.normal(size=(5, 2)), axis=0).astype(np.float32)
+    weights = generator.normal(size=(3, 4, 2))
+
+    def reference(values, knots):
+        ramps = (values[:, :, None] - knots[:-1]) / np.diff(knots, axis=0)
+        beyond = ramps - ramps.clip(0, 1)
+        ramps = ramps.clip(0, 1).at[:, :, 0].add(beyond[:, :, 0].clip(max=0) / 4)
+        return ramps.at[:, :, -1].add(beyond[:, :, -1].clip(0) / 4).mean(1)
+
+    def with_gradient(ramps):
+        return jax.jit(jax.value_and_grad(lambda x: (weights * ramps(x, knots)).sum()))(values)
+
+    for found, wanted in zip(with_gradient(patches._ramps), with_gradient(reference), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)

@@ -152,7 +152,8 @@ class ImageLadder(search.Ladder):
 
     def _blurs(self, ways: Sequence[bool]) -> Iterator[Sequence[LowRung]]:
         # Descent would lose what the anchors' fit has found.
-        colour = _low(self._best(each for each in self._tried if each.rung.name != RIDGE.name))
+        unpaired = [each for each in self._tried if each.rung.name != RIDGE.name]
+        colour = _low(self._best(each for each in unpaired if each.rung.complexity < _FILTERS))
 
         def also_recoloured(plain: list[LowRung]) -> list[LowRung]:
             return plain + [self._composed(rung, colour) for rung in plain if colour.parts]
