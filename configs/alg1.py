@@ -7,7 +7,7 @@ The default task takes about 2 minutes on 2 CPU cores. Expect k1 = 4, and a top-
 
 A key left as None takes the value that suits the data, which its comment gives for images and for
 tables. To change one, edit a copy of this file or pass --config.KEY=VALUE. --show_config prints
-every value with its origin, and docs/configuration.md describes every key.
+every value with its origin, and the reference that `make docs` builds describes every key.
 """
 
 from ml_collections import ConfigDict
@@ -25,8 +25,8 @@ def get_config(task: str = "edges2shoes") -> ConfigDict:
 
     # "full" tries simple maps before the paper's networks: colour maps, blurs and filters for
     # images, and rescalings and rotations for tables. It is the default for your own data. The
-    # values below are those of "paper" on the built-in tasks. docs/drawings.md has those for your
-    # own images.
+    # values below are those of "paper" on the built-in tasks. --show_config prints those for
+    # your own images.
     config.ladder = None
 
     # Stage one trains each depth in turn. The first whose relative discrepancy on held-out items

@@ -1,4 +1,4 @@
-"""Minimal complexity mappings between unpaired collections. docs/python.md describes the API."""
+"""Minimal complexity mappings between unpaired collections. docs/runs.md introduces the API."""
 
 import importlib
 from typing import TYPE_CHECKING, Any, NoReturn

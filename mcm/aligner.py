@@ -21,6 +21,21 @@ _GROUPS = {key.partition(".")[0] for key in keys.table() if "." in key}
 class Aligner(TransformerMixin, BaseEstimator):
     """Maps rows like those that it is fitted to into the columns and units of a target table.
 
+    In a pipeline, earlier steps change only `X`, so give `target`, `anchors` and `pairs` as those
+    steps would leave them. Frames have their columns paired by name. A verdict other than `trust`
+    gives a warning. A `workdir` belongs to one `X`, so leave it out in cross-validation.
+
+    It passes scikit-learn's estimator checks, but for the array API's, which is skipped. These fit
+    to fewer than the 40 rows that mcm needs, and pass once their rows are made up to 80:
+    `check_dict_unchanged`, `check_dont_overwrite_parameters`, `check_estimators_overwrite_params`,
+    `check_estimators_fit_returns_self`, `check_estimators_dtypes`, `check_estimators_nan_inf`,
+    `check_f_contiguous_array_estimator`, `check_readonly_memmap_input`, `check_estimators_pickle`,
+    `check_fit_score_takes_y`, `check_pipeline_consistency`, `check_fit2d_1feature`,
+    `check_fit2d_predict1d`, `check_n_features_in_after_fitting`,
+    `check_methods_sample_order_invariance`, `check_methods_subset_invariance`,
+    `check_transformer_general`, `check_transformer_data_not_an_array` and
+    `check_transformer_preserve_dtypes`.
+
     Args:
         target: The table B, as `mcm.fit` takes it. Its rows are not paired with those of `X`.
         target_labels: A label for each row of the target. Only with these is `y` used, as the

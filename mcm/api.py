@@ -48,6 +48,30 @@ def run(
     for each, replaces the config's.
 
     With `config.grid` it runs a sweep, and "grid" lists each cell's settings, folder and outcome.
+    A worker that leaves the report to others gets "left_to_others" in place of the summary.
+
+    A script can rely on these fields. Others, and all wording, may change.
+
+    - `format_version`, `experiment`, `succeeded`, `ladder` and `k1`.
+    - `rung`, which is g's class of maps in words, and `mapping`, the final mapping's folder.
+    - `verdict`, which is None in experiments other than Algorithm 1. Algorithm 1 also has
+      `reasons`, `assumptions`, `next_step`, `disagreement` (the mean gap between g's fits), and the
+      match, the move and the spread under `evidence`.
+    - `findings`, `warnings` and `notes`, which are lists of sentences.
+    - `rows`, each with a `role`, `depth`, `seed`, `mapping` and `metrics`.
+
+    A row's role is `g`, `g_repeat`, `h`, `anchored` (a blend with a fit to the anchors),
+    `candidate` (a depth that did not pass), `rung` (a lower one that was tried), `do_nothing` or
+    `floor` (other items of B). Classical methods have `histogram_matching`, `reinhard`,
+    `gaussian_blur`, `rescaling` and `ridge_on_anchors`, and other experiments' networks `baseline`,
+    `supervised`, `dpm`, `fit` and `restart`.
+
+    The metrics without pairs include `discrepancy`, `relative_discrepancy`, `classifier`,
+    `diversity` and `change` (from input to output, in typical distances), and for whole images
+    `layout`, `colour`, `detail` and `frechet`. True pairs add `l1`, `top1` and `relative_error`,
+    for images `psnr` and `ssim`, for tables `foscttm`, `cosine` and `cosine_top1`, for sets
+    `matched_error`, and for label maps `pixel_accuracy`, `class_accuracy` and `class_iou`. A report
+    explains those that it shows. The generalisation study has every seed's scores under `cells`.
     """
     return _run(config, workdir, arrays={}, describe=descriptor)
 
@@ -76,6 +100,10 @@ def fit(
             the name of a column that holds them. Like is then matched with like.
         allow_rejected: Return a mapping whose verdict is `reject`, and raise no `RejectedError`.
         **settings: Config keys, as in `k1=4` or `train={"steps": 500}`.
+
+    Raises:
+        RejectedError: The verdict is `reject`. The run and its report are written all the same.
+        NoDepthPassedError: No depth matched B, so there is no mapping.
     """
     known = {"pairs": pairs, "anchors": anchors, "labels": labels}
     summary = solve(a, b, workdir, known, settings, in_keywords)
@@ -129,7 +157,7 @@ def solve(
 
 
 def report(workdir: PathLike) -> Page:
-    """A finished run's report, which a notebook shows inline."""
+    """A finished run's report, which a notebook shows inline. Its `path` is the HTML file."""
     path = run_directory.to_read(workdir) / run_directory.REPORT_FILE
     if not path.is_file():
         raise InputError(f"{workdir} holds no report. Give the directory of a finished run.")
@@ -137,7 +165,18 @@ def report(workdir: PathLike) -> Page:
 
 
 def export_file(mapping: Mapping, path: PathLike, *, overwrite: bool = False) -> None:
-    """Writes a mapping as one `jax.export` file, which runs without mcm."""
+    """Writes a mapping as one `jax.export` file, which runs without mcm.
+
+    The file needs `jax` and `flatbuffers`, and is checked against the mapping before it is written.
+    It takes a float32 batch of any length: rows or sets in A's units, or images in [0, 1] that have
+    the mapping's channels and, unless it was trained on crops, its size. The values of
+    `network.noise` are its second argument.
+
+    It computes in float32, and is refused if that is off by over 2% of a column's spread. Nor can
+    it hold ids of over seven digits, so leave those out with `data.ignore_columns`. A JAX that is
+    older than the one which wrote it, or over six months newer, may refuse it. Then write it again
+    from the run.
+    """
     if files.is_url(path):
         write = functools.partial(exports.write_portable, mapping)
         buckets.write_file(os.fspath(path), write, overwrite=overwrite)

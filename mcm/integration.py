@@ -37,6 +37,14 @@ def integrate(
     The mapped cells go into `obsm["X_mcm"]`, and each batch's verdict into `uns["mcm"]["batches"]`.
     Nothing is overwritten, and after an error `adata` is as it was.
 
+    That frame has each batch's `rows`, its `verdict` (or "reference"), the chosen `rung`, the
+    `reasons`, and any kept `run`, which `mcm.load` opens to map more cells. `uns["mcm"]["params"]`
+    records the arguments. A view becomes an object of its own, and the file of a backed object is
+    not changed.
+
+    A batch without labels is mapped without any, and one whose labels are all missing from the
+    reference is rejected. `data.same_columns` is "yes" unless you set it.
+
     Args:
         adata: An AnnData object.
         key: The column of `obs` that names each cell's batch.

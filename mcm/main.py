@@ -3,7 +3,7 @@
     python -m mcm.main --config=configs/alg1.py[:TASK] [--workdir=DIR] [--config.KEY=VALUE ...]
 
 For your own data, add --config.data.a=PATH and --config.data.b=PATH: two folders of images, two
-tables or two NumPy files. docs/configuration.md lists every key, and --show_config their values.
+tables or two NumPy files. --show_config lists every key with its value.
 To sweep any key, add --config.grid.KEY=VALUE,VALUE,...
 For one file with a column of batches, see python -m mcm.batches --help.
 """

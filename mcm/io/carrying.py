@@ -1,6 +1,10 @@
 """Where mapped values go among all that their input holds, and what an output must not lose.
 
 Each function takes an output: the input's `Table`, with the width, names and values of B.
+
+Each of B's columns takes the place of the input's column of that name, or else the first place that
+is left, and any more follow the last of them. An unmapped column that has one of B's names gets
+"_input" added to its own.
 """
 
 import json

@@ -1,4 +1,9 @@
-"""Reads all that an image file holds, and writes it again around other pixels."""
+"""Reads all that an image file holds, and writes it again around other pixels.
+
+Files that could not be written again whole are refused. Among them are CMYK and Lab images, stereo
+JPEGs, HEIC, AVIF, animated PNG and colour PNM of over 8 bits, and PGM whose white is neither 255
+nor 65535.
+"""
 
 import dataclasses
 import io

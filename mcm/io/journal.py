@@ -1,4 +1,9 @@
-"""The record of finished outputs, by which a repeated command goes on where it stopped."""
+"""The record of finished outputs, by which a repeated command goes on where it stopped.
+
+An output counts as finished only if the mapping, the flags, its input and the output itself are
+unchanged. The record is removed after the last output, so a command that has succeeded is not
+resumed but refused.
+"""
 
 import contextlib
 import hashlib

@@ -1,4 +1,9 @@
-"""Locks between processes, which a dead holder does not keep, on any file system."""
+"""Locks between processes, which a dead holder does not keep, on any file system.
+
+Where the file system has none, as on some Lustre and NFS mounts, the holder renews a *lease* file
+instead, and another process takes over once that lapses. So a process that is suspended for long
+can lose its stage.
+"""
 
 import errno
 from pathlib import Path

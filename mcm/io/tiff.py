@@ -1,4 +1,9 @@
-"""TIFF files as microscopes, scanners and satellites write them, through tifffile."""
+"""TIFF files as microscopes, scanners and satellites write them, through tifffile.
+
+Pages that the file calls channels make one image, and each other page is an image of its own. A
+palette is a display table, and the grey levels under it are read, in an ImageJ or OME file or if it
+is smooth. Complex pixels, a volume in one page and a page for each row are refused.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,9 @@
-"""Reads every page of a TIFF with its tags, and writes other pixels in their place."""
+"""Reads every page of a TIFF with its tags, and writes other pixels in their place.
+
+A JPEG-compressed file becomes a lossless one. Pyramids, layers, separate masks, OME sets of several
+files, and makers' variants such as LSM and STK are refused, as their parts could not be kept in
+step.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

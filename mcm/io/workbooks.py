@@ -1,4 +1,9 @@
-"""Writes a table to an Excel workbook: into a copy of its input, or else as a new one."""
+"""Writes a table to an Excel workbook: into a copy of its input, or else as a new one.
+
+In a copy, only the mapped cells and their names are replaced, so other formulas hold their earlier
+results until Excel calculates them. A dropped row keeps its place, with its mapped cells empty, as
+formulas count on places.
+"""
 
 import datetime
 import decimal

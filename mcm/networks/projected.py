@@ -1,4 +1,10 @@
-"""Critics on the features of a frozen, pretrained network, as in Projected GAN (Sauer et al.)."""
+"""Critics on the features of a frozen, pretrained network, as in Projected GAN (Sauer et al.).
+
+A critic that learns from pixels needs many images and hours to learn what a photo looks like. Here
+small heads judge the pixels and a ResNet's early features. Real and mapped images alike get a
+random shift, brightness and saturation, so that the heads cannot learn a few hundred images by
+heart (Zhao et al., 2020).
+"""
 
 import os
 from collections.abc import Sequence

@@ -5,7 +5,22 @@ mask is N x n, and true for real rows. Padding may be anywhere and hold anything
 reaches neither outputs nor gradients.
 
 Examples 1 and 2 are those of "Improved Generalization Bound of Permutation Invariant Deep Neural
-Networks". Saved weights refer to the layers' names.
+Networks". Saved weights refer to the layers' names: `hidden_0` and so on, or `equivariant_0/own`
+and `equivariant_0/shared`, then any `head`, and `output`.
+
+The weights of `FlatMLP` and `SortedMLP` fix n, and those two cannot tell padding from a row of
+zeros, unless every row gets a column of ones. The others take any n, and an empty set pools to
+zeros. Modules that take means or sums are symmetric up to rounding.
+
+>>> import jax, jax.numpy as jnp
+>>> from mcm.networks import sets
+>>> x = jax.random.normal(jax.random.key(0), (2, 5, 2))
+>>> mask = jnp.arange(5) < jnp.array([[5], [3]])  # the second set has three rows
+>>> model = sets.DeepSets(width=32, depth=2, outputs=1)
+>>> weights = model.init(jax.random.key(1), x, mask)
+>>> y = model.apply(weights, x, mask)
+>>> print(jnp.allclose(y, model.apply(weights, x[:, ::-1], mask[:, ::-1]), atol=1e-5))
+True
 """
 
 from typing import Any

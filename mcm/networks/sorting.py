@@ -1,11 +1,24 @@
 """Sorting as a network, and the fundamental domain of sets. Everything sorts in descending order.
 
 Definitions and propositions are those of "Improved Generalization Bound of Permutation Invariant
-Deep Neural Networks". docs/sorting.md says where mcm departs from it.
+Deep Neural Networks". docs/papers.md says where mcm departs from it.
 
 `relu_max`, `relu_min`, `jth_largest` and `relu_weights` show that sorting is a ReLU network. They
 are exact in real numbers but round in floats, and need finite inputs: in float32,
-`relu_min(1e8, 1)` is 0. To sort, use `sort`.
+`relu_min(1e8, 1)` is 0. The Jacobian of the `relu_weights` network is wrong at ties and zeros, so
+to sort or to train, use `sort`.
+
+Functions of arrays take any batch axes, and work under `jit`, `vmap` and `grad` with `axis`, `j`
+and `unit_cube` static.
+
+>>> import jax, jax.numpy as jnp
+>>> from mcm.networks import sorting
+>>> z = jnp.array([3.0, 1.0, 4.0, 2.0])
+>>> *hidden, last = sorting.relu_weights(4)
+>>> for matrix in hidden:
+...     z = jax.nn.relu(z @ matrix)
+>>> print(z @ last)
+[4. 3. 2. 1.]
 """
 
 import functools

@@ -3,6 +3,9 @@
 A bucket has no locks, no appending and no atomic renaming of folders, which a run relies on. So a
 run works on a copy in a temporary folder, and uploads what has changed whenever it has saved work.
 For a path that is in no such copy, the functions here do only what a local folder needs.
+
+A kill during an upload costs at most that checkpoint. If a second run begins on a URL, the first
+stops before its next upload.
 """
 
 import contextlib

@@ -2,6 +2,10 @@
 
 Jobs share the process's compiled programs and XLA's threads, which divide an operation in the same
 way however many jobs run. So a job's result does not depend on the number of lanes.
+
+On a CPU there is a lane for each core, and on accelerators two for each, or one for each group that
+a stage takes. A worker or a run of several processes has one. The rungs for tables are fitted in
+turn, as two lanes made their searches slower.
 """
 
 import collections

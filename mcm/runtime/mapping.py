@@ -65,6 +65,10 @@ class Mapping:
     Vectors are N x D, in the user's own units. So are sets, which are N x n x D for any n, or a
     list of n_i x D arrays, which gives a list. An item's result does not depend on its batch.
     A frame or AnnData has its columns matched by name, and gives another such object.
+    A sparse matrix or a tensor gives a NumPy array. Rows are items even after `data.transpose`.
+
+    `source.shape` and `target.shape` are those of one item. A pickle or a copy holds the verdict
+    and the fits that `uncertainty` needs, but is only for the same version of mcm.
     """
 
     architecture: Architecture

@@ -1,4 +1,9 @@
-"""A stage: one training run in one directory, resumed or skipped when it is asked for again."""
+"""A stage: one training run in one directory, resumed or skipped when it is asked for again.
+
+Beside its checkpoints and its exports, the directory holds stage.json (all that determines the
+stage), code.bin (what its code computed), scores.json (the looks of the stopping rule) and best/
+(the weights of the best look). result.json is written last, and a stage that has it is skipped.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,16 @@
-"""When a stage ends, and which weights it keeps. docs/runs.md states the rules in words."""
+"""When a stage ends, and which weights it keeps.
+
+The held-out score is looked at at even intervals. A stage is *settled* once it is within the
+threshold and has stopped falling. A candidate for g is *hopeless* if it is far from the threshold,
+and would stay so if it went on falling at its recent rate. No candidate is given up where the next
+depth starts from its weights, or if there are anchors.
+
+A hopeless stage goes on from its checkpoint if a later command wants it. A settled one is kept as
+it is, so a command that trains in full has stages of its own, whose names end in "-in-full".
+
+GAN training can collapse late, so a stage keeps the weights of `best_step`. The last weights are
+kept with `preset=paper`, with anchors, in the DPM search, and for the full ladder's own rungs.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,8 +1,25 @@
-"""Generalisation bounds for functions of sets of n points in [0, 1]^d. See docs/bounds.md.
+"""Generalisation bounds for functions of sets of n points in [0, 1]^d.
+
+The *gap* is a model's test loss less its training loss, after m training samples. Logarithms are
+natural, and every function works for n as large as 1,000.
 
 The functions named `printed_` give the paper's statements as printed, in natural logarithms and
 with p = nd. They are here for comparison and certify nothing: the paper gives no values for its
 constants, which default to 1, and Theorem 2 is false for a network chosen from the samples.
+
+>>> import math
+>>> from mcm.theory import bounds
+>>> print(round(bounds.gap_bound(n=8, d=1, m=10_000, invariant=True), 4))
+0.5656
+>>> print(round(bounds.gap_bound(n=8, d=1, m=10_000, invariant=False), 4))
+1.1194
+>>> print(bounds.exact_covering_number(n=3, d=1, resolution=10, invariant="sorted"))
+220
+>>> log_m = bounds.log_samples_needed(n=1000, d=3, gap=0.1, invariant=True)
+>>> print(f"10^{log_m / math.log(10):.0f} samples")
+10^1426 samples
+>>> print(bounds.lipschitz_bound([[[1, -2], [3, 0.5]], [[0.5], [-1]]]))
+6.0
 """
 
 import itertools
@@ -89,6 +106,10 @@ def gap_bound(
         N = (floor(2 B k / L) + 2) 3^(K - 1)
 
     results, and Hoeffding's inequality with a union bound covers them all.
+
+    For a loss in [-1, 1], double the root. To use a trained network's L rigorously, round it up to
+    2^j with j >= 0, and divide eta by (j + 1)(j + 2); those shares sum to eta. Clipping the output
+    enforces B.
 
     Args:
         invariant: True if f ignores the order of rows, and False if not. "sorted" is for a
@@ -187,6 +208,9 @@ def lipschitz_bound(
 
     Biases play no part. What lies between the layers must be 1-Lipschitz: ReLU, tanh, mean or max
     pooling, or sorting each column, but not GELU, sum pooling or normalisation.
+
+    It is often far above the true constant. Include any scaling of the inputs as a layer, and leave
+    out the matrices of `sorting.relu_weights`: a sort's constant is 1, and their product is vast.
 
     Args:
         layers: In order of application, each a matrix W that acts as `x @ W`, like a Flax kernel,

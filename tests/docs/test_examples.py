@@ -1,8 +1,7 @@
-"""Runs the manual's examples, for a few steps, on small files with the names that they use."""
+"""Runs the manual's code and commands in an empty folder, as typed but for a few steps."""
 
 import ast
 import contextlib
-import functools
 import re
 import shlex
 from pathlib import Path
@@ -21,67 +20,87 @@ PAGES = {
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 }
 OWN = "own_parts.md"  # Its examples are files, which test_own_parts_page.py runs.
-PYTHON = re.compile(r"```python\n(.*?)```", re.DOTALL)
+STEP = re.compile(r"```python\n((?s:.*?))```|^    python -m (.*)", re.MULTILINE)
+FEW_STEPS = {"train.steps": 2, "train.h_steps": 2}
 
 
 @pytest.fixture
-def few_steps(tiny_settings):
-    kept = {key: value for key, value in tiny_settings.items() if key.startswith(("train", "net"))}
-    del kept["network.critic"]  # tables have another, and users' images take the default
-    return kept | {"num_seeds": 1, "threshold": 50.0, "train.h_steps": 2}
-
-
-@pytest.fixture
-def users_files(tiny_data, tmp_path, monkeypatch):
+def follow(command, tmp_path, monkeypatch, capsys):
+    """Takes a page's steps in order. What it prints must be what its comments say."""
     monkeypatch.chdir(tmp_path)
-    for folder, key in {"photos": "a", "sketches": "b", "new": "pairs_a"}.items():
-        Path(folder).mkdir()
-        for index, pixels in enumerate(np.load(tiny_data[f"data.{key}"])):
-            Image.fromarray(pixels[..., 0]).save(f"{folder}/{index}.png")
-    for name, rows in enumerate(np.random.default_rng(0).exponential(size=(2, 100, 1)), 1):
-        np.savetxt(f"lab{name}.csv", rows, header="level", comments="")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: pytest.fail("A download"))
+
+    def run(page, settings=FEW_STEPS, *, commands="", flags=()):
+        """Only the commands whose modules start with `commands` run."""
+
+        def briefly(given, *others, resolve=resolution.resolve):
+            keys.override(given, settings)
+            return resolve(given, *others)
+
+        monkeypatch.setattr(resolution, "resolve", briefly)
+        names = {"__name__": "example"}
+        assert "print(" in PAGES[page]
+        for code, line in STEP.findall(PAGES[page]):
+            if code:
+                exec(code, names)
+                said = re.findall(r"print\(.*  # (.*)", code)
+                assert capsys.readouterr().out.splitlines() == said
+            elif line.startswith(commands):
+                done = command(*shlex.split(line), *flags, cwd=tmp_path)
+                assert done.returncode == 0, done.stderr
+
+    return run
 
 
-@pytest.mark.parametrize("page", [n for n in PAGES if PYTHON.search(PAGES[n]) and n != OWN])
+def test_every_page_with_code_is_followed():
+    with_code = {name for name, text in PAGES.items() if "```python" in text}
+    tutorials = {f"tutorial-{name}.md" for name in ("images", "tables", "research")}
+    assert with_code == {*tutorials, "tables.md", "runs.md", OWN}
+
+
+def test_the_readmes_commands_are_the_tutorials():
+    lines = STEP.findall(PAGES["README.md"])
+    assert lines
+    assert set(lines) <= set(STEP.findall(PAGES["tutorial-images.md"]))
+
+
 @pytest.mark.slow
-def test_python_examples_run_and_print_what_they_say(
-    page, users_files, few_steps, hub, monkeypatch, capsys
-):
-    def briefly(given, *others, resolve=resolution.resolve):
-        keys.override(given, few_steps)
-        return resolve(given, *others)
-
-    monkeypatch.setattr(resolution, "resolve", briefly)
-    if page == "README.md":  # A few steps do not learn to draw.
-        monkeypatch.setattr(mcm, "fit", functools.partial(mcm.fit, allow_rejected=True))
-    code = "\n".join(PYTHON.findall(PAGES[page]))
-    exec(code, {"__name__": "example"})
-    said = re.findall(r"print\(.*  # (.*)", code)
-    assert said
-    assert capsys.readouterr().out.splitlines() == said
+def test_the_tutorial_for_images_restores_the_cat(follow):
+    follow("tutorial-images.md")
+    assert Path("runs/alg1-faded-fresh/report.html").is_file()
+    with Image.open("new/cat.png") as faded, Image.open("restored/cat.png") as restored:
+        assert restored.size == faded.size
 
 
 @pytest.mark.slow
-def test_the_commands_for_your_own_data_run(
-    users_files, few_steps, tiny_backbone, command, tmp_path
-):
-    text = PAGES["README.md"].split("## Your own data")[1].split("\n## ")[0] + PAGES["data.md"]
-    lines = dict.fromkeys(re.findall(r"^    python -m (.*)", text, re.MULTILINE))
-    for module, *flags in map(shlex.split, lines):
-        if module == "mcm.main":
-            flags += [f"--config.{key}={value}" for key, value in few_steps.items()]
-            flags += [f"--config.network.backbone={tiny_backbone}"]
-        done = command(module, *flags, "--allow_rejected", cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-    assert len(list(tmp_path.glob("runs/*/report.html"))) == 2
-    assert len(list(tmp_path.glob("mapped/*.png"))) == len(list(tmp_path.glob("new/*")))
+def test_the_tutorial_for_tables_converts_the_units(follow):
+    follow("tutorial-tables.md")
+    assert Path("runs/alg1-lab1-lab2/report.html").is_file()
+    usual, extreme = np.genfromtxt("uncertainty.csv", delimiter=",", names=True)["uncertainty"]
+    assert usual < extreme
+
+
+@pytest.mark.slow
+def test_the_tutorial_for_research_runs(follow):
+    # So few steps do not learn to draw, so the first depth is let through.
+    small = {"network.width": 4, "network.critic_width": 4, "train.batch_size": 8}
+    settings = FEW_STEPS | small | {"num_seeds": 1, "threshold": 50.0, "depths": (2,)}
+    follow("tutorial-research.md", settings, flags=["--allow_rejected"])
+    assert len(list(Path().glob("runs/*/report.html"))) == 2
+    assert list(Path().glob("runs/alg1-edges2shoes/stages/*/samples.png"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["runs.md", "tables.md"])
+def test_python_examples_run_and_print_what_they_say(page, follow):
+    follow(page, commands="mcm.export")
 
 
 def test_every_other_command_names_a_valid_config():
     texts = [text for name, text in PAGES.items() if name != OWN]
     texts += [path.read_text() for path in ROOT.glob("configs/*.py")]
     lines = re.findall(r"^    .*? --config=(.*)", "\n".join(texts), re.MULTILINE)
-    assert len(lines) > 30
+    assert len(lines) > 25
     for line in lines:
         name, *flags = shlex.split(re.sub(r"\[.*?\]", "", line), comments=True)
         given = dict(re.findall(r"--config\.([\w.]+)=(\S+)", " ".join(flags)))
@@ -91,21 +110,3 @@ def test_every_other_command_names_a_valid_config():
         loaded = mcm.load_config(name, **{k: v for k, v in given.items() if v != "DEPTHS"})
         validation.check(loaded)
         assert loaded.data.task in (*loading.TASKS, *loading.PRESETS), line
-
-
-def test_links_lead_to_files_and_headings():
-    for page, text in PAGES.items():
-        folder = ROOT if page == "README.md" else ROOT / "docs"
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            path = folder / (target or page)
-            assert path.exists(), (page, target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-                assert anchor in slugs, (page, target, anchor)
-
-
-def test_the_api_page_lists_every_public_name():
-    for name in mcm.__all__:
-        assert getattr(mcm, name)
-        assert re.search(rf"`(mcm\.)?{name}\b", PAGES["python.md"]), name

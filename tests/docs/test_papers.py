@@ -1,4 +1,4 @@
-"""Holds each row of docs/papers.md to the code and the tests that it names.
+"""Holds each item of docs/papers.md to the code and the tests that it names.
 
 A row either names code and the tests that exercise it, or says why there is no code. What a test
 exercises is read from its source, so no cited test has to run here.
@@ -27,7 +27,7 @@ WHERE, TESTED_BY, REASON = "In mcm", "Tested by", "Why it has no code"
 
 
 def rows(text):
-    for table in re.findall(r"^(?:\|.*\n)+", text, re.MULTILINE):
+    for table in re.findall(r"^\| Item \|.*\n(?:\|.*\n)+", text, re.MULTILINE):
         headings, _, *lines = (line[1:-1].split("|") for line in table.splitlines())
         for line in lines:
             yield dict(zip(map(str.strip, headings), map(str.strip, line), strict=True))

@@ -1,4 +1,9 @@
-"""Which columns of a table hold values, which one holds ids, and which are left out."""
+"""Which columns of a table hold values, which one holds ids, and which are left out.
+
+Ids are a column named like "id" or "PatientID", distinct whole numbers named like "index" or
+"sample", distinct text, codes such as 1A that are in order, or an unnamed index. Where they could
+as well be data, the user is asked.
+"""
 
 import collections
 import itertools

@@ -1,4 +1,8 @@
-"""A text file as rows of cells. Libraries unpack it, decode it, find its delimiter and split it."""
+"""A text file as rows of cells. Libraries unpack it, decode it, find its delimiter and split it.
+
+A file in a code page other than Windows-1252 is read as that one. Its outputs keep its bytes, but
+messages and reports show its letters rightly only once it is saved as UTF-8.
+"""
 
 import contextlib
 import csv

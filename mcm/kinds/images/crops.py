@@ -1,4 +1,8 @@
-"""Tasks of square crops, at the images' own scale and precision."""
+"""Tasks of square crops, at the images' own scale and precision.
+
+Networks see values from 0 for black to 1 for white. Two sides of one type share those `levels`, so
+that doing nothing keeps the numbers.
+"""
 
 import dataclasses
 import functools

@@ -1,4 +1,12 @@
-"""The local rungs for images: how each is fitted, and their h."""
+"""The local rungs for images: how each is fitted, and their h.
+
+Curves only rise, kernels are kept by a half turn, and each filter is used in all four quarter
+turns. That rules out maps which invert, shift or emboss an image, and which match most collections
+of photos as well as the right map does.
+
+An h that undoes g predicts only what can be predicted, so its outputs are rightly smoother than B.
+Its match is therefore g's, and `round_trip` says how well it undoes g.
+"""
 
 import dataclasses
 import functools

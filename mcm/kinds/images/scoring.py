@@ -1,4 +1,12 @@
-"""The search's distance for images: what scenes that were left out say of each local rung."""
+"""The search's distance for images: what scenes that were left out say of each local rung.
+
+Each rung is fitted to half of the scenes and scored on the other half, both ways round. Two
+collections never show quite the same things, and a flexible rung can recolour A's subjects to look
+like B's. So a change of colour must stand out from how such matches vary with the scenes, and a
+rung that recolours but misses B loses closure: what it leaves is probably content, of which it will
+have taken up far more. Scenes of other colours keep even the right blur far from B, so a rung that
+leaves colours alone may take some closure from the detail alone.
+"""
 
 import dataclasses
 import functools

@@ -1,4 +1,9 @@
-"""Keeps pixels that hold no measurement out of training: no data, borders, holes and wild ones."""
+"""Keeps pixels that hold no measurement out of training: no data, borders, holes and wild ones.
+
+A crop that is mostly gaps is left out. Smaller gaps are filled with the mirror image of the pixels
+beside them, and the other side's crops get the same gaps, so that no rung learns to imitate the
+filling.
+"""
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Finds zero padding, and brings sets of any size to those that training can compare."""
+"""Finds zero padding, and brings sets of any size to those that training can compare.
+
+Two or more rows of zeros at a set's end are padding. Elsewhere they are missing points if they
+outnumber the rows that are only partly zero, unless the values are all whole numbers, as counts
+are.
+"""
 
 import numpy as np
 

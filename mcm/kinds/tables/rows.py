@@ -1,4 +1,8 @@
-"""Reads an opened table into memory: all of it, or a uniform sample of its rows."""
+"""Reads an opened table into memory: all of it, or a uniform sample of its rows.
+
+The sample is the same in every run and for every file format. In an array, only its rows are
+checked for bad cells.
+"""
 
 import array
 import heapq

@@ -1,4 +1,9 @@
-"""The rungs for tables below the networks, and how each is fitted."""
+"""The rungs for tables below the networks, and how each is fitted.
+
+A rotation depends on how the columns are scaled, so each way is a rung of its own: one factor for
+the whole table, one for each column, or rows of one length. The last suits counts whose total says
+little, such as sequencing depth.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence

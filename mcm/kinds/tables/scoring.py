@@ -1,4 +1,10 @@
-"""The search's distance for tables: what rows that were left out say of each rung."""
+"""The search's distance for tables: what rows that were left out say of each rung.
+
+In many columns, any map with B's covariance has a small distance. Closure guards against that: it
+is measured from outputs whose principal coordinates are flipped at random. It is not asked of data
+that show no such shape, but any rotation of those might match as well, so a map that mixes columns
+which may correspond must then surely beat Gaussian transport.
+"""
 
 import functools
 from collections.abc import Sequence
