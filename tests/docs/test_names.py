@@ -35,10 +35,12 @@ def anchors(path):
 
 @pytest.mark.parametrize("page", PAGES, ids=named)
 def test_links_lead_to_files_and_headings(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page)):
+    def resolves(target, anchor):
         path = page.parent / target if target else page
-        assert path.exists(), target
-        assert not anchor or anchor in anchors(path), (target, anchor)
+        return path.exists() and (not anchor or anchor in anchors(path))
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page))
+    assert not [link for link in links if not resolves(*link)]
 
 
 def test_the_code_names_only_pages_that_exist():
@@ -55,7 +57,8 @@ def test_the_code_names_only_pages_that_exist():
 def test_the_names_and_keys_that_a_page_shows_exist(page):
     text = read(page)
     for name in re.findall(r"(?:`|-m )(mcm(?:\.\w+)+)", text):
-        pkgutil.resolve_name(name)
+        if not (ROOT / f"{name.replace('.', '/')}.py").exists():  # Importing a command adds flags.
+            pkgutil.resolve_name(name)
     groups = "|".join({key.partition(".")[0] for key in KEYS if "." in key})
     shown = re.findall(rf"`((?:{groups})\.\w+)[=`]", text)
     shown += re.findall(r"--config\.(?:grid\.)?([a-z][a-z\d_.]*)[=`]", text)
@@ -68,7 +71,7 @@ def test_the_manual_shows_every_flag_of_the_commands_and_no_other():
     defined |= {option for kind in KINDS.values() for option in kind.apply_options}
     pages = "method", "images", "tables", "sets", "runs", "papers", "tutorial-tables"
     text = "".join(read(f"docs/{page}.md") for page in pages)
-    shown = set(re.findall(r"--(?:no(?=full_size|keep))?([a-z_]+)(?![\w-])", text))
+    shown = set(re.findall(r"--(?:no(?=full_size|keep))?(\w+)(?![\w-])", text))
     assert shown - defined <= {"config", "help", "file_format", "logdir"}  # of tfds and tensorboard
     assert not [flag for flag in defined - shown if f"`{flag}`" not in text]
 
