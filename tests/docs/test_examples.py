@@ -85,6 +85,7 @@ def test_the_tutorial_for_tables_converts_the_units(follow):
 def test_the_tutorial_for_research_runs(follow):
     # So few steps do not learn to draw, so the first depth is let through.
     small = {"network.width": 4, "network.critic_width": 4, "train.batch_size": 8}
+    small |= {"data.image_size": 16, "loss.circularity": 0.0}
     settings = FEW_STEPS | small | {"num_seeds": 1, "threshold": 50.0, "depths": (2,)}
     follow("tutorial-research.md", settings, flags=["--allow_rejected"])
     assert len(list(Path().glob("runs/*/report.html"))) == 2

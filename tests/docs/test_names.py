@@ -72,7 +72,8 @@ def test_the_manual_shows_every_flag_of_the_commands_and_no_other():
     pages = "method", "images", "tables", "sets", "runs", "papers", "tutorial-tables"
     text = "".join(read(f"docs/{page}.md") for page in pages)
     shown = set(re.findall(r"--(?:no(?=full_size|keep))?(\w+)(?![\w-])", text))
-    assert shown - defined <= {"config", "help", "file_format", "logdir"}  # of tfds and tensorboard
+    of_other_programs = {"file_format", "gres", "logdir"}
+    assert shown - defined <= {"config", "help", *of_other_programs}
     assert not [flag for flag in defined - shown if f"`{flag}`" not in text]
 
 
