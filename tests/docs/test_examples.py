@@ -67,7 +67,7 @@ def test_the_readmes_commands_are_the_tutorials():
 @pytest.mark.slow
 def test_the_tutorial_for_images_restores_the_cat(follow):
     # A closed form comes within this threshold, which ends the climb among the maps of colours.
-    follow("tutorial-images.md", FEW_STEPS | {"threshold": 0.75})
+    follow("tutorial-images.md", FEW_STEPS | {"threshold": 0.75, "train.batch_size": 2})
     assert Path("runs/alg1-faded-fresh/report.html").is_file()
     with Image.open("new/cat.png") as faded, Image.open("restored/cat.png") as restored:
         assert restored.size == faded.size
