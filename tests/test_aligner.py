@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -158,9 +157,8 @@ def test_estimator_checks_pass_with_enough_rows_and_those_with_fewer_are_listed(
     )
     assert not [result for result in results if result["status"] == "failed"]
     assert sum(result["status"] == "passed" for result in results) > 40
-    page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
     ran = {result["check_name"] for result in results}
-    listed = set(re.findall(r"`(check_\w+)`", page))
+    listed = set(re.findall(r"`(check_\w+)`", mcm.Aligner.__doc__))
     assert listed & ran <= too_few  # A later scikit-learn may have more.
     assert len(listed & ran) > 15
     for name in NAME_CHECKS:

@@ -29,7 +29,7 @@ NAMES = [
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 ]
-# As docs/library.md says, examples may take these imports for granted.
+# Examples may take these imports for granted.
 IMPORTED = {"jax": jax, "jnp": jnp, "np": np, "nn": nn, "optax": optax}
 IMPORTED |= {"losses": losses, "recipes": recipes, "training": training, "align": align}
 IMPORTED |= {"search": search}
