@@ -11,6 +11,7 @@ from mcm.errors import (
     RejectedError,
     StorageError,
 )
+from mcm.io import libraries
 
 if TYPE_CHECKING:
     from mcm.aligner import Aligner
@@ -71,9 +72,6 @@ def _aligner() -> Any:
             raise
 
     def refuse(*arguments: Any, **settings: Any) -> NoReturn:
-        raise InputError(
-            "mcm.Aligner needs scikit-learn 1.6 or later, which is in the extra mcm[sklearn]. In "
-            "mcm's folder, run: pip install '.[sklearn]'"
-        )
+        raise libraries.missing("sklearn", "Aligners")
 
     return refuse

@@ -13,6 +13,10 @@ class TooSmallError(InputError):
     """Images are too small to be cut into crops."""
 
 
+class MissingExtraError(InputError):
+    """A file or a setting needs a package that only an extra installs."""
+
+
 class BusyError(InputError):
     """Another process holds a stage."""
 

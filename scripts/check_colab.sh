@@ -17,7 +17,7 @@ export MCM_CACHE_DIR=$scratch/cache
 "${PYTHON:-python3}" -m venv venv
 venv/bin/pip install --quiet --no-compile --constraint=pins.txt chardet filelock flax fsspec \
   huggingface_hub jax matplotlib narwhals optax orbax-checkpoint pandas protobuf pyarrow \
-  safetensors scipy tensorboard tensorflow-datasets tifffile
+  safetensors scipy tensorflow-datasets tifffile
 mkdir source
 cp -R "$checkout"/{pyproject.toml,README.md,mcm,configs} source
 

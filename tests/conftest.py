@@ -137,7 +137,7 @@ def tiny_run(shared_folder, make_config, tiny_settings, tiny_data):
     workdir, returned = shared_folder / "tiny_run", shared_folder / "returned.json"
     with filelock.FileLock(shared_folder / "tiny_run.lock"):
         if not returned.exists():
-            summary = mcm.run(make_config(tiny_settings, tiny_data), workdir)
+            summary = mcm.run(make_config(tiny_settings, tiny_data, {"tensorboard": True}), workdir)
             returned.write_text(json.dumps(summary))
     return workdir, json.loads(returned.read_text())
 

@@ -17,7 +17,7 @@ from mcm.errors import InputError
 from mcm.reporting import privacy
 
 # They say where and how fast a sweep runs, and change no result.
-OF_THE_SWEEP = ("grid", "name", "worker", "max_devices", "max_stages")
+OF_THE_SWEEP = ("grid", "name", "worker", "max_devices", "max_stages", "tensorboard")
 # The shipped config files set these, so a value there does not show that the user chose it.
 _SET_BY_FILES = ("experiment", "data.task", "num_seeds")
 _NAME_LENGTH = 80

@@ -59,6 +59,7 @@ KEYS = {
     "worker": Key(bool, False),
     "max_devices": Key(int, 0, least=0),
     "max_stages": Key(int, 0, least=0),
+    "tensorboard": Key(bool, False),
     "descriptor": Key(str, fallback=""),
     "grid": Key(dict),
     "sweep.k2": Key(tuple),

@@ -13,8 +13,9 @@ from mcm.errors import InputError
 from mcm.experiments import EXPERIMENTS, methods
 from mcm.experiments.backbones import PROJECTED
 from mcm.experiments.methods import OPTIMIZERS, RECIPES
-from mcm.io import files
+from mcm.io import files, libraries
 from mcm.kinds.ladder import Ladder
+from mcm.runtime import history
 
 _MAX_SEED = 2**31
 _BYTES_A_PAIR = 200  # of columns of sets: four matrices, their optimiser's slots, and copies
@@ -35,6 +36,8 @@ def check(config: ConfigDict) -> None:
     """Refuses what is wrong whatever the data are, so it can run before they are read."""
     _check_choices(config, _CHOICES)
     _check_own_parts(config)
+    if config.tensorboard:
+        libraries.optional("tensorboard", history.EVENTS)
     for key, (kind, default, _, least, most, only) in keys.table().items():
         if (value := config[key]) is None and default is not None:
             _refuse(config, key, f"a value of type {kind.__name__}, such as {default!r}")

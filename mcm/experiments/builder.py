@@ -191,6 +191,7 @@ class Builder:
                 score=study.held_out_scores,
                 draw=draw,
                 code=self.code(),
+                tensorboard=study.config.tensorboard,
                 tolerance=self.tolerance(),
                 rule=self.rule(is_candidate=is_candidate),
             )

@@ -14,6 +14,7 @@ from PIL import Image, ImageFile, JpegImagePlugin
 from mcm.errors import InputError
 from mcm.io import formats, images, jpeg, png, tiff, tiff_files
 from mcm.io.image_metadata import Metadata
+from mcm.io.libraries import optional
 from mcm.io.picture import Picture
 from mcm.io.pixels import BadImageError, Header, Pixels
 
@@ -138,10 +139,7 @@ class Original:
             own = self.own if isinstance(self.own, list) else None
             if stored[0].dtype == np.uint8:
                 return png.with_metadata(_save(stored, name, self.playback), metadata, own)
-            import imagecodecs
-
-            content = imagecodecs.png_encode(np.ascontiguousarray(stored[0]))
-            return png.with_metadata(bytes(content), metadata, own)
+            return png.with_metadata(images.deep_png(stored[0]), metadata, own)
         settings = metadata.settings | self.playback | {"quality": _QUALITY}
         if name == "JPEG":
             settings["subsampling"] = "4:4:4"
@@ -220,9 +218,8 @@ def _check_precision(image: ImageFile.ImageFile, content: bytes) -> None:
     elif image.format == "PPM":  # Its other decoders rescale by the file's highest value.
         arguments: Any = image.tile[0].args
         is_cut = image.tile[0].codec_name != "raw" and image.mode != "1" and arguments[-1] != 255
-    elif image.format == "AVIF":
-        import imagecodecs
-
+    elif image.format == "AVIF":  # Pillow does not tell its bit depth.
+        imagecodecs = optional("imagecodecs", "AVIF files that are to be mapped")
         is_cut = imagecodecs.avif_decode(content).dtype != np.uint8
     if is_cut:
         raise BadImageError(f"a bit depth that mcm cannot keep as {image.format}; save it as TIFF")

@@ -13,13 +13,15 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from mcm.errors import InputError
+from mcm.errors import InputError, MissingExtraError
 from mcm.io import files, pixels, tiff
+from mcm.io.libraries import optional
 from mcm.io.pixels import BadImageError, Header, Pixels
 
 _MAX_PIXELS = 300_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
 _HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
+_DEEP_PNGS = "16-bit PNGs with colour or transparency"
 # Threads take turns at images this large, each of which can need gigabytes.
 _LARGE_PIXELS = 40_000_000
 _LARGE_IMAGE_TURN = threading.Lock()
@@ -139,9 +141,8 @@ def has_separate_channels(file: Path) -> bool:
 
 def frame(image: ImageFile.ImageFile, file: Path | bytes) -> tuple[Pixels, int]:
     """Decodes an open file's current frame upright. Also returns how the file turns it."""
-    if is_deep_png(image):  # Pillow would drop the low byte of its colours.
-        import imagecodecs
-
+    if is_deep_png(image) and image.mode != "I;16":  # Pillow would drop the low bytes.
+        imagecodecs = optional("imagecodecs", _DEEP_PNGS)
         values = imagecodecs.png_decode(file if isinstance(file, bytes) else file.read_bytes())
         found = Pixels(np.atleast_3d(values), np.atleast_3d(values).shape[2] in (2, 4))
     else:
@@ -192,15 +193,23 @@ def write(content: Content, path: Path, **settings: Any) -> int:
     elif is_simple and first.dtype == np.uint8:
         from_array(first).save(path, **settings)
     elif is_simple and suffix == ".png":
-        import imagecodecs
-
-        path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(first)))
+        path.write_bytes(deep_png(first))
     else:
         raise InputError(
             f"A {suffix} file cannot hold {len(content)} x {' x '.join(map(str, first.shape))} "
             f"{first.dtype} values. Give an --output that ends in .tif, or a folder."
         )
     return len(content)
+
+
+def deep_png(values: np.ndarray) -> bytes:
+    """Encodes H x W x C pixels of 16 bits, which Pillow can do only for grey."""
+    if values.shape[2] > 1:
+        imagecodecs = optional("imagecodecs", _DEEP_PNGS)
+        return bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
+    file = io.BytesIO()
+    Image.fromarray(values[..., 0]).save(file, "PNG")
+    return file.getvalue()
 
 
 @contextlib.contextmanager
@@ -220,9 +229,7 @@ def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile | tiff.Stack]:
 
 def register_heif() -> None:
     """Teaches Pillow to read and write HEIC, which is slow to import and seldom needed."""
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
+    optional("pillow_heif", "HEIC files").register_heif_opener()
 
 
 def with_pillow(stream: IO[bytes]) -> ImageFile.ImageFile:
@@ -247,7 +254,7 @@ def explained() -> Iterator[None]:
     except Image.UnidentifiedImageError:
         known = "JPEG, PNG, WebP, BMP, TIFF, GIF, PNM, HEIC or AVIF"
         raise BadImageError(f"not readable as {known}") from None
-    except MemoryError:
+    except (MemoryError, MissingExtraError):  # The file is sound, so it must not be skipped.
         raise
     except Exception as error:  # The decoders report damage with many types of exception.
         raise BadImageError(getattr(error, "strerror", None) or str(error)) from error

@@ -1,4 +1,4 @@
-"""Calls into the libraries that read files: a missing one and a failed one each get a message."""
+"""Calls into other libraries: a missing one and a failed one each get a message."""
 
 import contextlib
 import importlib
@@ -6,18 +6,34 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mcm.errors import InputError, McmError
+from mcm.errors import InputError, McmError, MissingExtraError
+
+# For each optional module, what messages call its package, and the extra that installs that.
+EXTRAS = {
+    "anndata": ("anndata", "formats"),
+    "h5py": ("h5py", "formats"),
+    "imagecodecs": ("imagecodecs", "codecs"),
+    "openpyxl": ("openpyxl", "formats"),
+    "pillow_heif": ("pillow-heif", "heic"),
+    "sklearn": ("scikit-learn 1.6 or later", "sklearn"),
+    "tensorboard": ("tensorboard", "tensorboard"),
+}
 
 
 def optional(module: str, needed_for: str) -> Any:
-    """Imports a module of the extra mcm[formats]."""
+    """Imports a module that an extra installs. `needed_for` is a plural, as "HEIC files"."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(
-            f"{needed_for} need {module}, which is in the extra mcm[formats]. In mcm's folder, "
-            "run: pip install '.[formats]'"
-        ) from None
+        raise missing(module, needed_for) from None
+
+
+def missing(module: str, needed_for: str) -> MissingExtraError:
+    package, extra = EXTRAS[module.partition(".")[0]]
+    return MissingExtraError(
+        f"{needed_for} need {package}, which is in the extra mcm[{extra}]. In mcm's folder, "
+        f"run: pip install '.[{extra}]'"
+    )
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 import tifffile
 
 from mcm.io import journal
+from mcm.io.libraries import optional
 from mcm.io.pixels import BadImageError
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -21,6 +22,8 @@ _FLAVOURS = ("imagej", "ome")
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _PREMULTIPLIED, _ALPHA = 1, 2  # kinds of extra sample
 _SEPARATE = 2  # the planar configuration that stores one channel after another
+_OWN_COMPRESSIONS = (1, 8, 32946, 34925)  # none, zlib twice and LZMA, for which Python has codecs
+_DIFFERENCES = 2  # the predictor that stores each pixel less the one before
 _REMEMBERED_FILES = 16
 _LISTING = threading.Lock()  # Threads share those files' handles.
 
@@ -65,6 +68,8 @@ class Stack:
         self.file, self.page = file, alike[0].keyframe
         page = self.page
         _check(alike[0], file.filehandle.size)
+        for each in alike:
+            _require_codecs(each.keyframe)
         self.pages = [(each, numbers) for each in alike for numbers in _page_numbers(each)]
         channels = page.samplesperpixel * len(self.pages[0][1])
         self.shape = (page.imagelength, page.imagewidth, channels)
@@ -193,6 +198,17 @@ def _check(series: tifffile.TiffPageSeries, file_size: int) -> None:
     is_raw = page.compression == tifffile.COMPRESSION.NONE and all(page.databytecounts)
     if is_raw and page.size * page.bitspersample > 8 * file_size:
         raise BadImageError("shorter than its header says")
+
+
+def _require_codecs(page: tifffile.TiffPage) -> None:
+    """Without imagecodecs, tifffile would fail on these as it does on a damaged file."""
+    kind = np.dtype(page.dtype).kind
+    if page.compression not in _OWN_COMPRESSIONS:
+        optional("imagecodecs", "TIFFs with a compression other than zlib or LZMA")
+    if page.bitspersample not in (1, 8, 16, 32, 64):
+        optional("imagecodecs", f"TIFFs of {page.bitspersample} bits")
+    if page.predictor > _DIFFERENCES or (page.predictor == _DIFFERENCES and kind == "f"):
+        optional("imagecodecs", "TIFFs with a predictor for floats")
 
 
 def _across_pages(series: tifffile.TiffPageSeries) -> tuple[int, ...]:

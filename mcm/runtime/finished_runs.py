@@ -20,7 +20,7 @@ _POOLED_KEYS = {
     *("experiment", "compare", "seed", "num_seeds", "depths", "threshold", "k1", "k2", "lam"),
     *("sweep.k2", "sweep.lam", "sweep.supervised"),
     # They change no score.
-    *("name", "worker", "max_devices", "max_stages"),
+    *("name", "worker", "max_devices", "max_stages", "tensorboard"),
     *("train.log_every", "train.evaluate_every", "train.checkpoint_every"),
     # What they come to is compared instead: the descriptor's name, and the data's digests.
     *("descriptor", "data.task", "data.a", "data.b", "data.root"),

@@ -23,7 +23,8 @@ NOTE = (
     "This run began by taking its data as stored, and goes on so. To leave out what is no "
     "measurement, such as ids, codes, no-data pixels and missing points, train in a new --workdir."
 )
-_INCIDENTAL = ("data", "name", "worker", "max_devices", "max_stages")  # Data have their digests.
+# Data have their digests.
+_INCIDENTAL = ("data", "name", "worker", "max_devices", "max_stages", "tensorboard")
 _AS_STORED = {"as_stored": True}
 
 _DEEP_CUT = 0.5  # deviations below 0, which no misfit of a column that reaches 0 explains

@@ -70,6 +70,7 @@ class Stage:
         score, draw: Return the held-out metrics of the mapping so far, and save its picture.
         rule: What may end it before its last step.
         tolerance: If its last weights score worse than earlier ones by more, it keeps those.
+        tensorboard: Whether its metrics are also written as TensorBoard's events.
     """
 
     directory: Path
@@ -90,6 +91,7 @@ class Stage:
     rule: stopping.Rule | None = None
     tolerance: float | None = None
     code: records.Code | None = None
+    tensorboard: bool = False
 
 
 class Outcome(NamedTuple):
@@ -305,7 +307,8 @@ def _train(stage: Stage, state: TrainState, turns: contextlib.ExitStack) -> Trai
         cancellation.check()
         if hosts.is_leader():
             with buckets.changing:
-                log = stack.enter_context(contextlib.closing(History(directory, step=first_step)))
+                log = History(directory, step=first_step, tensorboard=stage.tensorboard)
+                stack.callback(log.close)
             counts = {"total": stage.steps, "initial": first_step}
             bar = stack.enter_context(progress.ticking(desc=directory.name, **counts))
         batches = itertools.chain([first], batches)

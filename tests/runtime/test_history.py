@@ -7,14 +7,14 @@ from mcm.runtime import history
 
 
 def test_resuming_drops_later_and_half_written_records(tmp_path):
-    log = history.History(tmp_path, step=0)
+    log = history.History(tmp_path, step=0, tensorboard=True)
     for step in (1, 2, 3):
         log.append({"step": step, "loss": 1.0, f"only_at_{step}": 0.0})
     log.close()
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"step": 4, "lo')
 
-    log = history.History(tmp_path, step=2)
+    log = history.History(tmp_path, step=2, tensorboard=True)
     log.append({"step": 3, "loss": 2.0})
     log.close()
     assert [(r["step"], r["loss"]) for r in history.read(tmp_path)] == [(1, 1), (2, 1), (3, 2)]
@@ -28,7 +28,7 @@ def test_logging_imports_no_other_framework(tmp_path):
         (tmp_path / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
     script = (
         "import pathlib; from mcm.runtime.history import History;"
-        "History(pathlib.Path(), step=0).append({'step': 1, 'loss': 1.0})"
+        "History(pathlib.Path(), step=0, tensorboard=True).append({'step': 1, 'loss': 1.0})"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr
