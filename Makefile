@@ -40,3 +40,14 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("mcm needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
+
+# make docs                           builds the manual and the reference into build/site
+.PHONY: docs
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/python -m mkdocs build
+	@echo "Open build/site/index.html"
+
+$(VENV)/.installed-docs: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[docs]'
+	touch $@ $(VENV)/.installed

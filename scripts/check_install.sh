@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Installs mcm into a clean environment outside the checkout, and runs the main job from there.
+# Installs mcm with no extras outside the checkout, runs the default job there, and applies it.
 #
 #   scripts/check_install.sh wheel|git [FLAGS...]
 #
-# FLAGS go to mcm.main; with none, the whole default job runs. "git" installs the last commit.
+# FLAGS go to mcm.main. With none, the whole job runs and must not be rejected. "git" installs the
+# last commit.
 set -euo pipefail
 
-[[ ${1-} == wheel || ${1-} == git ]] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
+[[ ${1-} == wheel || ${1-} == git ]] || { sed -n '2,7s/^# \{0,1\}//p' "$0" >&2; exit 2; }
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -23,9 +24,18 @@ if [[ $1 == wheel ]]; then
   rm -r source
   venv/bin/pip install --quiet --no-compile dist/*.whl
 else
-  venv/bin/pip install --quiet --no-compile "git+file://$checkout"
+  commit=$(git -C "$checkout" rev-parse HEAD)
+  venv/bin/pip install --quiet --no-compile "git+file://$checkout@$commit"
 fi
 shift
+venv/bin/pip check
+packages=$(venv/bin/pip freeze | wc -l)
+echo "Installed $packages packages, in $(du -sm venv | cut -f 1) MiB with pip."
 
-venv/bin/python -m mcm.main --config=configs/alg1.py --workdir=run --allow_rejected "$@"
-venv/bin/python -c 'import mcm, numpy; print(mcm.load("run", allow_rejected=True)(numpy.zeros((1, 32, 32))).shape)'
+# A shortened job may well be rejected.
+shortened=${1+--allow_rejected}
+venv/bin/python -m mcm.main --config=configs/alg1.py --workdir=run ${shortened:+"$shortened"} "$@"
+test -s run/report.html
+venv/bin/python -c 'from PIL import Image; Image.new("L", (32, 32), 255).save("blank.png")'
+venv/bin/python -m mcm.apply --mapping=run --input=blank.png --output=mapped.png --allow_rejected
+test -s mapped.png

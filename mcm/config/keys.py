@@ -1,4 +1,4 @@
-"""The config keys, in one table. docs/configuration.md describes each."""
+"""The config keys, in one table. `descriptions` says what each means."""
 
 import difflib
 import math
@@ -155,7 +155,7 @@ def check_key(key: str) -> None:
     keys = list(table())
     if key not in keys:
         close = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys)
-        hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists the keys."
+        hint = f"Did you mean {close[0]}?" if close else "--show_config lists the keys."
         if key.removeprefix("sweep.") in keys:
             hint = f"To sweep that key, use grid.{key.removeprefix('sweep.')}."
         raise InputError(f"There is no config key {key}. {hint}")

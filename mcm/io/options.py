@@ -23,7 +23,10 @@ def flag(key: str, value: object) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Each field of a subclass is the config key `data.<field>`. A `Literal` lists its choices."""
+    """Each field of a subclass is the config key `data.<field>`. A `Literal` lists its choices.
+
+    `mcm.config.descriptions` says what each means.
+    """
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -21,19 +21,7 @@ _CHUNKS_PER_RELEASE = 16
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions(Options):
-    """Settings for what a table's file leaves open. They hold for every table of a run.
-
-    Attributes:
-        header: Whether a first row that holds numbers names the columns.
-        decimal: The decimal mark where a file does not show it.
-        id_column: The column that names the rows: auto, none, a name, or a number from 1.
-        ignore_columns: Columns to leave out, as comma-separated names or numbers from 1.
-        array: The array, sheet, layer or embedding to take from a file that holds several. Of
-            several comma-separated names, each file gives the first that it has.
-        delimiter: What parts the cells of a text file that leaves it open.
-        transpose: Whether each column is an item: in both tables, in neither, or in A or B alone.
-        drop_missing: Leave out rows that lack a value. Readers then give NaN for it.
-    """
+    """What a table's file leaves open. With `drop_missing`, readers give NaN for a gap."""
 
     header: Literal["auto", "yes", "no"] = "auto"
     decimal: Literal["auto", "point", "comma"] = "auto"

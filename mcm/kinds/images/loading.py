@@ -38,24 +38,7 @@ class _Known(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ImageOptions(Options):
-    """The settings for reading images.
-
-    Attributes:
-        image_size: The side in pixels. 0 chooses 16, 32 or 64 from the data.
-        channels: 1 or 3. 0 detects grey or colour for each side.
-        fit: "resize" squashes an image to a square; "crop" keeps its central square.
-        background: The grey level, 0 to 255, that shows through transparent pixels.
-        alpha: Takes the last of an array's 2 or 4 channels as opacity, not as data.
-        thicken_edges: Which sides are line drawings. "auto" is the left half of edges2* sets.
-        label_maps: Which sides to resize without blending. "auto" is Cityscapes' labels.
-        paired: Whether items of A and B with one name, or row, show the same thing.
-        reverse: Swaps a root's A and B.
-        attribute: CelebA's "NAME" (with against without) or "NAME_A,NAME_B".
-        skip_bad_files: Leaves out unreadable images instead of refusing them.
-        as_stored: Takes every pixel for a measurement, and trains as releases before 0.2 did.
-        cache_dir: Where decoded images go. Empty is $MCM_CACHE_DIR, else the user's cache.
-        tfds_dir: Where TFDS keeps data. Empty is $TFDS_DATA_DIR, else ~/tensorflow_datasets.
-    """
+    """The settings for reading images."""
 
     image_size: int = 0
     channels: Literal[0, 1, 3] = 0

@@ -30,15 +30,7 @@ _SETS = 6000  # a side, in the built-in tasks
 
 @dataclasses.dataclass(frozen=True)
 class SetOptions(Options):
-    """How to read sets.
-
-    Attributes:
-        array: Which array of a .npz file to take. Of several comma-separated names, each file gives
-            the first that it has.
-        paired: Whether A's and B's sets match one by one.
-        as_stored: Trains on every row, and takes none for padding. All sets must have one size.
-        keep_zeros: Takes rows of zeros for points, unless they pad the end of a set.
-    """
+    """How to read sets."""
 
     array: str = ""
     paired: splits.Paired = "auto"

@@ -22,17 +22,7 @@ _NAMED_CELLS = 3
 
 @dataclasses.dataclass(frozen=True)
 class TableOptions(ReadOptions):
-    """How the files are read, and what training makes of their rows.
-
-    Attributes:
-        standardize: Scale each column on its own, for columns with unrelated units.
-        paired: Whether rows of A and B with one id, or number, are the same item.
-        codes: Columns to copy and not to fit, as comma-separated names or numbers from 1.
-        measured: Columns to map whatever they look like, in the same form, or "all".
-        same_columns: Whether the columns of A and B measure the same things.
-        labels: The column that gives rows a class, in both tables.
-        as_stored: Takes every row and column for a measurement, as releases before 0.2 did.
-    """
+    """How the files are read, and what training makes of their rows."""
 
     standardize: bool = False
     paired: splits.Paired = "auto"
