@@ -11,12 +11,11 @@ validation:
 not_in_nav: repository/
 
 theme:
-  name: material
-  font: false # which it would fetch from another site
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  name: readthedocs
+  highlightjs: false # which it would fetch from another site
 extra_css: [style.css]
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
@@ -62,19 +61,19 @@ nav:
       - reference/commands.md
       - reference/keys.md
       - reference/tasks.md
-      - API:
-          - reference/mcm.md
-          - reference/mcm.align.md
-          - reference/mcm.config.md
-          - reference/mcm.losses.md
-          - reference/mcm.networks.md
-          - reference/mcm.networks.sets.md
-          - reference/mcm.networks.sorting.md
-          - reference/mcm.recipes.md
-          - reference/mcm.search.md
-          - reference/mcm.theory.md
-          - reference/mcm.theory.bounds.md
-          - reference/mcm.training.md
+  - API:
+      - reference/mcm.md
+      - reference/mcm.align.md
+      - reference/mcm.config.md
+      - reference/mcm.losses.md
+      - reference/mcm.networks.md
+      - reference/mcm.networks.sets.md
+      - reference/mcm.networks.sorting.md
+      - reference/mcm.recipes.md
+      - reference/mcm.search.md
+      - reference/mcm.theory.md
+      - reference/mcm.theory.bounds.md
+      - reference/mcm.training.md
   - Project:
       - repository/CHANGELOG.md
       - repository/CONTRIBUTING.md

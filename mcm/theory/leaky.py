@@ -47,7 +47,7 @@ class LeakyNetwork:
         return self.preactivations(x)[-1]
 
     def preactivations(self, x: ArrayLike) -> list[np.ndarray]:
-        """F[W_i, ..., W_1](x) for i = 1 to n + 1. The last is the output."""
+        """`F[W_i, ..., W_1](x)` for i = 1 to n + 1. The last is the output."""
         x = _checks.array("x", x)
         if x.shape[-1:] != (self.width,):
             raise InputError(f"x has shape {x.shape}. Give a last axis of length {self.width}.")
@@ -67,7 +67,7 @@ class LeakyNetwork:
         """F[-W_1^-1, W_2^-1 / a, ..., W_n^-1 / a, -W_{n+1}^-1 / a], of the same depth (Eq. 16).
 
         It retraces this network: on f(x), its pre-activation n + 1 - i is
-        -s(F[W_i, ..., W_1](x)) / a (Lemma 12).
+        `-s(F[W_i, ..., W_1](x)) / a` (Lemma 12).
         """
         matrices = np.linalg.inv(self.weights[::-1])
         # s^-1(y) = -s(-y / a). Between two activations the signs cancel, as they do at depth 0.

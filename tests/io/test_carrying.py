@@ -486,6 +486,8 @@ def test_repeated_genes_are_numbered_unless_training_had_one():
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.int8()), pa.list_(pa.float16(), 3)])
 def test_vectors_of_any_type_are_read_past_a_missing_one(kind, tmp_path):
+    if pa.types.is_fixed_size_list(kind):
+        pytest.importorskip("pyarrow", minversion="26")  # Earlier ones refuse such a file.
     rows = np.array([[1, 2, 3], [4, 5, 127]], kind.value_type.to_pandas_dtype())
     columns = {
         "id": ["x", "y", "z"],
