@@ -1,7 +1,7 @@
 # `make docs` builds this. scripts/manual/ adds the pages under reference/ and repository/.
 site_name: mcm
 site_dir: build/site
-use_directory_urls: false # so that the site opens from a folder, with no server
+use_directory_urls: false # so that it opens from a folder. Only its search needs `mkdocs serve`.
 strict: true
 validation:
   omitted_files: warn
@@ -28,7 +28,7 @@ plugins:
           options:
             docstring_options: { warnings: false } # An entry may name several arguments.
             docstring_section_style: list
-            extensions: [scripts/manual/examples.py]
+            extensions: [scripts/manual/docstrings.py]
             filters: ["!^_", "^__call__$"]
             line_length: 88
             members_order: source
@@ -41,7 +41,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Home: index.md
   - Overview: repository/README.md
   - Tutorials:
       - For images: tutorial-images.md

@@ -43,7 +43,7 @@ _COORDINATOR = flags.DEFINE_string(
 _NUM_PROCESSES = flags.DEFINE_integer("num_processes", None, "How many processes there are.")
 _PROCESS_ID = flags.DEFINE_integer("process_id", None, "Which process this is, from 0.")
 _DISTRIBUTED = flags.DEFINE_bool(
-    "distributed", False, "Asks Slurm or the TPU service for those three."
+    "distributed", False, "Asks Slurm or the TPU service about the processes."
 )
 
 _taken_flags: dict[str, Any] = {}

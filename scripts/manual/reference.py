@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import math
+import re
 import subprocess
 import sys
 import textwrap
@@ -28,6 +29,7 @@ MODULES = (
     "mcm.training",
 )
 COMMANDS = ("main", "apply", "batches", "export", "tables")
+_IN_PROSE = re.compile(r"(?:python -m \S+ )?--[\w.=,]*\w|\bdata\.\w+")  # flags and keys
 _TYPICAL_TASKS = {"images": "edges2shoes", "tables": "squares", "sets": "spirals"}
 
 _ABOUT_KEYS = """\
@@ -123,14 +125,15 @@ def commands() -> str:
 
 
 def _flag(flag: ElementTree.Element) -> list[str]:
-    default = flag.findtext("default")
-    meaning = flag.findtext("meaning", "").replace("<", "&lt;")
+    default = flag.findtext("default", "").removeprefix("None")
+    meaning = _paragraph(flag.findtext("meaning", "").replace("<", "&lt;"))
     return [f"`--{flag.findtext('name')}`", f"`{default}`" if default else "", meaning]
 
 
 def _paragraph(text: str) -> str:
-    is_code = text.lstrip().startswith("python -m")
-    return f"```\n{textwrap.dedent(text).strip()}\n```" if is_code else text
+    if text.lstrip().startswith("python -m"):
+        return f"```\n{textwrap.dedent(text).strip()}\n```"
+    return _IN_PROSE.sub(r"`\g<0>`", text)
 
 
 def _value(value: Any) -> str:
