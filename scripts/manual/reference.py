@@ -32,6 +32,10 @@ COMMANDS = ("main", "apply", "batches", "export", "tables")
 _IN_PROSE = re.compile(r"(?:python -m \S+ )?--[\w.=,]*\w|\bdata\.\w+")  # flags and keys
 _TYPICAL_TASKS = {"images": "edges2shoes", "tables": "squares", "sets": "spirals"}
 
+_ABOUT_EXAMPLES = (
+    "The examples below take for granted `jax`, `jnp`, `np`, `nn` (Flax's Linen), `optax`, and "
+    "mcm's modules by their last names."
+)
 _ABOUT_KEYS = """\
 # Config keys
 
@@ -77,6 +81,8 @@ def api(name: str) -> str:
     """mkdocstrings expands each line that begins with three colons."""
     module = importlib.import_module(name)
     parts = [f"# {name}", f"::: {name}\n    options: {{members: false, show_root_heading: false}}"]
+    if name != "mcm":
+        parts.append(_ABOUT_EXAMPLES)
     for public in module.__all__:
         if not inspect.ismodule(getattr(module, public)):
             parts.append(f"::: {name}.{public}")
