@@ -463,9 +463,11 @@ def test_a_jpeg_keeps_its_attachments_and_its_thumbnail_shows_the_output(tmp_pat
 def test_a_phones_gain_map_passes_unchanged(tmp_path):
     photo, gain = Image.fromarray(noise(40, 60, 3)), Image.fromarray(noise(20, 30))
     photo.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[gain])
-    with Image.open(apply(mapping("invert", COLOUR), tmp_path / "a.jpg")) as after:
-        before = Image.open(tmp_path / "a.jpg")
+    output = apply(mapping("invert", COLOUR), tmp_path / "a.jpg")
+    with Image.open(output) as after, Image.open(tmp_path / "a.jpg") as before:
         np.testing.assert_allclose(np.mean(after), 255 - np.mean(before), atol=0.5)
+    # Anew, as Pillow 11 would decode the gain map into the photo's pixels.
+    with Image.open(output) as after, Image.open(tmp_path / "a.jpg") as before:
         before.seek(1)
         after.seek(1)
         np.testing.assert_array_equal(after, before)
