@@ -69,6 +69,10 @@ def _cell_weights(length: int, size: int) -> np.ndarray:
 class EncoderDecoder(nn.Module):
     """Convolutions with the given `channels`, then their mirror image; outputs are in [0, 1].
 
+    The convolutions are 4x4 with stride 2 until the grid is 4x4 or has an odd side. The next covers
+    the whole grid, and any later ones are 1x1. None has a bias, and all but the first and the last
+    are normalised. At 64 pixels and a width of 64, the parameter counts are the published ones.
+
     For each n in `bypasses`, all that lies inside the first n layers is a residual branch that
     starts at zero. Such a network can take over a shallower one's weights and function.
 

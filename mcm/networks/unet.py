@@ -15,6 +15,8 @@ _OVERSHOOT = 0.025  # lets an output be pure white or black without saturating
 class UNet(nn.Module):
     """Halves the grid `levels` times, but not below 4x4, and doubles it again by repeating pixels.
 
+    It repeats them because transposed convolutions draw checkerboards.
+
     Each level adds its result to the activations that it read. For each n in `bypasses`, all that
     lies below level n starts at zero, so the network can take over one of n levels.
 
