@@ -40,7 +40,7 @@ def test_every_command_has_a_section():
 
 def test_links_follow_the_repositorys_files_into_the_site():
     text = "[a](../README.md#top) [b](../mcm/api.py) [c](../gone.py) [d](https://example.org/a)"
-    moved, targets = links.relinked(text, Path("docs/page.md"), ROOT)
+    moved, targets = links.relinked(text, Path("docs/sets.md"), ROOT)
     assert moved == (
         "[a](repository/README.md#top) [b](repository/mcm/api.py.md) [c](../gone.py) "
         "[d](https://example.org/a)"
