@@ -31,7 +31,7 @@ _DISCOGAN = {
     "loss.curriculum": 6667,  # the mappings' two thirds of 10,000 iterations
 }
 # The paper gives no settings for these runs, so they follow each method's own, with the
-# exceptions that docs/departures.md lists.
+# exceptions that docs/papers.md lists.
 _WASSERSTEIN = {
     "train.turns": (5, 1),
     "loss.adversarial": 1.0,
