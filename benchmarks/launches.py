@@ -3,7 +3,7 @@
     python -m benchmarks.launches [--only=STEP,...] [--json=FILE]
 
 It fails if a dispatch would wait for the host, or launch a convolution outside a CUDA graph.
-It needs Linux and JAX's CUDA compiler, which docs/performance.md says how to install.
+It needs Linux and JAX's CUDA compiler, which docs/results.md says how to install.
 """
 
 import argparse
@@ -73,7 +73,7 @@ def _absent_h100() -> Any:
     try:
         topology = topologies.get_topology_desc("", "cuda", target_config=_H100, topology="1x1x1")
     except (NotImplementedError, RuntimeError) as error:
-        sys.exit(f"JAX has no CUDA compiler here ({error}). See docs/performance.md.")
+        sys.exit(f"JAX has no CUDA compiler here ({error}). See docs/results.md.")
     return topology.devices[0]
 
 

@@ -2,8 +2,7 @@
 
     python -m mcm.main --config=configs/alg1.py[:TASK] [--show_config]
 
-The default task takes about 2 minutes on 2 CPU cores. Expect k1 = 4, and a top-1 retrieval above
-0.9 for both g and h.
+On the default task, expect k1 = 4, and a top-1 retrieval above 0.9 for both g and h.
 
 A key left as None takes the value that suits the data, which its comment gives for images and for
 tables. To change one, edit a copy of this file or pass --config.KEY=VALUE. --show_config prints

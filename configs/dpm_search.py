@@ -2,8 +2,7 @@
 
     python -m mcm.main --config=configs/dpm_search.py[:negated_shoes]
 
-Each depth takes about 3 minutes on one CPU core. Expect none for shoes, and the negation for
-negated_shoes.
+Expect none for shoes, and the negation for negated_shoes.
 """
 
 from ml_collections import ConfigDict

@@ -2,8 +2,7 @@
 
     python -m mcm.main --config=configs/gan_only.py[:bags2shoes]
 
-It takes about a minute on a CPU. Expect a top-1 retrieval near 0.9 for edges to shoes, and a
-similarity near chance for bags to shoes.
+Expect aligned outputs for edges to shoes, and a similarity near chance for bags to shoes.
 """
 
 from ml_collections import ConfigDict

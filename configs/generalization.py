@@ -2,8 +2,8 @@
 
     python -m mcm.main --config=configs/generalization.py
 
-It takes about 10 minutes on 2 CPU cores. Expect the sorted model with 64 samples to beat the plain
-one with 4,096 at n = 8. The task supplies the two collections of sets to tell apart.
+Expect the sorted model to need far fewer samples than the plain one. The task supplies the two
+collections of sets to tell apart.
 """
 
 from ml_collections import ConfigDict

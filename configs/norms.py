@@ -2,7 +2,7 @@
 
     python -m mcm.main --config=configs/norms.py
 
-It takes about 40 minutes on one CPU core. Expect fitted norms that hardly depend on g's depth.
+This is slow on a CPU. Expect fitted norms that hardly depend on g's depth.
 """
 
 from ml_collections import ConfigDict

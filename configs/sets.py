@@ -2,8 +2,8 @@
 
     python -m mcm.main --config=configs/sets.py
 
-It takes about 2 minutes on 2 CPU cores. Expect an equivariant mapping with an error under 0.1, and
-plain networks that match B in as many ways as there are seeds.
+Expect an aligned equivariant mapping, and plain networks that match B in as many ways as there are
+seeds.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     python -m mcm.main --config=configs/toy.py[:ramps|triangles|squares]
 
-It takes about a minute on a CPU. Expect two maps between the segments at depth 0, and more at 3.
+Expect two maps between the segments at depth 0, and more at 3.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     python -m benchmarks.suite [TASK or GROUP ...] --data=FOLDER [--workdir=DIR]
 
-FOLDER holds clones of the repositories that docs/suite.md lists, and the folder "embeddings" that
+FOLDER holds clones of the repositories that docs/results.md lists, and the folder "embeddings" that
 `benchmarks.suite.embed` writes. A repeat skips the runs that are finished, and several processes
 can share one workdir.
 """

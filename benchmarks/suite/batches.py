@@ -1,4 +1,4 @@
-"""Tables from two real batches, instruments or models. docs/suite.md credits their makers."""
+"""Tables from two real batches, instruments or models. docs/results.md credits their makers."""
 
 import json
 import warnings

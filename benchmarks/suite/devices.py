@@ -1,4 +1,4 @@
-"""Pairs of images from two real devices or settings. docs/suite.md credits their makers."""
+"""Pairs of images from two real devices or settings. docs/results.md credits their makers."""
 
 import functools
 import re
