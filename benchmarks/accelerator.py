@@ -4,7 +4,15 @@
 
 Each part runs in a process of its own, and FILE is written after each. A part that fails, or that
 the time limit cuts short, is recorded as such, and makes the exit status 1. The races need PyTorch
-and a C++ compiler.
+and a C++ compiler. The parts are:
+
+    agreement                Outputs, losses and a search, against the CPU's. The device multiplies
+                             at its default precision, and a rehearsal emulates a TPU's.
+    default, photos          The time, verdict and scores of edges2shoes and of faded2photos.
+    local, projected, table  The time of one such step, and of compiling it.
+    small, published         The races of benchmarks.run, with PyTorch's steps as CUDA graphs. They
+                             need an NVIDIA GPU, and each has a twin that ends in -bfloat16.
+    apply                    The same for applying the published network.
 
 It fails if JAX finds no accelerator, unless it is asked to --rehearse. A rehearsal runs every part
 on tiny work, and its times mean nothing. --quick is a shorter one, of three parts.

@@ -3,7 +3,14 @@
     python -m benchmarks.launches [--only=STEP,...] [--json=FILE]
 
 It fails if a dispatch would wait for the host, or launch a convolution outside a CUDA graph.
-It needs Linux and JAX's CUDA compiler, which docs/results.md says how to install.
+Each figure counts places in the program, so one within a loop counts once. They are no times, and
+without a device the compiler cannot tune its kernels.
+
+It needs Linux, Python 3.12 or newer, and JAX's CUDA compiler in an environment of its own:
+
+    pip install . jax==0.11.2
+    pip install --no-deps jax-cuda13-pjrt==0.11.2 jax-cuda13-plugin==0.11.2
+    pip install --no-deps nvidia-cuda-nvcc nvidia-nvvm
 """
 
 import argparse
@@ -73,7 +80,7 @@ def _absent_h100() -> Any:
     try:
         topology = topologies.get_topology_desc("", "cuda", target_config=_H100, topology="1x1x1")
     except (NotImplementedError, RuntimeError) as error:
-        sys.exit(f"JAX has no CUDA compiler here ({error}). See docs/results.md.")
+        sys.exit(f"JAX has no CUDA compiler here ({error}). --help says how to install it.")
     return topology.devices[0]
 
 

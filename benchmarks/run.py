@@ -5,6 +5,10 @@
 It needs an idle Linux machine, a C++ compiler and `pip install .[benchmark]`, and uses a GPU if
 there is one. Each ratio is the rival's time over mcm's: the lowest of its cases, against the
 faster of PyTorch's two modes.
+
+The PyTorch version has the same networks, losses and updates, and before any timing both must give
+the same losses and gradients from the same weights. They then take turns, each in its own process
+and with the same allocator settings. mcm runs its real loop, which also draws the batches.
 """
 
 import argparse
