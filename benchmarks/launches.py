@@ -53,7 +53,8 @@ gpu_device_info {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    as_written = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=as_written)
     parser.add_argument("--only", default=",".join(_STEPS), type=lambda text: text.split(","))
     parser.add_argument("--json", type=Path, help="where to write the figures")
     arguments = parser.parse_args()

@@ -17,6 +17,7 @@ _OVERSHOOT = 0.8
 _COOLING = 4.0
 _LARGEST_SCALING = 1e10
 # A GPU's fixed schedule: the rounds that cool, all the rounds, and the iterations of each.
+# It is less exact on heavy tails and uneven clusters, and more so below the default blur.
 _COOLING_ROUNDS, _ROUNDS, _ITERATIONS_PER_ROUND = 6, 8, 16
 
 _matmul = functools.partial(jnp.matmul, precision="highest")
