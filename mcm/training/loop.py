@@ -148,6 +148,13 @@ def _unpacked(dispatches: list[_Packed], counts: list[int]) -> dict[str, np.ndar
     return history
 
 
+def _all_finite(state: TrainState) -> bool:
+    leaves = jax.tree.leaves(state)
+    if jax.default_backend() == "cpu" and jax.device_count() == 1:  # NumPy has nothing to compile.
+        return all(np.isfinite(np.array(leaf)).all() for leaf in leaves)
+    return bool(_finite_on_devices(leaves))
+
+
 @jax.jit
-def _all_finite(state: TrainState) -> jax.Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)]).all()
+def _finite_on_devices(leaves: list[jax.Array]) -> jax.Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in leaves]).all()
