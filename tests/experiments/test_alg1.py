@@ -36,6 +36,9 @@ def test_a_short_real_training_finds_depth_four_and_aligns(make_config, tmp_path
     config = make_config({"train.steps": 600, "train.h_steps": 100, "num_seeds": 1})
     summary = mcm.run(config, tmp_path)
     assert _roles(summary) == [("candidate", 2), ("g", 4), ("h", 6)]
+    # The control: trained just as long, a network that is too shallow misses where g matches.
+    too_shallow, g = (row["metrics"]["relative_discrepancy"] for row in summary["rows"][:2])
+    assert g <= summary["threshold"] < too_shallow
     top1 = {row["role"]: row["metrics"].get("top1") for row in summary["rows"]}
     assert min(top1["g"], top1["h"]) > 0.5  # chance is 0.001
     assert top1["do_nothing"] < 0.01
@@ -173,6 +176,8 @@ def test_seeds_disagree_more_where_the_network_is_too_deep(make_config, tmp_path
     shallow, deep = (mcm.run(make_config(brief, {"k1": k1}), tmp_path) for k1 in (4, 8))
     # Rounding alone moves the deep figure between 0.36 and 0.53, to either side of the limit.
     assert shallow["disagreement"] < min(distances.DISTINCT, deep["disagreement"] - 0.05)
+    assert shallow["disagreement"] < 0.35
+    assert "Fits disagree" not in doubts(shallow)
     assert deep["verdict"] != "trust"
     for summary in (shallow, deep):
         is_wide = summary["disagreement"] > min(summary["evidence"]["move"]["size"] / 2, 0.4)
