@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import runpy
@@ -12,21 +13,26 @@ import numpy as np
 import pytest
 from absl import app
 from absl.testing import flagsaver
+from matplotlib.figure import Figure
+from PIL import Image
 
 import mcm
 from benchmarks import random_backbone
 from mcm.config import keys
+from mcm.data.builtin import fashion
 from mcm.experiments import backbones
 from mcm.kinds import loading
 from mcm.runtime import process
 
 ROOT = Path(__file__).parent.parent
+_BLANK = Image.new("L", (1, 1))
 
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
     # Each worker gets cores of its own, or XLA's idle threads would spin on the other's.
     cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
     os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) % workers :: workers] or cores)
 process.reuse_freed_memory()
+gc.set_threshold(100_000, 20, 20)  # Tracing makes many objects, and few of them are garbage.
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 app.define_help_flags()  # now, or `command` would remove them with a command's own flags
 # On a GPU: room for the other test processes, full float32, and the same sums every time.
@@ -37,6 +43,12 @@ os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 jax.config.update("jax_default_matmul_precision", "highest")
 if jax.__version_info__ < (0, 11):  # XLA's older emitters compile faster; later ones lack the flag
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"  # A worker has few cores.
+
+
+def pytest_collection_modifyitems(items):
+    """Long trainings go first, so that they share programs and short tests fill the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("trains_long"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -68,6 +80,40 @@ def _private_caches(tmp_path_factory, shared_folder):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_wait_for_the_disk():
+    """A run writes hundreds of files, and only a power cut could lose one that is not synced."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(scope="session")
+def once(shared_folder):
+    """Gives the folder that `make(folder)` has filled, in whichever worker first asked for it.
+
+    Tests that change the folder must work on a copy.
+    """
+
+    def folder_of(name, make):
+        folder, done = shared_folder / name, shared_folder / f"{name}.done"
+        with filelock.FileLock(shared_folder / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture
+def blank_plots(request, monkeypatch):
+    """Plots are put together but not rendered, which can take longer than a small run."""
+    if not request.node.get_closest_marker("renders_plots"):
+        monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: _BLANK.save(file, "png"))
+
+
 @pytest.fixture(scope="session")
 def tiny_settings():
     """Algorithm 1 on small images in a few steps."""
@@ -87,9 +133,9 @@ def tiny_settings():
 
 
 @pytest.fixture(scope="session")
-def tiny_backbone(tmp_path_factory):
+def tiny_backbone(once):
     """The folder of a narrow ResNet with random weights, in timm's layout."""
-    return random_backbone.write(tmp_path_factory.mktemp("backbone"), width=4, blocks=1)
+    return once("backbone", lambda folder: random_backbone.write(folder, width=4, blocks=1))
 
 
 @pytest.fixture
@@ -97,6 +143,13 @@ def hub(tiny_backbone, monkeypatch):
     """Every model on the Hugging Face hub is the tiny one, so nothing is downloaded."""
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name: tiny_backbone / name)
     monkeypatch.setattr(backbones, "_load", backbones._load.__wrapped__)  # past its cache
+
+
+@pytest.fixture
+def few_shoes(monkeypatch):
+    """The built-in tasks have 100 images in each part, so that scoring them takes no time."""
+    whole = fashion.part
+    monkeypatch.setattr(fashion, "part", lambda *names: whole(*names)[:100])
 
 
 @pytest.fixture(scope="session")
@@ -132,14 +185,14 @@ def tiny_data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_run(shared_folder, make_config, tiny_settings, tiny_data):
+def tiny_run(once, shared_folder, make_config, tiny_settings, tiny_data):
     """A finished run's directory and summary. Tests that change it must work on a copy."""
-    workdir, returned = shared_folder / "tiny_run", shared_folder / "returned.json"
-    with filelock.FileLock(shared_folder / "tiny_run.lock"):
-        if not returned.exists():
-            summary = mcm.run(make_config(tiny_settings, tiny_data), workdir)
-            returned.write_text(json.dumps(summary))
-    return workdir, json.loads(returned.read_text())
+    returned = shared_folder / "returned.json"
+
+    def run(workdir):
+        returned.write_text(json.dumps(mcm.run(make_config(tiny_settings, tiny_data), workdir)))
+
+    return once("tiny_run", run), json.loads(returned.read_text())
 
 
 @pytest.fixture

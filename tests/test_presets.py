@@ -1,18 +1,24 @@
-"""The published settings, for a step or two on small files in the real data sets' layouts."""
+"""The published settings, on small files in the real data sets' layouts."""
 
 import json
+import math
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
 
 import mcm
 from mcm.config import keys, resolution
+from mcm.experiments import stages
+from mcm.experiments.study import Study
 from mcm.kinds import loading
+from mcm.networks import families
 
 BRIEF = {"preset": "paper", "num_seeds": 1, "descriptor": "pca", "train.steps": 2}
 SMALL = {"train.batch_size": 2, "depths": (4,)}
 ONE_WAY = {"loss.circularity": 0}
+NARROW = {"network.width": 4, "network.critic_width": 4, "data.image_size": 32}
 
 
 def _config(name, *layers):
@@ -20,6 +26,14 @@ def _config(name, *layers):
     for layer in layers:
         keys.override(loaded, layer)
     return loaded
+
+
+def _parameters(run, depth):
+    """Those of the mapping that the run would train, counted without making them."""
+    network = stages.network_at(Study(run.config, run.task, run.workdir), depth)
+    mapping = families.build(network.architecture(run.task.b.item_shape))
+    weights = jax.eval_shape(mapping.init, jax.random.key(0), run.task.a.sample(1))
+    return sum(math.prod(each.shape) for each in jax.tree.leaves(weights["params"]))
 
 
 @pytest.fixture(scope="module")
@@ -62,13 +76,18 @@ def test_a_preset_runs_on_its_data_sets_layout(roots, tmp_path, name, layout, ch
     data = {"data.root": roots / layout} | (
         {"data.task": "male2female"} if layout == "celeba" else {}
     )
-    summary = mcm.run(_config(name, BRIEF, data, changes), tmp_path)
+    published = resolution.prepare(_config(name, BRIEF, data, changes), tmp_path, {})
+    config = _config(name, BRIEF, data, changes, NARROW)
+    narrow, summary = resolution.prepare(config, tmp_path, {}), mcm.run(config, tmp_path)
     assert (tmp_path / f"tables/{table}.tex").exists()
     assert not [warning for warning in summary["warnings"] if warning.startswith("Failed")]
     first = summary["rows"][0]
-    assert first["parameters"] == (1_936_899 if layout == "cityscapes" else 268_672)
     assert ("class_iou" in first["metrics"]) == (layout == "cityscapes")
-    assert json.loads((tmp_path / "run.json").read_text())["config"]["data"]["image_size"] == 64
+    assert first["parameters"] == _parameters(narrow, first["depth"])
+
+    expected = 1_936_899 if layout == "cityscapes" else 268_672
+    assert _parameters(published, first["depth"]) == expected
+    assert (published.config.data.image_size, published.task.a.item_shape) == (64, (64, 64, 3))
 
 
 def test_the_papers_values_give_way_only_to_the_users():

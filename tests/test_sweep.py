@@ -15,6 +15,8 @@ from mcm import api
 from mcm.config import grid
 from mcm.errors import BusyError, DivergedError, StorageError
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 # The cheapest experiment that trains: one small network.
 ROWS = {
     **{"experiment": "gan_only", "depths": (1,), "search": False},
@@ -131,6 +133,7 @@ def test_a_sweep_and_a_run_do_not_take_each_others_folder(
 
 
 @pytest.mark.parametrize("worker", [False, True])
+@pytest.mark.renders_plots
 def test_a_failed_cell_is_a_row_and_a_repeat_tries_it_again(copy, config, monkeypatch, worker):
     errors = {2: DivergedError("No finite loss."), 3: mcm.InputError("Too wide."), 0: KeyError("w")}
 
@@ -220,6 +223,7 @@ def test_the_command_sweeps_data_that_then_join(command, settings, tmp_path):
     assert 0 < joined.index("north") < joined.index("south")
 
 
+@pytest.mark.renders_plots
 def test_the_command_fails_if_every_cell_diverges(command, settings, tmp_path):
     flags = [f"--config.{key}={value}" for key, value in settings.items() if key != "experiment"]
     flags += ["--config=alg1", "--config.grid.train.learning_rate=1e30"]

@@ -12,6 +12,8 @@ from mcm.kinds import loading
 from mcm.runtime import exports
 from tests.verdicts import doubts
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 DIMMING = 0.7
 
 

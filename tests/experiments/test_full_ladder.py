@@ -112,6 +112,7 @@ def test_a_key_of_the_papers_is_refused_with_the_full_ladder(make_config, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.trains_long
 def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path, capsys):
     a, b = halves()
     sides, pairs = (photos.fade(a), b), (photos.fade(tiles("test")[:20]), tiles("test")[:20])
@@ -143,7 +144,9 @@ def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path,
 
 
 @pytest.mark.slow
-def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(tmp_path):
+def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(monkeypatch, tmp_path):
+    gains = rungs.GAIN, rungs.GAIN._replace(reverse=True)
+    monkeypatch.setattr(climbing.ImageLadder, "_in_order", lambda self: [[rungs.NOTHING, *gains]])
     a, b = halves(200).astype(np.float32)
     a, b, keys = 4 * a - 500, 8 * b - 1000, BRIEF | {"threshold": 1.0}
     mcm.fit(a, b, workdir=tmp_path / "first", **keys)

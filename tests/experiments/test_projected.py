@@ -42,6 +42,13 @@ def settings(tiny_backbone):
 
 
 @pytest.fixture
+def finished(once, sides, settings, tmp_path):
+    """Puts a finished run of those settings in `tmp_path`."""
+    run = once("projected", lambda to: mcm.fit(*sides, workdir=to, allow_rejected=True, **settings))
+    shutil.copytree(run, tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture
 def offline(monkeypatch):
     def unreachable(*arguments):
         raise ConnectionError
@@ -148,7 +155,9 @@ def test_without_the_weights_the_best_local_rung_is_still_reported(
     assert re.search("not tried.*backbone=FOLDER.*critic=encoder", " ".join(summary["findings"]))
 
 
-def test_the_default_job_needs_no_download(offline, make_config, tiny_settings, tmp_path):
+def test_the_default_job_needs_no_download(
+    offline, few_shoes, make_config, tiny_settings, tmp_path
+):
     settings = {key: value for key, value in tiny_settings.items() if key != "network.critic"}
     assert mcm.run(make_config(settings, {"num_seeds": 1}), tmp_path)["succeeded"]
 
@@ -164,9 +173,8 @@ def test_a_change_of_shape_is_told_from_one_of_colour_or_noise(sides):
 
 @pytest.mark.slow
 def test_a_run_resumes_and_its_mapping_gives_each_input_one_output(
-    sides, settings, digests, tmp_path
+    finished, sides, settings, digests, tmp_path
 ):
-    mcm.fit(*sides, workdir=tmp_path, allow_rejected=True, **settings)
     (stage,), unbroken = tmp_path.glob("stages/h-*"), digests(tmp_path)
     g, h = (
         mcm.load(tmp_path / "stages/g-k2-seed0-16px", allow_rejected=True),
@@ -219,8 +227,7 @@ def test_local_rungs_that_cannot_draw_b_are_given_up(settings, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_comparison_can_follow_in_the_same_directory(sides, settings, tmp_path):
-    mcm.fit(*sides, workdir=tmp_path, allow_rejected=True, **settings)
+def test_a_comparison_can_follow_in_the_same_directory(finished, sides, settings, tmp_path):
     keys = {key: value for key, value in settings.items() if key != "search_size"}
     sweep = {"k2": (6,), "lam": (0, 3)}
     mcm.fit(

@@ -17,6 +17,8 @@ from mcm.kinds.tables import labels, names, rungs
 from mcm.kinds.tables.columns import Correspondence
 from mcm.kinds.tables.rows import UNLABELLED
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 CENTRES = np.array([[0, 0, 0, 0], [14, 0, 0, 0], [0, 18, 0, 0], [0, 0, 22, 0], [9, 9, 9, 16.0]])
 SHIFT = np.array([2, -1.5, 1, 2.5])
 STATED = {"data": {"same_columns": "yes"}}

@@ -14,6 +14,8 @@ from mcm.kinds import loading
 from mcm.kinds.tables import rungs, scoring
 from tests.verdicts import doubts
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 QUICK = {"train": {"steps": 5, "h_steps": 5}}
 
 
@@ -38,6 +40,7 @@ def _save(path, names, rows):
     return path
 
 
+@pytest.mark.renders_plots
 def test_every_column_is_right_whatever_its_units_and_despite_a_wild_cell(tmp_path):
     a, other, test = _skewed(0) * [0.1, 10, 1e4]
     a[17, 0] = 9999
@@ -68,6 +71,7 @@ def test_only_the_column_that_clearly_differs_is_moved(tmp_path):
 
 
 @pytest.mark.parametrize("sides", ["a", "b", "ab"])
+@pytest.mark.renders_plots
 def test_a_nearly_constant_column_decides_nothing(sides, tmp_path):
     a, other, test = _skewed(6, 1000)
     rare = {side: np.where(np.arange(1000) < 2, 0.5 * (side in sides), 0) for side in "ab"}
@@ -93,6 +97,7 @@ def test_random_pairs_do_not_soften_the_verdict_on_unrelated_tables(tmp_path):
     assert mapping.verdict == "reject"
 
 
+@pytest.mark.renders_plots
 def test_wide_normal_tables_are_rescaled_and_not_rotated(tmp_path):
     a, other, test = np.random.default_rng(0).normal(size=(3, 400, 150))
     mapping, summary = _fit(a, 2 * other, tmp_path)
@@ -101,6 +106,7 @@ def test_wide_normal_tables_are_rescaled_and_not_rotated(tmp_path):
     assert (mapping.verdict, summary["warned"]) == ("check", ["Columns guessed"])
 
 
+@pytest.mark.renders_plots
 def test_columns_are_matched_by_name_and_a_missing_one_is_predicted(tmp_path):
     a, other, test = _skewed(2)
     b = np.column_stack([2 * other[:, ::-1], other[:, 0] + other[:, 1]])

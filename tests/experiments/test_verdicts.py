@@ -11,6 +11,8 @@ from scipy import stats
 
 import mcm
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 QUICK = {"train": {"steps": 5, "h_steps": 5}}
 
 

@@ -111,12 +111,19 @@ def test_it_trains_resumes_and_opens_without_its_code(
     assert str(tmp_path).encode() not in (tmp_path / "one.jax").read_bytes()
 
 
-@pytest.mark.slow
-def test_a_supplied_g_guides_without_its_code(lab, tables, make_config, tmp_path):
+@pytest.fixture
+def still_run(lab, finished, tmp_path):
+    """The folder of a run in which h starts from the user's g, and no weight moves."""
     lab(LINEN)
-    mcm.run(make_config(tables, {"network.family": "lab:Net"}), tmp_path / "first")
+    still = {"train.learning_rate": 0.0, "start_from_g": True, "network.family": "lab:Net"}
+    finished("still_run", still)
+    return tmp_path / "run"
+
+
+@pytest.mark.slow
+def test_a_supplied_g_guides_without_its_code(still_run, lab, tables, make_config, tmp_path):
     lab("raise SystemExit('imported')")
-    guided = tables | {"k1": None, "g": str(tmp_path / "first")}
+    guided = tables | {"k1": None, "g": str(still_run)}
     with pytest.raises(mcm.InputError, match="without the code of lab:Net"):
         mcm.run(make_config(guided), tmp_path / "second")
     summary = mcm.run(make_config(guided, {"start_from_g": False}), tmp_path / "third")
@@ -124,9 +131,9 @@ def test_a_supplied_g_guides_without_its_code(lab, tables, make_config, tmp_path
     assert "lab" not in sys.modules
 
 
-def test_names_in_stored_files_are_never_imported(lab, tables, make_config, tmp_path):
+def test_names_in_stored_files_are_never_imported(lab, plain_run, tmp_path):
     lab("raise SystemExit('imported')")
-    config, workdir = make_config(tables, {"search": False}), tmp_path / "run"
+    config, workdir = plain_run, tmp_path / "run"
     export = workdir / mcm.run(config, workdir)["mapping"]
     for path in workdir.rglob("*.json"):
         if path.name == "run.json":
@@ -143,12 +150,10 @@ def test_names_in_stored_files_are_never_imported(lab, tables, make_config, tmp_
 
 
 @pytest.mark.slow
-def test_h_takes_the_weights_of_g_that_fit(lab, tables, make_config, tmp_path):
-    lab(LINEN)
-    still = {"train.learning_rate": 0.0, "start_from_g": True, "network.family": "lab:Net"}
-    summary = mcm.run(make_config(tables, still), tmp_path / "run")
+def test_h_takes_the_weights_of_g_that_fit(still_run):
+    summary = json.loads((still_run / "summary.json").read_text())
     paths = {row["role"]: row["mapping"] for row in summary["rows"]}
-    g, h = (mcm.load(tmp_path / "run" / paths[role], allow_rejected=True) for role in "gh")
+    g, h = (mcm.load(still_run / paths[role], allow_rejected=True) for role in "gh")
     first = [each.weights["params"]["Dense_0"]["kernel"] for each in (g, h)]
     np.testing.assert_allclose(*first, rtol=1e-6)
     assert h.weights["params"]["Dense_1"]["kernel"].shape == (8, 8)

@@ -35,7 +35,7 @@ def test_cuts_loss_is_the_cross_entropy_of_finding_each_patch(cut):
 
 
 @pytest.mark.slow
-def test_cut_trains(cut, command, tiny_settings, tiny_backbone, tmp_path):
+def test_cut_trains(cut, command, few_shoes, tiny_settings, tiny_backbone, tmp_path):
     brief = {k: v for k, v in tiny_settings.items() if k not in ("network.critic", "k1")}
     brief |= {"network.backbone": tiny_backbone, "k1": 2, "num_seeds": 1, "data.image_size": 32}
     flags = [f"--config.{key}={value}" for key, value in (brief | {"search_size": 16}).items()]

@@ -49,11 +49,15 @@ OWN = {"recipe": "lab:recipe", "network.family": "lab:Net"}
 
 
 @pytest.fixture
-def again(lab, tables, make_config, tmp_path, digests):
-    """Runs once, and gives a function that edits the code and repeats the command."""
+def lab_run(lab, finished):
     lab(LAB)
-    config, workdir = make_config(tables, OWN), tmp_path / "run"
-    mcm.run(config, workdir)
+    return finished("lab_run", OWN)
+
+
+@pytest.fixture
+def again(lab, lab_run, tmp_path, digests):
+    """Gives a function that edits the code and repeats the command of a finished run."""
+    config, workdir = lab_run, tmp_path / "run"
     before, report = digests(workdir), workdir / "report.html"
 
     def run(old="", new=""):
@@ -125,18 +129,17 @@ def test_an_edit_to_a_helper_is_refused_in_the_same_process(again):
 
 
 @pytest.mark.slow
-def test_other_processes_resume_it(lab, tables, fresh_command, tmp_path):
-    lab(LAB)
+def test_other_processes_resume_it(lab_run, tables, fresh_command, tmp_path):
     flags = [f"--config.{key}={value}" for key, value in (tables | OWN).items()]
-    for seed in "123":  # which order Python's sets
+    for seed in "12":  # which order Python's sets
         arguments = "--config=alg1", *flags, "--workdir=run", "--allow_rejected"
         done = fresh_command("mcm.main", *arguments, cwd=tmp_path, PYTHONHASHSEED=seed)
         assert done.returncode == 0, done.stderr
-    assert done.stderr.count("already finished") == 2
+        assert done.stderr.count("already finished") == 2
 
 
 @pytest.mark.slow
-def test_only_the_stages_that_run_an_edit_are_refused(lab, tables, make_config, tmp_path):
+def test_only_the_stages_that_run_an_edit_are_refused(lab, plain_run, tmp_path):
     normed = """
         class Net(nn.Module):
             @nn.compact
@@ -144,12 +147,11 @@ def test_only_the_stages_that_run_an_edit_are_refused(lab, tables, make_config, 
                 return nn.BatchNorm(use_running_average=not train, momentum=0.9)(x)
     """
     lab(normed)
-    plain = tables | {"search": False, "start_from_g": False}
-    mcm.run(make_config(plain), tmp_path / "run")
-    mcm.run(make_config(plain, {"network.h_family": "lab:Net"}), tmp_path / "run")
+    keys.override(plain_run, {"network.h_family": "lab:Net"})
+    mcm.run(plain_run, tmp_path / "run")
     lab(normed.replace("0.9", "0.5"))
     with pytest.raises(mcm.InputError, match=r"h-k3.* something else: the statistics of a_to_b\."):
-        mcm.run(make_config(plain, {"network.h_family": "lab:Net"}), tmp_path / "run")
+        mcm.run(plain_run, tmp_path / "run")
 
 
 def test_a_wrapper_is_not_taken_for_what_it_wraps(make_config):
@@ -165,10 +167,9 @@ def test_an_own_key_is_not_tied_to_its_first_type_or_to_one_recipe(make_config):
 
 @pytest.mark.slow
 def test_an_edit_to_mcm_is_refused_but_a_release_may_correct_a_loss(
-    tables, make_config, tmp_path, monkeypatch
+    plain_run, tmp_path, monkeypatch
 ):
-    config, original = make_config(tables, {"search": False}), losses.squared_risk
-    mcm.run(config, tmp_path / "run")
+    config, original = plain_run, losses.squared_risk
 
     def edit(factor):
         def squared_risk(*arguments):

@@ -17,6 +17,8 @@ import mcm
 from mcm.errors import StorageError
 from mcm.runtime import buckets
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 URL = "s3://bucket/a [run]"
 
 

@@ -9,9 +9,10 @@ import sys
 import pytest
 
 import mcm
+from mcm.runtime import history
 from scripts import kill_test
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("blank_plots")]
 
 
 @pytest.fixture
@@ -25,11 +26,11 @@ def test_signals_save_and_exit_and_the_run_ends_as_an_unbroken_one(
     never = dict.fromkeys(
         ("train.checkpoint_every", "train.log_every", "train.evaluate_every"), 999
     )
-    settings |= never | {"train.steps": 300, "train.h_steps": 1}
+    settings |= never | {"train.steps": 120, "train.h_steps": 1}
     stage, saved = tmp_path / "run/stages/g-k4-seed0", [0]
     for number, status in {signal.SIGTERM: 143, signal.SIGINT: 130}.items():
         process = start(settings, f"--workdir={tmp_path / 'run'}")
-        wait_for(process, stage, "events.*")
+        wait_for(process, stage, history.FILE_NAME)
         if number == signal.SIGTERM:  # as under a launcher, which passes Ctrl-C on as SIGTERM
             process.send_signal(signal.SIGINT)
         process.send_signal(number)
@@ -38,8 +39,8 @@ def test_signals_save_and_exit_and_the_run_ends_as_an_unbroken_one(
         assert "Traceback" not in output
         saved.append(int(re.findall(r"Saved at step (\d+)", output)[0]))
         assert (stage / f"checkpoints/{saved[-1]}").is_dir()
-        next(stage.glob("events.*")).unlink()
-    assert saved[0] < saved[1] < saved[2] < 300
+        (stage / history.FILE_NAME).unlink()
+    assert saved[0] < saved[1] < saved[2] < 120
     for name in ("run", "unbroken"):
         mcm.run(make_config(settings), tmp_path / name)
     assert digests(tmp_path / "run") == digests(tmp_path / "unbroken")
@@ -88,11 +89,11 @@ def test_a_signal_saves_every_stage_that_runs_side_by_side(
     settings, make_config, start, wait_for, digests, tmp_path
 ):
     settings |= {"num_seeds": 2, "max_stages": 2, "experiment": "depth_sweep", "k1": None}
-    settings |= {"depths": (4,), "descriptor": "pca", "train.steps": 300, "train.log_every": 10}
+    settings |= {"depths": (4,), "descriptor": "pca", "train.steps": 120, "train.log_every": 10}
     settings |= dict.fromkeys(("train.checkpoint_every", "train.evaluate_every"), 999)
     process = start({k: v for k, v in settings.items() if v}, f"--workdir={tmp_path / 'run'}")
     for seed in range(2):
-        wait_for(process, tmp_path, f"run/stages/g-k4-seed{seed}/events.*")
+        wait_for(process, tmp_path, f"run/stages/g-k4-seed{seed}/{history.FILE_NAME}")
     process.terminate()
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 143, output

@@ -11,6 +11,8 @@ import mcm
 from mcm import cancellation, memory, progress
 from mcm.runtime import devices, lanes
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 
 @pytest.fixture
 def two():

@@ -19,6 +19,8 @@ from mcm.io import files
 from mcm.networks import families
 from mcm.runtime import run_directory
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 RELEASED = Path(__file__).parents[1] / "formats/version-1"
 G = "stages/g-k4-seed0"
 

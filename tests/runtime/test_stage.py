@@ -10,6 +10,8 @@ import mcm
 from mcm.data import streams
 from mcm.runtime import checkpoints
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 
 def _losses(workdir):
     records = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())

@@ -14,6 +14,8 @@ from mcm.kinds import loading
 from mcm.runtime import stopping
 from mcm.runtime.stopping import HOPELESS, SETTLED, Rule
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 CANDIDATE = Rule(threshold=0.1, noise=0.001, gives_up=True)
 FEW_ITEMS = Rule(threshold=0.2, noise=0.03)  # as with 40 held-out images
 
