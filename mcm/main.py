@@ -3,7 +3,7 @@
     python -m mcm.main --config=configs/alg1.py[:TASK] [--workdir=DIR] [--config.KEY=VALUE ...]
 
 For your own data, add --config.data.a=PATH and --config.data.b=PATH: two folders of images, two
-tables or two NumPy files. docs/configuration.md lists every key, and --show_config their values.
+tables or two NumPy files. --show_config lists every key with its value.
 To sweep any key, add --config.grid.KEY=VALUE,VALUE,...
 For one file with a column of batches, see python -m mcm.batches --help.
 """
@@ -43,7 +43,7 @@ _COORDINATOR = flags.DEFINE_string(
 _NUM_PROCESSES = flags.DEFINE_integer("num_processes", None, "How many processes there are.")
 _PROCESS_ID = flags.DEFINE_integer("process_id", None, "Which process this is, from 0.")
 _DISTRIBUTED = flags.DEFINE_bool(
-    "distributed", False, "Asks Slurm or the TPU service for those three."
+    "distributed", False, "Asks Slurm or the TPU service about the processes."
 )
 
 _taken_flags: dict[str, Any] = {}

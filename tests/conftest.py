@@ -190,7 +190,8 @@ def tiny_run(once, shared_folder, make_config, tiny_settings, tiny_data):
     returned = shared_folder / "returned.json"
 
     def run(workdir):
-        returned.write_text(json.dumps(mcm.run(make_config(tiny_settings, tiny_data), workdir)))
+        config = make_config(tiny_settings, tiny_data, {"tensorboard": True})
+        returned.write_text(json.dumps(mcm.run(config, workdir)))
 
     return once("tiny_run", run), json.loads(returned.read_text())
 
