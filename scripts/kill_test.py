@@ -36,6 +36,7 @@ def run_with_kills(flags: list[str], workdir: Path, *, kills: int, seed: int) ->
         "--config=alg1",
         f"--workdir={workdir}",
         "--allow_rejected",
+        "--config.tensorboard",  # whose events get a new file whenever training starts
         *flags,
     ]
     generator = random.Random(seed)

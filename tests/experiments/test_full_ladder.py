@@ -147,7 +147,7 @@ def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path,
 def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(monkeypatch, tmp_path):
     gains = rungs.GAIN, rungs.GAIN._replace(reverse=True)
     monkeypatch.setattr(climbing.ImageLadder, "_in_order", lambda self: [[rungs.NOTHING, *gains]])
-    a, b = halves(200).astype(np.float32)
+    a, b = halves().astype(np.float32)
     a, b, keys = 4 * a - 500, 8 * b - 1000, BRIEF | {"threshold": 1.0}
     mcm.fit(a, b, workdir=tmp_path / "first", **keys)
     scores = {
