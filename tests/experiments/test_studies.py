@@ -68,6 +68,7 @@ def test_a_depth_sweep_with_its_control(run, tmp_path, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.trains_long
 def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
     keys = {"experiment": "depth_sweep", "num_seeds": 1, "depths": (0,), "sweep.supervised": True}
     fast = {"train.steps": 300, "train.learning_rate": 0.02, "search": False}
@@ -79,6 +80,7 @@ def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.trains_long
 def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(make_config, tmp_path):
     keys = {"compare": True, "num_seeds": 1, "k1": 0, "sweep.k2": (1,), "sweep.lam": (0, 10)}
     summary = mcm.run(make_config(ROWS, keys, {"data.task": "ramps"}), tmp_path)
@@ -96,6 +98,7 @@ def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(make_config, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.trains_long
 def test_norms_are_those_of_networks_that_fit_g(make_config, tmp_path):
     keys = {"experiment": "norms", "num_seeds": 1, "depths": (0,), "norms.depth": 2}
     fast = {"train.steps": 300, "train.learning_rate": 0.02, "data.task": "ramps"}
