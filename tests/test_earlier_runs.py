@@ -23,6 +23,8 @@ from mcm.kinds.tables.format import TableFormat
 from mcm.runtime import exports, records, run_directory
 from mcm.runtime.mapping import Mapping
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 TABLE_RUN = Path(__file__).parent / "formats/version-1-table-ladder"
 BLUE = np.uint8([[0, 0, level] for level in range(256)])
 

@@ -11,6 +11,8 @@ import mcm
 from mcm import search
 from mcm.runtime import records, run_directory
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 FORMATS = Path(__file__).parent / "formats"
 VERSIONS = [f"version-{number + 1}" for number in range(records.FORMAT_VERSION)]
 FULL_LADDERS = [f"{version}-full-ladder" for version in VERSIONS]
@@ -90,6 +92,7 @@ def _resumes_h(version, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", FULL_LADDERS)
+@pytest.mark.renders_plots
 def test_a_run_on_the_full_ladder_resumes(version, tmp_path, monkeypatch, capsys):
     _, log = _resumes_h(version, tmp_path, monkeypatch, capsys)
     assert log.count("already finished") == len(list((FORMATS / version).glob("run/stages/*"))) - 1

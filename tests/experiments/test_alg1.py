@@ -12,6 +12,8 @@ from mcm.networks import modules
 from mcm.runtime import feeding
 from tests.verdicts import doubts
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 
 @pytest.fixture
 def run(make_config, tiny_settings, tiny_data, tmp_path):
@@ -32,6 +34,7 @@ def _digest(workdir, row):
 
 @pytest.mark.slow
 @pytest.mark.trains_long
+@pytest.mark.renders_plots
 def test_a_short_real_training_finds_depth_four_and_aligns(make_config, tmp_path):
     config = make_config({"train.steps": 600, "train.h_steps": 100, "num_seeds": 1})
     summary = mcm.run(config, tmp_path)
@@ -130,6 +133,7 @@ def test_gan_only_with_h_from_random_weights(run, tmp_path):
         mcm.load(tmp_path / "run", reverse=True, allow_rejected=True)
 
 
+@pytest.mark.renders_plots
 def test_g_is_the_result_if_h_diverges(run):
     summary = run(lam=1e300)
     assert summary["mapping"] == "stages/g-k4-seed0/mapping"

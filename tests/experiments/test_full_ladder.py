@@ -17,6 +17,8 @@ from mcm.kinds.images import climbing, crops, ladder, rungs, wholes
 from mcm.kinds.images.scoring import ImageDistance
 from tests.verdicts import doubts
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 CAT = photos.photo("chelsea")[None]
 BRIEF = {"train.steps": 100, "train.h_steps": 8}
 
@@ -161,6 +163,7 @@ def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(monkeypatch, tmp_
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_the_papers_networks_take_over_where_they_match_whole_images_better(
     tiny_data, tiny_settings, make_config, monkeypatch, tmp_path
 ):
@@ -181,6 +184,7 @@ def test_the_papers_networks_take_over_where_they_match_whole_images_better(
 
 @pytest.mark.slow
 @pytest.mark.trains_long
+@pytest.mark.renders_plots
 def test_noise_is_found_from_b_to_a_and_undone_also_from_a_supplied_g(tmp_path):
     def noisy(images):
         noise = np.random.default_rng(0).normal(0, 20, images.shape)
@@ -228,6 +232,7 @@ def test_anchors_overrule_a_rung_that_matches_b_and_is_wrong(supplied, monkeypat
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_sides_with_other_content_warn_and_train_no_h(tmp_path):
     for side, name in {"a": "astronaut", "b": "hubble_deep_field"}.items():
         (tmp_path / side).mkdir()

@@ -21,6 +21,8 @@ from mcm.experiments.study import Study
 from mcm.kinds import loading
 from mcm.kinds.images import climbing, rungs, thumbnails
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 
 @pytest.fixture(scope="module")
 def sides():
@@ -227,6 +229,7 @@ def test_local_rungs_that_cannot_draw_b_are_given_up(settings, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_a_comparison_can_follow_in_the_same_directory(finished, sides, settings, tmp_path):
     keys = {key: value for key, value in settings.items() if key != "search_size"}
     sweep = {"k2": (6,), "lam": (0, 3)}

@@ -8,6 +8,8 @@ import pytest
 
 import mcm
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -9,6 +9,8 @@ import pytest
 import mcm
 from mcm.kinds.tables import refutation
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 QUICK = {"train": {"steps": 5, "h_steps": 5}}
 
 
@@ -47,6 +49,7 @@ def test_pairs_refute_a_reversed_column_or_an_unrelated_map_but_no_noisy_right_o
     assert "unrelated rows" in findings(unrelated)
 
 
+@pytest.mark.renders_plots
 def test_the_reverse_of_an_anchored_mapping_uses_the_anchors(tmp_path):
     generator = np.random.default_rng(0)
     (a, other), matrix = generator.normal(size=(2, 120, 3)), generator.normal(size=(3, 3))

@@ -11,6 +11,8 @@ from benchmarks.suite import clouds
 from mcm.config import resolution
 from mcm.kinds import loading
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 QUICK = {"num_seeds": 1, "train.steps": 20, "train.batch_size": 32, "network.width": 8}
 
 
@@ -62,6 +64,7 @@ def test_apply_and_the_portable_file_match_the_mapping(summary, spirals, command
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_a_sweep_with_an_invariant_critic_and_noise(make_config, spirals, tmp_path):
     keys = {"experiment": "depth_sweep", "depths": (1,), "recipe": "gan_only", "network.noise": 1}
     metrics = mcm.run(make_config(QUICK, spirals, keys), tmp_path)["rows"][0]["metrics"]
@@ -72,6 +75,7 @@ def test_a_sweep_with_an_invariant_critic_and_noise(make_config, spirals, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_the_dpm_search_finds_a_mirror_image(make_config, spirals, tmp_path):
     sets = np.load(spirals["data.a"]) + np.array([3, 0])
     sets[::2, :, 0] *= -1
@@ -88,6 +92,7 @@ def test_other_data_are_refused(make_config, tmp_path, experiment):
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_clouds_of_unequal_size_are_fitted_with_an_anchor_and_scored(tmp_path):
     data = clouds.draw(clouds.Task(clouds.box, (10, 30), (40, 90), a_side=100, anchors=1), seed=0)
     known = {key: data[key] for key in ("pairs", "anchors")}

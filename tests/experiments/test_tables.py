@@ -11,6 +11,8 @@ import mcm
 from benchmarks.suite import tables
 from tests.verdicts import doubts
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 STEPS = {"steps": 20, "h_steps": 20}
 QUICK = {"train": STEPS, "num_seeds": 1}
 HEADER = ["<script>x</script>", "$\\frac$ mass", "width"]
@@ -75,6 +77,7 @@ def test_the_portable_file_holds_the_units(fitted, tmp_path):
     np.testing.assert_allclose(exported.call(rows), fitted[1](rows), rtol=1e-5)
 
 
+@pytest.mark.renders_plots
 def test_a_supplied_g_keeps_its_scaling_on_new_rows(fitted, tmp_path):
     a, b = _skewed(100, 3), _true_map(_skewed(100, 4))
     still = {"steps": 1, "h_steps": 1, "learning_rate": 0.0}
@@ -86,6 +89,7 @@ def test_a_supplied_g_keeps_its_scaling_on_new_rows(fitted, tmp_path):
     np.testing.assert_allclose(h(a), g(a), rtol=1e-6)
 
 
+@pytest.mark.renders_plots
 def test_forty_awkward_rows_run_and_export_with_a_warning(tmp_path):
     a, b = _skewed(40, 0) + 5e3, _skewed(40, 1)[:, :2] * [1, 0] + [0, 1700]
     mapping = mcm.fit(a, b, workdir=tmp_path, k1=1, allow_rejected=True, **QUICK)
@@ -125,6 +129,7 @@ def test_copying_the_input_warns(tmp_path, capsys):
     assert "Warning: Copying" in capsys.readouterr().err
 
 
+@pytest.mark.renders_plots
 def test_fit_raises_when_no_depth_passes(tmp_path):
     b = np.random.default_rng(1).integers(2, size=(3000, 2))
     with pytest.raises(mcm.NoDepthPassedError, match=r"report\.html"):

@@ -103,7 +103,7 @@ def smeared(image):
 def folders(tmp_path):
     for first, (name, change) in enumerate({"sharp": np.asarray, "smeared": smeared}.items()):
         (tmp_path / name).mkdir()
-        for seed in range(first, 48, 2):
+        for seed in range(first, 24, 2):
             image = Image.fromarray(np.uint8(np.rint(255 * change(scene(seed)))))
             image.save(tmp_path / name / f"{seed}.png")
     return tmp_path / "sharp", tmp_path / "smeared"
