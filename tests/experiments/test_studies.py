@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mcm
+from mcm.data.builtin import synthetic
 from mcm.kinds import loading
 
 ROWS = {"train.steps": 30, "train.batch_size": 32, "network.width": 8}
@@ -30,6 +31,13 @@ def run(make_config, tiny_settings, tiny_data, tiny_run, tmp_path):
         return mcm.run(config, tmp_path, descriptor=descriptor)
 
     return run
+
+
+@pytest.fixture
+def few_rows(monkeypatch):
+    """The built-in tables have 400 rows, as searching and scoring take longer than training."""
+    draw = synthetic.Law.draw
+    monkeypatch.setattr(synthetic.Law, "draw", lambda law, count: draw(law, 400))
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +76,7 @@ def test_a_depth_sweep_with_its_control(run, tmp_path, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.trains_long
-def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
+def test_the_control_learns_from_pairs_and_needs_them(few_rows, make_config, tmp_path):
     keys = {"experiment": "depth_sweep", "num_seeds": 1, "depths": (0,), "sweep.supervised": True}
     fast = {"train.steps": 300, "train.learning_rate": 0.02, "search": False}
     summary = mcm.run(make_config(ROWS, keys, fast, {"data.task": "squares"}), tmp_path / "pairs")
@@ -80,8 +87,7 @@ def test_the_control_learns_from_pairs_and_needs_them(make_config, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.trains_long
-def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(make_config, tmp_path):
+def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(few_rows, make_config, tmp_path):
     keys = {"compare": True, "num_seeds": 1, "k1": 0, "sweep.k2": (1,), "sweep.lam": (0, 10)}
     summary = mcm.run(make_config(ROWS, keys, {"data.task": "ramps"}), tmp_path)
     assert _cells(summary, "role", "depth", "lam") == [
@@ -98,8 +104,7 @@ def test_a_comparison_holds_h_nearer_to_g_as_lambda_grows(make_config, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.trains_long
-def test_norms_are_those_of_networks_that_fit_g(make_config, tmp_path):
+def test_norms_are_those_of_networks_that_fit_g(few_rows, make_config, tmp_path):
     keys = {"experiment": "norms", "num_seeds": 1, "depths": (0,), "norms.depth": 2}
     fast = {"train.steps": 300, "train.learning_rate": 0.02, "data.task": "ramps"}
     summary = mcm.run(make_config(ROWS, keys, fast), tmp_path)
