@@ -17,6 +17,8 @@ from mcm.kinds.images import climbing, crops, ladder, rungs, wholes
 from mcm.kinds.images.scoring import ImageDistance
 from tests.verdicts import doubts
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 CAT = photos.photo("chelsea")[None]
 BRIEF = {"train.steps": 100, "train.h_steps": 8}
 
@@ -112,6 +114,7 @@ def test_a_key_of_the_papers_is_refused_with_the_full_ladder(make_config, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.trains_long
 def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path, capsys):
     a, b = halves()
     sides, pairs = (photos.fade(a), b), (photos.fade(tiles("test")[:20]), tiles("test")[:20])
@@ -143,8 +146,10 @@ def test_a_change_of_colour_is_undone_at_full_size_and_the_run_resumes(tmp_path,
 
 
 @pytest.mark.slow
-def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(tmp_path):
-    a, b = halves(200).astype(np.float32)
+def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(monkeypatch, tmp_path):
+    gains = rungs.GAIN, rungs.GAIN._replace(reverse=True)
+    monkeypatch.setattr(climbing.ImageLadder, "_in_order", lambda self: [[rungs.NOTHING, *gains]])
+    a, b = halves().astype(np.float32)
     a, b, keys = 4 * a - 500, 8 * b - 1000, BRIEF | {"threshold": 1.0}
     mcm.fit(a, b, workdir=tmp_path / "first", **keys)
     scores = {
@@ -158,6 +163,7 @@ def test_a_supplied_g_keeps_its_levels_and_finds_its_direction(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_the_papers_networks_take_over_where_they_match_whole_images_better(
     tiny_data, tiny_settings, make_config, monkeypatch, tmp_path
 ):
@@ -178,6 +184,7 @@ def test_the_papers_networks_take_over_where_they_match_whole_images_better(
 
 @pytest.mark.slow
 @pytest.mark.trains_long
+@pytest.mark.renders_plots
 def test_noise_is_found_from_b_to_a_and_undone_also_from_a_supplied_g(tmp_path):
     def noisy(images):
         noise = np.random.default_rng(0).normal(0, 20, images.shape)
@@ -225,6 +232,7 @@ def test_anchors_overrule_a_rung_that_matches_b_and_is_wrong(supplied, monkeypat
 
 
 @pytest.mark.slow
+@pytest.mark.renders_plots
 def test_sides_with_other_content_warn_and_train_no_h(tmp_path):
     for side, name in {"a": "astronaut", "b": "hubble_deep_field"}.items():
         (tmp_path / side).mkdir()
