@@ -60,9 +60,10 @@ def _run_task(name: str, folder: Path, code: Path, *, data: Path, seed: int) -> 
 
     task = tasks.TASKS[name]
     sample = task.draw(np.random.default_rng(seed), data)
+    a, b, _ = running.given(sample, folder)
     flags = [_CONFIG]
-    for side, items in zip("ab", running.given(sample, folder), strict=False):
-        path = items if sample.is_images else folder / f"{side}.npy"
+    for side, items in {"a": a, "b": b}.items():
+        path = str(items if sample.is_images else folder / f"{side}.npy")
         if not sample.is_images:
             np.save(path, items)
         flags.append(f"--config.data.{side}={path}")

@@ -152,7 +152,7 @@ def is_of_a_recipe(key: str) -> bool:
 
 
 def check_key(key: str) -> None:
-    keys = list(table())
+    keys = list(KEYS if key in KEYS else table())  # The table takes far longer to build.
     if key not in keys:
         close = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys)
         hint = f"Did you mean {close[0]}?" if close else "--show_config lists the keys."

@@ -126,8 +126,8 @@ class ImageLadder(search.Ladder):
         if self._colours_match():
             # One rung that can both blur and sharpen shows whether the slow ones could gain.
             colour = _low(self._best(self._tried))
-            filters = rungs.FILTERS._replace(reverse=colour.reverse, complexity=_FILTERS)
-            yield [self._composed(filters, colour)]
+            bank = rungs.FILTERS._replace(reverse=colour.reverse, complexity=_FILTERS)
+            yield [self._composed(bank, colour)]
             if self._colours_match():
                 return
         # A degraded side hides little from the distance, so it is the more telling target, and a
