@@ -31,7 +31,9 @@ _JOBS = ["default", "phone2dslr", "lines_jurkat_half", "usps_mnist"]
 _APPLY = """
 import pathlib, pickle, sys, mcm
 run, items = sys.argv[1], pathlib.Path(sys.argv[2])
-items.write_bytes(pickle.dumps(mcm.load(run)(pickle.loads(items.read_bytes()))))
+inputs = pickle.loads(items.read_bytes())
+options = {"full_size": True} if inputs[0].ndim == 3 else {}
+items.write_bytes(pickle.dumps(mcm.load(run)(inputs, **options)))
 """
 
 

@@ -58,7 +58,7 @@ class Measures(NamedTuple):
     advice: str = verdict.anchors_or_like_items("about ten", "rows")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Scorer:
     """Scores `outputs`: encoded items of B, one for each of `inputs`. It keeps no true pairs."""
 

@@ -172,8 +172,8 @@ class NetworkDistance(search.Distance):
         return score._replace(anchor_error=Estimate.of_mean(errors / unit))
 
     def gap(self, first: Fit, second: Fit | None) -> Gap | None:
-        ours = self._expected(first.map)
-        theirs = self._expected(second.map) if second else self._scorer.unchanged
+        ours = self._study.expected(first.map)
+        theirs = self._study.expected(second.map) if second else self._scorer.unchanged
         return None if theirs is None else self._scorer.gap(ours, theirs)
 
     def _estimate(self, mapping: Mapping) -> Estimate:
@@ -181,9 +181,6 @@ class NetworkDistance(search.Distance):
         if hasattr(evaluator, "held_out"):  # which gives each item's influence
             return evaluator.held_out(self._study.outputs(mapping))
         return Estimate(self._study.discrepancy(mapping), np.array([evaluator.noise]))
-
-    def _expected(self, mapping: Mapping) -> np.ndarray:
-        return self._scorer.expected(mapping.map_encoded, mapping.noise_size)
 
     def _parts(self, mapping: Mapping, start: Candidate | None) -> dict[str, Part]:
         """Training has seen the anchors, so added layers must come far nearer to them to count."""

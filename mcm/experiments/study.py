@@ -50,6 +50,7 @@ from mcm.search import Score
 
 _WAIT_SECONDS, _VIEWED = 5, 1000
 _NOISY = 0.1  # a deviation of the relative discrepancy, from which a sweep warns of few items
+_KEPT_OUTPUTS = 3  # as for g, h and g from another seed
 _Fit = Callable[..., "Result"]
 
 
@@ -94,6 +95,12 @@ class Result:
     def label(self) -> str:
         lam = f", lambda {self.facts['lam']:g}" if "lam" in self.facts else ""
         return f"{tables.role_name(self.role)}, depth {self.mapping.depth}{lam}"
+
+
+def _outputs_on(scorer: Scorer, mapping: Mapping) -> np.ndarray:
+    outputs = mapping.map_encoded(scorer.inputs)
+    outputs.flags.writeable = False  # as callers share them
+    return outputs
 
 
 class StagesRemainError(Exception):
@@ -143,6 +150,8 @@ class Study:
         self.scorer = scorer_of(self.config, self.task, self.describe)
         self.threshold = hosts.by_leader(lambda: self.scorer.threshold(self.config.threshold))
         self.scorer_at = functools.cache(self._scorer_at)
+        # A mapping is scored, drawn and compared in turn, so the latest few are run only once.
+        self._outputs = functools.lru_cache(_KEPT_OUTPUTS)(_outputs_on)
         self._discrepancies = weakref.WeakKeyDictionary[Mapping, float]()
         self.meshes = meshes_of(self.config, self.task)
         stages = self.workdir / run_directory.STAGES
@@ -202,7 +211,7 @@ class Study:
     def held_out_scores(self, mapping: Mapping) -> Scores:
         """At the size that the mapping works at, where the report's rows are at the task's."""
         scorer = self.scorer_at(mapping.architecture.get("size", 0))
-        outputs = mapping.map_encoded(scorer.inputs)
+        outputs = self._outputs(scorer, mapping)
         real = outputs[padding.mask(scorer.inputs)] if padding.is_padded(scorer.inputs) else outputs
         if not np.isfinite(real).all():  # Finite weights can be large enough to overflow.
             raise DivergedError("The mapping's outputs stopped being finite.")
@@ -230,10 +239,15 @@ class Study:
         return [result for result in self.results if result.role in roles]
 
     def outputs(self, mapping: Mapping) -> np.ndarray:
-        return mapping.map_encoded(self.scorer.inputs)
+        return self._outputs(self.scorer, mapping)
 
     def expected_outputs(self, results: Sequence[Result]) -> list[np.ndarray]:
-        return [self.scorer.expected(r.mapping.map_encoded, r.mapping.noise_size) for r in results]
+        return [self.expected(result.mapping) for result in results]
+
+    def expected(self, mapping: Mapping) -> np.ndarray:
+        if not mapping.noise_size:
+            return self.outputs(mapping)
+        return self.scorer.expected(mapping.map_encoded, mapping.noise_size)
 
     def distance(self, first: Mapping, second: Mapping) -> float:
         """R[h, g] on held-out inputs."""
