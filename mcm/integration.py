@@ -14,7 +14,7 @@ from mcm.data.domains import array_digest
 from mcm.data.splits import MIN_ITEMS
 from mcm.errors import InputError, McmError, RejectedError
 from mcm.io import annotated_batches, frames
-from mcm.io.batches import Batched, Outcome
+from mcm.io.batches import Batched, Outcome, without_unknown
 from mcm.io.table import listing
 
 _SETTINGS = {"data.same_columns": "yes"}
@@ -138,7 +138,10 @@ class Integration:
         a, b = table.values[rows], table.values[in_reference]
         if len(a) < MIN_ITEMS:
             return a, _left_alone(name, len(a), f"Too few rows: a batch needs {MIN_ITEMS}.")
-        labels = () if table.labels is None else (table.labels[rows], table.labels[in_reference])
+        if not np.ptp(a, axis=0).any():
+            return a, _left_alone(name, len(a), "Constant: all its rows are equal.")
+        known = None if table.labels is None else without_unknown(table.labels)
+        labels = () if known is None else (known[rows], known[in_reference])
         found = [set(side.tolist()) - {""} for side in labels]
         if not all(found):
             progress.say(f"{name!r} or the reference has no labels, so it is mapped without any.")

@@ -108,6 +108,21 @@ def test_a_whole_number_names_a_reference_among_floats(cells, fits):
     assert cells.uns["mcm"]["params"]["reference"] == "2.0"
 
 
+def test_a_batch_that_is_all_minus_one_has_no_labels(cells, fits):
+    types = pd.factorize(cells.obs["type"])[0]
+    cells.obs["type"] = np.where(cells.obs["batch"] == "day/2", -1, types)
+    mcm.integrate(cells, "batch", labels="type")
+    assert "reject" not in set(cells.uns["mcm"]["batches"]["verdict"])
+
+
+def test_a_constant_batch_is_left_alone_if_that_is_allowed(cells, fits):
+    is_constant = (cells.obs["batch"] == "day/2").to_numpy()
+    cells.obsm["X_pca"][is_constant] = 1
+    mcm.integrate(cells, "batch", allow_rejected=True)
+    assert cells.uns["mcm"]["batches"]["verdict"]["day/2"] == "reject"
+    assert (cells.obsm["X_mcm"][is_constant] == 1).all()
+
+
 def test_a_batch_may_lack_labels_but_not_share_none(cells, fits):
     cells.obs.loc[cells.obs["batch"] == "../day 1", "type"] = None
     cells.obs.loc[cells.obs["batch"] == "day/2", "type"] = "NK"

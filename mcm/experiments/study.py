@@ -98,9 +98,7 @@ class Result:
 
 
 def _outputs_on(scorer: Scorer, mapping: Mapping) -> np.ndarray:
-    outputs = mapping.map_encoded(scorer.inputs)
-    outputs.flags.writeable = False  # as callers share them
-    return outputs
+    return mapping.map_encoded(scorer.inputs)
 
 
 class StagesRemainError(Exception):
@@ -239,7 +237,7 @@ class Study:
         return [result for result in self.results if result.role in roles]
 
     def outputs(self, mapping: Mapping) -> np.ndarray:
-        return self._outputs(self.scorer, mapping)
+        return self._outputs(self.scorer, mapping).copy()  # A user's descriptor may change it.
 
     def expected_outputs(self, results: Sequence[Result]) -> list[np.ndarray]:
         return [self.expected(result.mapping) for result in results]

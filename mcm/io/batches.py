@@ -156,6 +156,13 @@ def _check_has(table: Table, names: list[str]) -> None:
         )
 
 
+def without_unknown(labels: np.ndarray) -> np.ndarray:
+    """Makes -1 empty, as scikit-learn's mark for no label, unless the labels are only signs."""
+    is_mark = np.isin(labels, ("-1", "-1.0"))
+    are_signs = np.isin(labels[~is_mark], ("1", "1.0", "")).all()
+    return labels if are_signs else np.where(is_mark, "", labels)
+
+
 def as_name(cell: Any) -> str:
     """Empty for a missing one. A matrix holds the batch 2 as 2.0."""
     if isinstance(cell, float) and cell.is_integer():

@@ -125,7 +125,8 @@ class ImageLadder(search.Ladder):
         yield [NOTHING] * low.same_channels + first[:place] + own + first[place:]
         if self._colours_match():
             # One rung that can both blur and sharpen shows whether the slow ones could gain.
-            colour = _low(self._best(self._tried))
+            # The distance is so keen to noise that little can be left beside a match.
+            colour = self._best_colour()
             bank = rungs.FILTERS._replace(reverse=colour.reverse, complexity=_FILTERS)
             yield [self._composed(bank, colour)]
             if self._colours_match():
@@ -150,10 +151,13 @@ class ImageLadder(search.Ladder):
         only_recolours = bool(_low(best).parts) and "filters" not in _low(best).parts
         return only_recolours and holds_anchors and search.matches(best.score, limits)
 
-    def _blurs(self, ways: Sequence[bool]) -> Iterator[Sequence[LowRung]]:
-        # Descent would lose what the anchors' fit has found.
+    def _best_colour(self) -> LowRung:
+        """The rung to add others to. Descent would lose what the anchors' fit has found."""
         unpaired = [each for each in self._tried if each.rung.name != RIDGE.name]
-        colour = _low(self._best(each for each in unpaired if each.rung.complexity < _FILTERS))
+        return _low(self._best(each for each in unpaired if each.rung.complexity < _FILTERS))
+
+    def _blurs(self, ways: Sequence[bool]) -> Iterator[Sequence[LowRung]]:
+        colour = self._best_colour()
 
         def also_recoloured(plain: list[LowRung]) -> list[LowRung]:
             return plain + [self._composed(rung, colour) for rung in plain if colour.parts]

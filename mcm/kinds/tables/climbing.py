@@ -124,7 +124,7 @@ class TableLadder(search.Ladder):
             yield from self._shared_tiers(tried)
             if self._leaves_some_apart(self._best(tried)):
                 return  # A map of whole tables could match them only by merging populations.
-            if self._best(tried).rung == rungs.TURN and not low.anchors:
+            if self._best(tried).rung == rungs.TURN and not (low.anchors or low.classes):
                 # The rotation lies near doing nothing, so a search from afar has nothing to add.
                 yield [rungs.TRANSPORT]
                 return

@@ -11,6 +11,7 @@ from mcm.data import splits
 from mcm.data.domains import Domain
 from mcm.errors import InputError
 from mcm.io import annotated
+from mcm.io.batches import without_unknown
 from mcm.io.table import Table, listing, plain
 from mcm.io.text.numbers import is_missing
 from mcm.kinds.tables import columns
@@ -43,6 +44,8 @@ def attached(sides: Sequence[Rows], given: Sequence[Any]) -> tuple[list[Rows], s
     labelled rows around it, if there are any.
     """
     texts = [_as_texts(cells, rows) for cells, rows in zip(given, sides, strict=True)]
+    both = without_unknown(np.array([*texts[0], *texts[1]])).tolist()
+    texts = [both[: len(texts[0])], both[len(texts[0]) :]]
     found = [set(each) - {""} for each in texts]
     shared = sorted(found[0] & found[1])
     if not shared:
@@ -106,10 +109,7 @@ def _as_texts(cells: Iterable[Any], rows: Rows) -> list[str]:
             f"{rows.source} has {rows.total:,} rows, but {len(listed):,} labels. Give one for each "
             "row, with None where it is unknown."
         )
-    texts = [_as_text(cell) for cell in listed[rows.places]]
-    if set(texts) <= {"-1", "1", ""}:  # the two classes of a sign
-        return texts
-    return ["" if text == "-1" else text for text in texts]  # scikit-learn's mark for none
+    return [_as_text(cell) for cell in listed[rows.places]]
 
 
 def _as_text(cell: Any) -> str:
