@@ -96,7 +96,7 @@ def fit(
             temporary folder, which is kept. It can be a bucket's URL.
         pairs: Some true pairs, as (items of A, their matches in B). They are only scored.
         anchors: A few known pairs, in the same form, which the search and training may use.
-        labels: For tables, a class for each row of A and of B, with None where it is unknown, or
+        labels: For tables, a class for each row of A and of B, with None or -1 if unknown, or
             the name of a column that holds them. Like is then matched with like.
         allow_rejected: Return a mapping whose verdict is `reject`, and raise no `RejectedError`.
         **settings: Config keys, as in `k1=4` or `train={"steps": 500}`.
